@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar
 
+import numpy as np
+
+from poolcheck.adapters.program import Program
 from poolcheck.case import Case
-from poolcheck.dialect import PORTABLE, Dialect
+from poolcheck.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import UsageError, choose
+from poolcheck.inputs import upstream_gradient
+from poolcheck.ops import OPS
 from poolcheck.result import Array, Result
+from poolcheck.space import Space
 
-Pool: TypeAlias = Callable[[Array], Result]
+EVERY_OP: Mapping[str, Any] = {"op": list(OPS), "quantization": [False, True]}
 
 
 @dataclass(frozen=True)
@@ -31,61 +38,77 @@ class Option:
         return choose(name, value, self.choices) if self.choices else value
 
 
-class Script(NamedTuple):
-    """Source that makes the same call with the framework alone.
-
-    `body` reads the numpy array `x` (float32 where the case is bfloat16) and may call
-    `upstream(shape)`. It sets `y`, and `indices` and `gradient` where the case asks for them.
-    """
-
-    setup: list[str]
-    body: list[str]
-
-
 class WrongType(TypeError):
     """A backend returned something other than the arrays that it should."""
 
 
 class Adapter(ABC):
-    """Made in both processes. Only `load`, `prepare` and `build` may import the framework."""
+    """One backend: what it offers, as data, and a `Program` for each case.
 
-    modules: ClassVar[tuple[str, ...]] = ()
+    It is made in the runner's process too, so only `load` and the programs may import the library.
+    """
+
+    modules: ClassVar[tuple[str, ...]] = ()  # What must be installed; the first gives the version.
     extras: ClassVar[str] = ""
     options: ClassVar[Mapping[str, Option]] = {}
 
-    dialect: Dialect = PORTABLE
+    dialect: DialectLike = "portable"
+    setup = ""  # Source that runs once, before any program: the imports.
+    supports: Mapping[str, Any] = {}  # As a user's `supports`.
+    lacks: Mapping[str, Sequence[str]] = {}  # By reason, the features of cases that it cannot say.
+    # Without these, a listed case is judged on the forward pass of a contiguous input.
     has_backward = False
     has_layouts = False
     spellings: tuple[str, ...] = ()
-    bfloat16_as_bits = True  # It gets and returns uint16, and so needs no ml_dtypes.
-    milliseconds = 0.3  # The rough cost of a case, which sets its share of a profile.
-    batch = 1  # How many cases `prepare` should be given at once.
+    native_bfloat16 = False
+
+    milliseconds = 0.3  # The rough cost of a case. A slow backend gets the cases that cover most.
+    batch = 1  # How many cases `shortcuts` should be given at once.
+    forks = True  # Whether a process may fork once `load` has run in it.
+
+    # Patterns in the library's errors: that it has no kernel for a case, and that the process is
+    # spoiled, as a GPU's context is by an illegal access.
+    no_kernel = ""
+    spoiled = r"illegal memory access|device-side assert|misaligned address|unspecified launch fail"
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self.chosen = {name: chosen.get(name, o.default) for name, o in self.options.items()}
+        self.names: dict[str, Any] = {"np": np, "upstream": upstream_gradient}
+
+    def load(self, say: Callable[[str], None]) -> str:
+        """Import the library, without starting threads, and return its version."""
+        exec(self.setup, self.names)
+        return str(self.names[self.modules[0]].__version__)
+
+    def rules(self) -> Dialect:
+        """Its dialect, as its options make it."""
+        return dialect_of(self.dialect)
+
+    def offer(self) -> Space:
+        """Asked after `load`."""
+        notions: dict[str, Any] = {"spelling": self.spellings}
+        notions |= {} if self.has_backward else {"gradient": [False]}
+        notions |= {} if self.has_layouts else {"layout": ["contiguous"]}
+        return Space.of({**notions, **self.supports}, self.lacks)
 
     @abstractmethod
-    def load(self, say: Callable[[str], None]) -> str:
-        """Import the framework, without starting threads, and return its version."""
+    def program(self, case: Case) -> Program:
+        """Ask for exactly what the case asks for. It may raise `Unsupported`."""
 
-    def unsupported(self, case: Case) -> str | None:
-        """Why the API cannot say this case."""
+    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Callable[[Array], Result]]:
+        """A chance to convert many cases at once. A failure is confirmed by its own program."""
+        return {}
+
+    def numbering(self, case: Case) -> Array | None:
+        """The library's index of each input cell, unless that is row-major within the plane."""
         return None
 
-    def prepare(self, cases: Sequence[Case]) -> None:  # noqa: B027
-        """A chance to convert many cases at once, before `build` is called on each."""
+    def sentence(self, error: str) -> str:
+        """The useful part of an error's text: C++ libraries bury it among paths and signatures."""
+        return error
 
-    @abstractmethod
-    def build(self, case: Case) -> Pool:
-        """The call for this case. It is made at least twice, to check that it repeats."""
-
-    @abstractmethod
-    def script(self, case: Case) -> Script: ...
-
-
-def first_reason(reasons: Mapping[str, object]) -> str | None:
-    return next((reason for reason, applies in reasons.items() if applies), None)
-
-
-def is_dilated(case: Case) -> bool:
-    return case.dilation != (1,) * case.rank
+    def missing_kernel(self, case: Case, error: str) -> str | None:
+        """Why the case is unsupported, if that is what the error says."""
+        if self.no_kernel and re.search(self.no_kernel, error):
+            return f"it has no {case.dtype} kernel for {case.variant}"
+        return None

@@ -1,32 +1,31 @@
-"""One spelling of a Python call, which can be both made and written out."""
+"""One spelling of a Python call to a pool."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from operator import attrgetter
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from poolcheck.adapters.program import keywords
 from poolcheck.case import Case
 
 
 class Call(NamedTuple):
-    path: str  # From the framework's top module, which is its first part.
+    path: str
     is_layer: bool
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    arguments: list[str]  # Source, with placeholders.
+    values: dict[str, Any]
 
-    def bind(self, framework: Any) -> Callable[[Any], Any]:
-        target = attrgetter(self.path.partition(".")[2])(framework)
-        if self.is_layer:
-            layer: Callable[[Any], Any] = target(*self.args, **self.kwargs)
-            return layer
-        return lambda tensor: target(tensor, *self.args, **self.kwargs)
+    @property
+    def layer(self) -> str:
+        """A line that makes the layer `pool`, if the call is to one."""
+        return f"pool = {self.path}({', '.join(self.arguments)})" if self.is_layer else ""
 
-    def source(self, tensor: str) -> str:
-        parts = [*map(repr, self.args), *(f"{k}={v!r}" for k, v in self.kwargs.items())]
+    def on(self, *tensors: str) -> str:
         if self.is_layer:
-            return f"{self.path}({', '.join(parts)})({tensor})"
-        return f"{self.path}({', '.join([tensor, *parts])})"
+            return f"pool({', '.join(tensors)})"
+        first = [tensor for tensor in tensors if "=" not in tensor]
+        last = [tensor for tensor in tensors if "=" in tensor]
+        return f"{self.path}({', '.join([*first, *self.arguments, *last])})"
 
 
 def sizes(case: Case, values: tuple[int, ...]) -> int | list[int]:
@@ -41,11 +40,11 @@ def spelled(
     if omit and case.is_sliding and case.stride == case.kernel:
         arguments["stride"] = None
     if "positional" in case.spelling:
-        return Call(path, is_layer, tuple(arguments.values()), {})
+        return Call(path, is_layer, [f"${name}" for name in arguments], arguments)
     if omit:
         arguments = {
             name: value
             for name, value in arguments.items()
             if name not in defaults or value not in (defaults[name], [defaults[name]] * case.rank)
         }
-    return Call(path, is_layer, (), arguments)
+    return Call(path, is_layer, keywords(arguments), arguments)

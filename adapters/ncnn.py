@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from importlib import import_module
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import ClassVar
 
-import numpy as np
-
-from poolcheck.adapters.base import Adapter, Option, Pool, Script, first_reason, is_dilated
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
-from poolcheck.dialect import DIALECTS
-from poolcheck.result import Array, Result
 
 _LAYERS = ("Pooling1D", "Pooling", "Pooling3D")
 _STORAGE = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
@@ -20,33 +16,33 @@ _KERNEL, _STRIDE, _OUTPUT = (1, 11, 21), (2, 12, 22), (8, 18, 28)
 _BEGIN, _END = (3, 13, 23), (14, 15, 16)
 
 
-def net_options(storage: str = "fp32", packing: bool = True) -> dict[str, int]:
-    return {
-        "num_threads": 1,
-        "use_packing_layout": packing,
-        "use_fp16_packed": storage == "fp16",
-        "use_fp16_storage": storage == "fp16",
-        "use_fp16_arithmetic": False,
-        "use_bf16_storage": storage == "bf16",
-    }
+def net_source(storage: str = "fp32", packing: bool = True) -> str:
+    """Makes `net` from the text `param`."""
+    return lines(
+        "net = ncnn.Net()",
+        f"net.opt.num_threads, net.opt.use_packing_layout = 1, {packing}",
+        f"net.opt.use_fp16_packed = net.opt.use_fp16_storage = {storage == 'fp16'}",
+        f"net.opt.use_fp16_arithmetic, net.opt.use_bf16_storage = False, {storage == 'bf16'}",
+        "if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):",
+        "    raise RuntimeError('ncnn refuses to load the layer')",
+    )
 
 
-def open_net(ncnn: Any, param: str, options: Mapping[str, int]) -> Any:
-    net = ncnn.Net()
-    for name, value in options.items():
-        setattr(net.opt, name, value)
-    if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):
-        raise RuntimeError("ncnn refuses to load the layer")
-    return net
-
-
-def extract(net: Any, source: str, mat: Any, output: str) -> Any:
+# Whatever it stores inside, ncnn is given float32 and returns it.
+_CALL = """\
+found = []
+for sample in x.astype(np.float32):
     with net.create_extractor() as extractor:
-        extractor.input(source, mat.clone())
-        status, found = extractor.extract(output)
-    if status or found.empty():
+        extractor.input('x', ncnn.Mat(sample).clone())
+        status, mat = extractor.extract('y')
+    if status or mat.empty():
         raise RuntimeError(f"ncnn's extract returns status {status} and no output")
-    return found
+    found.append(np.array(mat))"""
+# Some layers compute and return more bits than they store.
+_TO_BFLOAT16 = """\
+bits = y.view(np.uint32)
+rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view(np.float32)
+y = np.where(np.isnan(y), y, rounded)"""
 
 
 def _param(case: Case) -> str:
@@ -80,67 +76,33 @@ class Ncnn(Adapter):
         "packing": Option("on", ("on", "off")),
         "storage": Option("fp32", tuple(_STORAGE)),
     }
-    dialect = DIALECTS["ncnn"]
+    dialect = "ncnn"
+    setup = "import ncnn"
     spellings = ("scalars",)
+    lacks: Mapping[str, list[str]] = {
+        "ncnn has no indices": ["indices"],
+        "ncnn has no dilation": ["dilation"],
+        "ncnn has no divisor_override": ["divisor_override"],
+        "ncnn takes either pads or auto_pad": ["pads together with auto_pad"],
+        "ncnn has no empty tensors": ["empty batch or empty axis"],
+        "ncnn has no Lp pool or unpooling": ["lp or global_lp or max_unpool"],
+    }
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
-        self.settings = net_options(self.chosen["storage"], self.chosen["packing"] == "on")
+        self.supports = {"dtype": [_STORAGE[self.chosen["storage"]]]}
+        self.net = net_source(self.chosen["storage"], self.chosen["packing"] == "on")
 
-    def load(self, say: Callable[[str], None]) -> str:
-        self.ncnn = import_module("ncnn")
-        return str(self.ncnn.__version__)
-
-    def unsupported(self, case: Case) -> str | None:
-        storage = self.chosen["storage"]
-        return first_reason({
-            f"storage={storage} holds {_STORAGE[storage]} only": case.dtype != _STORAGE[storage],
-            "ncnn has no indices": case.return_indices,
-            "ncnn has no dilation": is_dilated(case),
-            "ncnn has no divisor_override": case.divisor_override is not None,
-            "ncnn takes either pads or auto_pad": case.auto_pad != "NOTSET" and any(case.pads),
-            "ncnn has no empty tensors": case.cells == 0,
-        })  # fmt: skip
-
-    def build(self, case: Case) -> Pool:
-        net = open_net(self.ncnn, _param(case), self.settings)
-
-        def pool(x: Array) -> Result:
-            # Whatever it stores inside, ncnn is given float32 and returns it.
-            bits = case.dtype == "bfloat16"
-            wide = (x.astype(np.uint32) << 16).view(np.float32) if bits else x.astype(np.float32)
-            mats = [extract(net, "x", self.ncnn.Mat(sample), "y") for sample in wide]
-            y = np.stack([np.array(mat) for mat in mats])
-            if case.op.startswith("global") and y.ndim == 2:
-                y = y.reshape(y.shape + (1,) * case.rank)
-            return Result(_bfloat16_bits(y) if bits else y.astype(x.dtype))
-
-        return pool
-
-    def script(self, case: Case) -> Script:
-        body = [
-            "net, found = ncnn.Net(), []",
-            f"for name, value in {self.settings}.items():",
-            "    setattr(net.opt, name, value)",
-            f"param = {_param(case)!r}",
-            "if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):",
-            "    raise RuntimeError('ncnn refuses to load the layer')",
-            "for sample in x.astype(np.float32):",
-            "    extractor = net.create_extractor()",
-            "    extractor.input('x', ncnn.Mat(sample).clone())",
-            "    status, mat = extractor.extract('y')",
-            "    if status or mat.empty():",
-            "        raise RuntimeError(f'extract returns status {status} and no output')",
-            "    found.append(np.array(mat))",
-            "y = np.stack(found).astype(x.dtype)",
-        ]
-        if case.op.startswith("global"):
-            body[-1] += ".reshape(x.shape[:2] + (1,) * (x.ndim - 2))"
-        return Script(["import ncnn"], body)
-
-
-def _bfloat16_bits(y: Array) -> Array:
-    """Rounded to nearest even, for the layers that compute and return more bits than that."""
-    bits = y.view(np.uint32)
-    rounded = np.where(np.isnan(y), 0x7FC0, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
-    return rounded.astype(np.uint16)
+    def program(self, case: Case) -> Program:
+        whole_plane = case.definition.windows == "global"
+        return Program(
+            describe="param = $param",
+            build=self.net,
+            call=_CALL,
+            read=lines(
+                "y = np.stack(found).astype(x.dtype)",
+                whole_plane and "y = y.reshape(y.shape + (1,) * (x.ndim - y.ndim))",
+                case.dtype == "bfloat16" and _TO_BFLOAT16,
+            ),
+            values={"param": _param(case)},
+        )

@@ -1,24 +1,26 @@
-"""A case as a one-node ONNX model, and ONNX's indices as ours."""
+"""A case as an ONNX model, for the backends that read one."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from poolcheck.adapters.base import Adapter, Option, first_reason, is_dilated
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case
-from poolcheck.dialect import DIALECTS
-from poolcheck.result import Array, Result
+from poolcheck.dialect import Dialect, dialect_of
+from poolcheck.result import Array
 
 OPERATORS = {
     "max": "MaxPool",
     "avg": "AveragePool",
+    "lp": "LpPool",
     "global_max": "GlobalMaxPool",
     "global_avg": "GlobalAveragePool",
+    "global_lp": "GlobalLpPool",
+    "max_unpool": "MaxUnpool",
 }
 ELEMENT_TYPES = {
     "float32": "FLOAT",
@@ -29,130 +31,170 @@ ELEMENT_TYPES = {
     "uint8": "UINT8",
 }
 OPSETS = range(7, 100)
+SETUP = "import onnx\nfrom onnx import TensorProto, helper, numpy_helper"
+SUPPORTS = {"op": list(OPERATORS), "quantization": [False, True]}
+SPELLINGS = ("defaults_omitted", "defaults_spelled")
+
+# By the first opset that has it.
+_ADDED = {
+    "indices need opset 8": (8, ["indices"]),
+    "MaxUnpool needs opset 9": (9, ["max_unpool"]),
+    "ceil_mode needs opset 10": (10, ["ceil mode", "not max_unpool"]),
+    "dilation needs opset 10": (10, ["dilation"]),
+    "quantisation needs opset 10": (10, ["quantized"]),
+    "8-bit integers need opset 12": (12, ["integers", "not quantized"]),
+    "LpPool has ceil_mode and dilation from opset 18": (18, ["lp", "ceil mode or dilation"]),
+    "dilation needs opset 19": (19, ["avg", "dilation"]),
+    "bfloat16 needs opset 22": (22, ["bfloat16"]),
+}
+_ATTRIBUTES_ADDED = {
+    "max": {"ceil_mode": 10, "dilations": 10, "storage_order": 8},
+    "avg": {"ceil_mode": 10, "dilations": 19, "count_include_pad": 7},
+    "lp": {"ceil_mode": 18, "dilations": 18},
+}
 
 
-def onnx_cannot_say(case: Case, opset: int) -> str | None:
-    dilation_from = 10 if case.is_max else 19
-    narrow_integer = case.dtype in ("int8", "uint8")
-    return first_reason({
-        "ONNX has no adaptive pooling": case.op not in OPERATORS,
-        "ONNX has no divisor_override": case.divisor_override is not None,
-        "ONNX has no unbatched input": case.unbatched,
-        f"ONNX has no {case.dtype} pooling": case.dtype not in ELEMENT_TYPES,
-        "GlobalMaxPool has no indices": case.op == "global_max" and case.return_indices,
-        "GlobalMaxPool takes no integers": case.op == "global_max" and narrow_integer,
-        "indices need opset 8": case.return_indices and opset < 8,
-        "ceil_mode needs opset 10": case.ceil_mode and opset < 10,
-        "8-bit integers need opset 12": narrow_integer and opset < 12,
-        f"dilation needs opset {dilation_from}": is_dilated(case) and opset < dilation_from,
-        "bfloat16 needs opset 22": case.dtype == "bfloat16" and opset < 22,
-    })  # fmt: skip
-
-
-def attributes(case: Case, storage_order: int = 0) -> dict[str, Any]:
-    if not case.is_sliding:
-        return {}
-    spell_out = "defaults_omitted" not in case.spelling
-    candidates = {
-        "kernel_shape": list(case.kernel),
-        "strides": (spell_out or set(case.stride) != {1}) and list(case.stride),
-        "pads": (any(case.pads) or (spell_out and case.auto_pad == "NOTSET")) and list(case.pads),
-        "auto_pad": case.auto_pad != "NOTSET" and case.auto_pad,
-        "dilations": is_dilated(case) and list(case.dilation),
-        "ceil_mode": int(case.ceil_mode),
-        "count_include_pad": int(case.count_include_pad),
-        "storage_order": case.return_indices and storage_order,
+def onnx_lacks(opset: int) -> dict[str, list[str]]:
+    return {
+        "ONNX has no adaptive pooling": ["adaptive_max or adaptive_avg"],
+        "ONNX has no divisor_override": ["divisor_override"],
+        "ONNX has no unbatched input": ["unbatched"],
+        "ONNX pools no integers wider than 8 bits": ["int32 or int64"],
+        "ONNX's p is a whole number": ["fractional p or infinite p"],
+        "GlobalMaxPool has no indices": ["global_max", "indices"],
+        "GlobalMaxPool takes no integers": ["global_max", "integers", "not quantized"],
+        "MaxUnpool has neither dilation nor auto_pad": ["max_unpool", "dilation or auto_pad"],
+        **{reason: terms for reason, (first, terms) in _ADDED.items() if opset < first},
     }
-    return {name: value for name, value in candidates.items() if value}
 
 
-def build_model(
-    case: Case, opset: int, storage_order: int = 0, output_shape: tuple[int, ...] | None = None
-) -> Any:
-    from onnx import TensorProto, helper
+def attributes(case: Case, opset: int, storage_order: int = 0) -> dict[str, Any]:
+    found: dict[str, Any] = {} if case.p is None else {"p": case.p}
+    if not case.is_sliding:
+        return found
+    found["kernel_shape"] = list(case.kernel)
+    usual = "defaults_omitted" not in case.spelling
+    if usual or set(case.stride) != {1}:
+        found["strides"] = list(case.stride)
+    if any(case.pads) or (usual and case.auto_pad == "NOTSET"):
+        found["pads"] = list(case.pads)
+    optional = {
+        "auto_pad": (case.auto_pad, "NOTSET"),
+        "dilations": (list(case.dilation), [1] * case.rank),
+        "ceil_mode": (int(case.ceil_mode), 0),
+        "count_include_pad": (int(case.count_include_pad), 0),
+        "storage_order": (storage_order * case.return_indices, 0),
+    }
+    added = {"auto_pad": 1, **_ATTRIBUTES_ADDED[case.op]} if case.op in _ATTRIBUTES_ADDED else {}
+    for name, first in added.items():
+        value, default = optional[name]
+        if value != default or ("defaults_spelled" in case.spelling and opset >= first):
+            found[name] = value
+    return found
 
-    element = getattr(TensorProto, ELEMENT_TYPES[case.dtype])
-    names = ["y", "indices"][: 1 + case.return_indices]
-    node = helper.make_node(OPERATORS[case.op], ["x"], names, **attributes(case, storage_order))
-    outputs = [
-        helper.make_tensor_value_info(name, kind, output_shape)
-        for name, kind in zip(names, (element, TensorProto.INT64), strict=False)
-    ]
-    x = helper.make_tensor_value_info("x", element, case.input_shape)
-    graph = helper.make_graph([node], "pool", [x], outputs)
-    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+
+def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool = False) -> Program:
+    """Its `describe` stage makes `model`, and its `prepare` stage `feeds`."""
+    settings = attributes(case, opset, storage_order)
+    values = {**settings, "shape": list(case.input_shape), "opset": opset}
+    element, operator = f"TensorProto.{ELEMENT_TYPES[case.dtype]}", OPERATORS[case.op]
+    fed, given = [("x", element, "$shape")], [("y", element)]
+    given += [("indices", "TensorProto.INT64")] * case.return_indices
+    reads, writes, constants = ["x"], [name for name, _ in given], {}
+    before = after = domain = ""
+    if case.op == "max_unpool":
+        fed = [("x", element, "x.shape"), ("where", "TensorProto.INT64", "x.shape")]
+        reads, constants = ["x", "where", "shape"], {"shape": "np.array($shape)"}
+    if case.quantization:
+        values |= case.quantization._asdict()
+        for name in case.quantization._fields:
+            constants[name] = (
+                f"np.array(${name}, np.{'float32' if 'scale' in name else case.dtype})"
+            )
+        if qlinear:
+            operator, domain = f"QLinear{operator}", "com.microsoft"
+            reads += constants
+        else:
+            names = list(constants)
+            before = f"helper.make_node('DequantizeLinear', {['x', *names[:2]]}, ['real'])"
+            after = f"helper.make_node('QuantizeLinear', {['pooled', *names[2:]]}, ['y'])"
+            reads, writes[0] = ["real"], "pooled"
+    arguments = [repr(operator), str(reads), str(writes), *keywords(settings)]
+    pool = f"helper.make_node({', '.join(arguments)}{f', domain={domain!r}' * bool(domain)})"
+    inputs = ", ".join(f"info({name!r}, {kind}, {shape})" for name, kind, shape in fed)
+    outputs = ", ".join(f"info({name!r}, {kind}, None)" for name, kind in given)
+    describe = lines(
+        "info = helper.make_tensor_value_info",
+        _listed("nodes", [before, pool, after]),
+        constants
+        and _listed(
+            "constants", [f"numpy_helper.from_array({v}, {n!r})" for n, v in constants.items()]
+        ),
+        f"inputs = [{inputs}]",
+        f"outputs = [{outputs}]",
+        f"graph = helper.make_graph(nodes, 'pool', inputs, outputs{', constants' * bool(constants)})",
+        "opsets = [helper.make_opsetid('', $opset)]",
+        "model = helper.make_model_gen_version(graph, opset_imports=opsets)",
+        domain and f"model.opset_import.append(helper.make_opsetid({domain!r}, 1))",
+    )
+    feeds = ", ".join(f"{name!r}: {name}" for name, _, _ in fed)
+    return Program(describe, prepare=f"feeds = {{{feeds}}}", values=values)
 
 
-def plane_offsets(case: Case) -> Array:
-    """What ONNX adds to an index in a plane, to make it an index in the whole tensor."""
-    planes = np.arange(math.prod(case.input_shape[:2])) * math.prod(case.input_shape[2:])
-    return planes.reshape(case.input_shape[:2] + (1,) * case.rank)
+def _listed(name: str, items: list[str]) -> str:
+    present = list(filter(None, items))
+    if len(present) == 1:
+        return f"{name} = [{present[0]}]"
+    return lines(f"{name} = [", *(f"    {item}," for item in present), "]")
+
+
+def build_model(case: Case, opset: int, x: Array | None = None) -> Any:
+    """`x` has the pooled values, for `max_unpool`."""
+    names, program = {"np": np, "x": x}, model_program(case, opset)
+    exec(SETUP, names)
+    program.bind(names)
+    program.run("describe", names)
+    return names["model"]
+
+
+def onnx_numbering(case: Case, storage_order: int = 0) -> Array:
+    """ONNX counts through the whole tensor, and may do so column by column within a plane."""
+    batch, channels, *spatial = case.input_shape
+    cells = np.arange(case.cells)
+    if not (storage_order and case.return_indices):
+        return cells.reshape(case.input_shape)
+    return cells.reshape(batch, channels, *spatial[::-1]).transpose(
+        0, 1, *range(case.rank + 1, 1, -1)
+    )
 
 
 class OnnxAdapter(Adapter):
-    """What the backends that run a one-node model have in common."""
+    """What the backends that run a case's ONNX model have in common."""
 
     extras = "onnx"
     options: ClassVar[Mapping[str, Option]] = {
         "opset": Option("22", OPSETS),
         "storage_order": Option("0", ("0", "1")),
     }
-    spellings = ("defaults_omitted",)
+    dialect = "onnx"
+    supports = SUPPORTS
+    spellings = SPELLINGS
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
-        self.opset, self.storage_order = (
-            int(self.chosen["opset"]),
-            int(self.chosen["storage_order"]),
-        )
-        self.dialect = replace(DIALECTS["onnx"], last_window_open=self.opset < 22)
+        self.opset = int(self.chosen["opset"])
+        self.storage_order = int(self.chosen.get("storage_order", 0))
+        self.lacks = {**onnx_lacks(self.opset), **self.lacks}
 
-    def unsupported(self, case: Case) -> str | None:
-        return onnx_cannot_say(case, self.opset)
+    def rules(self) -> Dialect:
+        rules = dialect_of(self.dialect)
+        if self.opset < 22 and self.dialect == "onnx":
+            return rules.changed(last_ceil_window="open")
+        return rules
 
-    def model(self, case: Case) -> Any:
-        return build_model(case, self.opset, self.storage_order)
+    def numbering(self, case: Case) -> Array:
+        return onnx_numbering(case, self.storage_order)
 
-    def result(self, case: Case, found: list[Array], declared: tuple[int, ...] | None) -> Result:
-        indices = self._in_plane(case, found[1]) if case.return_indices else None
-        return Result(found[0], indices, declared_shape=declared)
-
-    def _in_plane(self, case: Case, indices: Array) -> Array:
-        spatial = case.input_shape[2:]
-        cells = math.prod(spatial)
-        if indices.shape[:2] != case.input_shape[:2] or indices.ndim != case.rank + 2 or not cells:
-            return indices
-        local = indices - plane_offsets(case)
-        inside = (local >= 0) & (local < cells)
-        if self.storage_order:
-            local = np.arange(cells).reshape(spatial).ravel("F")[np.where(inside, local, 0)]
-        # An index into another plane must not pass for a negative one, or for one of this plane.
-        return np.where(inside, local, np.where(indices < 0, indices, np.maximum(indices, cells)))
-
-    def script_around(self, case: Case, run: list[str]) -> list[str]:
-        """`run` turns `model` and `x` into the list `found`."""
-        names = ["y", "indices"][: 1 + case.return_indices]
-        settings = "".join(f", {k}={v!r}" for k, v in attributes(case, self.storage_order).items())
-        element = f"onnx.TensorProto.{ELEMENT_TYPES[case.dtype]}"
-        outputs = f"info('y', {element}, None)"
-        outputs += ", info('indices', onnx.TensorProto.INT64, None)" * case.return_indices
-        body = [
-            "h, info = onnx.helper, onnx.helper.make_tensor_value_info",
-            f"node = h.make_node({OPERATORS[case.op]!r}, ['x'], {names}{settings})",
-            f"graph = h.make_graph([node], 'pool', [info('x', {element}, x.shape)], [{outputs}])",
-            f"opset = h.make_opsetid('', {self.opset})",
-            "model = h.make_model_gen_version(graph, opset_imports=[opset])",
-            *run,
-            "y = found[0]",
-        ]
-        if case.return_indices:
-            order = ".transpose([0, 1, *range(x.ndim - 1, 1, -1)])" * self.storage_order
-            body += [
-                "plane = x[0, 0].size  # ONNX counts through the whole tensor; we, in a plane",
-                f"cell = np.arange(x.size).reshape(x.shape){order}.ravel()",
-                "start = np.arange(0, x.size, plane).reshape(x.shape[:2] + (1,) * (x.ndim - 2))",
-                "own = (start <= found[1]) & (found[1] < start + plane)",
-                "astray = np.where(found[1] < 0, -1, plane)",
-                "indices = np.where(own, cell[found[1] * own] - start, astray)",
-            ]
-        return body
+    @staticmethod
+    def outputs(case: Case) -> str:
+        return "y, indices" if case.return_indices else "[y]"

@@ -3,29 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
 
-from poolcheck.adapters.base import Pool, Script
-from poolcheck.adapters.onnx_graph import OnnxAdapter
+from poolcheck.adapters.onnx_graph import SETUP, OnnxAdapter, build_model, model_program
+from poolcheck.adapters.program import Program
 from poolcheck.case import Case
 
 
 class OnnxReference(OnnxAdapter):
     modules = ("onnx",)
-    bfloat16_as_bits = False
-    milliseconds = 3
+    setup = f"{SETUP}\nfrom onnx.reference import ReferenceEvaluator"
+    native_bfloat16 = True
+    milliseconds = 2
+    no_kernel = "No implementation for operator|No registered implementation for operator"
 
     def load(self, say: Callable[[str], None]) -> str:
-        self.evaluator = import_module("onnx.reference").ReferenceEvaluator
-        self.evaluator(self.model(Case("global_max", (1, 1, 1))))  # Imports all the operators.
-        return str(import_module("onnx").__version__)
+        version = super().load(say)
+        # The first evaluator imports all the operators.
+        self.names["ReferenceEvaluator"](build_model(Case("global_max", (1, 1, 1)), self.opset))
+        return version
 
-    def build(self, case: Case) -> Pool:
-        evaluator = self.evaluator(self.model(case))
-        return lambda x: self.result(case, evaluator.run(None, {"x": x}), None)
-
-    def script(self, case: Case) -> Script:
-        cast = ".astype(h.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))"
-        feed = "x" + cast * (case.dtype == "bfloat16")
-        run = [f"found = onnx.reference.ReferenceEvaluator(model).run(None, {{'x': {feed}}})"]
-        return Script(["import onnx.reference"], self.script_around(case, run))
+    def program(self, case: Case) -> Program:
+        return model_program(case, self.opset, self.storage_order)._replace(
+            build="evaluator = ReferenceEvaluator(model)",
+            call=f"{self.outputs(case)} = evaluator.run(None, feeds)",
+        )

@@ -3,41 +3,18 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
-from collections.abc import Callable, Mapping
-from importlib import import_module
-from operator import attrgetter
-from typing import Any, ClassVar
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
-import numpy as np
-
-from poolcheck.adapters.base import Adapter, Option, Pool, Script
-from poolcheck.adapters.call import Call
-from poolcheck.adapters.paddle_call import is_nhwc, load_paddle, paddle_call, paddle_cannot_say
-from poolcheck.case import SPELLINGS, Case
-from poolcheck.dialect import DIALECTS
-from poolcheck.errors import Unsupported
-from poolcheck.inputs import upstream_gradient
-from poolcheck.result import Array, Result
-
-# The last two are a static graph's ways of saying the first, of the pooling op itself.
-_NO_KERNEL = re.compile(
-    r"kernel with key .* is not registered|The data type of .* must be"
-    r"|Check data type error for op|pool\w+\] kernel output args \(0\) defs"
-)
-
-
-def bound(paddle: Any, call: Call) -> Callable[[Any], Any]:
-    if "dilation" in call.kwargs:
-        target = attrgetter(call.path.removeprefix("paddle."))(paddle)
-        if "dilation" not in inspect.signature(target).parameters:
-            raise Unsupported("this release of Paddle has no dilation")
-    return call.bind(paddle)
-
-
-def refuse_missing_kernel(error: Exception, case: Case) -> None:
-    if _NO_KERNEL.search(str(error)):
-        raise Unsupported(f"Paddle has no {case.dtype} kernel") from error
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.paddle_call import LACKS, SETUP, is_nhwc, paddle_call
+from poolcheck.adapters.program import Program, lines
+from poolcheck.case import Case
+from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.ops import OPS
 
 
 def _orders(case: Case, api: str) -> tuple[list[int], list[int], list[int]]:
@@ -48,8 +25,16 @@ def _orders(case: Case, api: str) -> tuple[list[int], list[int], list[int]]:
         "channels_last": [0, *plain[2:], 1],
         "transposed": [*plain[:-2], plain[-1], plain[-2]],
     }[case.layout]
-    back = [stored.index(axis) for axis in plain]
+    back = _inverse(stored)
     return (stored, plain, back) if is_nhwc(case, api) else (stored, back, plain)
+
+
+def _inverse(order: list[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
+def _turned(source: str, order: Sequence[int]) -> str:
+    return source if order == sorted(order) else f"{source}.transpose({order})"
 
 
 class Paddle(Adapter):
@@ -58,115 +43,105 @@ class Paddle(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "api": Option("functional", ("functional", "layer", "compat")),
         "mode": Option("dynamic", ("dynamic", "static")),
+        "onednn": Option("off", ("off", "on")),
         "device": Option("cpu"),
     }
-    dialect = DIALECTS["paddle"]
+    dialect = "paddle"
     has_backward = has_layouts = True
-    spellings = SPELLINGS
+    spellings = DEFAULT_SPELLINGS
+    # The last two are a static graph's ways of saying the first, of the pooling op itself.
+    no_kernel = (
+        r"kernel with key .* is not registered|The data type of .* must be"
+        r"|Check data type error for op|pool\w+\] kernel output args \(0\) defs"
+    )
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.api, self.static = self.chosen["api"], self.chosen["mode"] == "static"
-        if self.static:
-            self.milliseconds = 20
+        device, onednn = self.chosen["device"], self.chosen["onednn"] == "on"
+        self.supports = {"op": ["avg"] if self.api == "compat" else list(OPS)}
+        self.lacks = LACKS | {
+            "Paddle has indices for channels first only": [
+                *("max", "indices", "several axes", "channels last")
+            ]
+        }
+        if device == "cpu":
+            absent = "int32 or int64" if onednn else "integers or bfloat16"
+            self.lacks |= {f"Paddle has no CPU kernel for {absent}": [absent]}
+        self.milliseconds = 20 if self.static else 0.4
+        self.forks = device == "cpu"
+        self.setup = lines(
+            SETUP,
+            self.api == "compat" and "import paddle.compat.nn",
+            device != "cpu" and f"paddle.set_device({device!r})",
+            onednn and "paddle.set_flags({'FLAGS_use_onednn': True})",
+            self.static and "paddle.enable_static()",
+        )
 
     def load(self, say: Callable[[str], None]) -> str:
-        self.paddle = load_paddle()
-        self.place = self.paddle.set_device(self.chosen["device"])
-        if self.api == "compat":
-            import_module("paddle.compat.nn")
-        if self.static:
-            self.paddle.enable_static()
-        return str(self.paddle.__version__)
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+        version = super().load(say)
+        self.names["paddle"].set_device(self.chosen["device"])
+        if "dilation" not in inspect.signature(self.names["F"].max_pool2d).parameters:
+            self.lacks = {**self.lacks, "this release of Paddle has no dilation": ["dilation"]}
+        return version
 
-    def unsupported(self, case: Case) -> str | None:
-        return paddle_cannot_say(case, self.api)
+    def sentence(self, error: str) -> str:
+        return re.sub(r" ?\[Hint: .*| ?\(at /.*", "", error)
 
-    def build(self, case: Case) -> Pool:
-        paddle, forward = self.paddle, bound(self.paddle, paddle_call(case, self.api))
+    def program(self, case: Case) -> Program:
+        call = paddle_call(case, self.api)
         stored, view, output = _orders(case, self.api)
-
-        def graph(t: Any) -> list[Any]:
-            t.stop_gradient = not case.gradient
-            answer = forward(t if view == sorted(view) else t.transpose(view))
-            outputs = list(answer) if case.return_indices else [answer]
-            if case.gradient:
-                y = outputs[0]
-                if not self.static:
-                    y.numpy()  # If Paddle gave it a negative size, the error must be Paddle's.
-                upstream = upstream_gradient(tuple(y.shape[axis] for axis in output))
-                upstream = upstream.transpose(np.argsort(output)).copy()
-                g = paddle.to_tensor(upstream).astype(y.dtype)
-                outputs += (paddle.static.gradients if self.static else paddle.grad)([y], [t], [g])
-            return outputs
-
-        def pool(x: Array) -> Result:
-            try:
-                found = self._run(graph, np.ascontiguousarray(x.transpose(stored)), case.dtype)
-            except (RuntimeError, TypeError) as error:
-                refuse_missing_kernel(error, case)
-                raise
-            return Result(
-                found[0].transpose(output),
-                found[1] if case.return_indices else None,
-                found[-1].transpose(np.argsort(stored)) if case.gradient else None,
-            )
-
-        return pool
-
-    def _run(self, graph: Callable[[Any], list[Any]], x: Array, dtype: str) -> list[Array]:
-        if not self.static:
-            t = self.paddle.to_tensor(x)
-            found = [tensor.numpy() for tensor in graph(t)]
-            x[...] = t.numpy()  # So that a change to Paddle's copy of the input is seen.
-            return found
-        static = self.paddle.static
-        program = static.Program()
-        with static.program_guard(program, static.Program()):
-            outputs = graph(static.data("x", list(x.shape), dtype))
-        return list(static.Executor(self.place).run(program, {"x": x}, outputs))
-
-    def script(self, case: Case) -> Script:
-        stored, view, output = _orders(case, self.api)
-
-        def turned(source: str, order: Any) -> str:
-            order = list(map(int, order))
-            return source if order == sorted(order) else f"{source}.transpose({order})"
-
-        setup = ["import paddle", "paddle.disable_signal_handler()"]
-        setup += ["import paddle.compat.nn"] * (self.api == "compat")
-        setup += [f"paddle.set_device({self.chosen['device']!r})"] * (
-            self.chosen["device"] != "cpu"
+        as_bits, unpools = case.dtype == "bfloat16", case.op == "max_unpool"
+        data = f"data = np.ascontiguousarray({_turned('x', stored)})"
+        pooled = call.on(_turned("t", view), *["paddle.to_tensor(where.astype('int32'))"] * unpools)
+        forward = f"out{', mask' * case.return_indices} = {pooled}"
+        shape = "out.shape" if output == sorted(output) else f"[out.shape[i] for i in {output}]"
+        upstream = _turned(f"upstream({shape})", _inverse(output)) + ".copy()"
+        backward = lines(
+            f"g = paddle.to_tensor({upstream}).astype(out.dtype)",
+            f"[grad] = paddle.{'static.gradients' if self.static else 'grad'}([out], [t], [g])",
         )
-        setup += ["paddle.enable_static()"] * self.static
-        data = f"np.ascontiguousarray({turned('x', stored)})"
-        call = paddle_call(case, self.api).source(turned("t", view))
-        graph = [f"t.stop_gradient = {not case.gradient}"]
-        graph.append(f"outputs = list({call})" if case.return_indices else f"outputs = [{call}]")
-        if case.gradient:
-            upstream = turned(
-                f"upstream([outputs[0].shape[i] for i in {output}])", np.argsort(output)
-            )
-            grad = "static.gradients" if self.static else "grad"
-            graph.append(f"g = paddle.to_tensor({upstream}.copy()).astype(t.dtype)")
-            graph.append(f"outputs += paddle.{grad}(outputs[:1], [t], [g])")
+        tracked = case.gradient and "t.stop_gradient = False"
+        results = {"y": ("out", output)}
+        results |= {"indices": ("mask", [])} if case.return_indices else {}
+        results |= {"gradient": ("grad", _inverse(stored))} if case.gradient else {}
         if self.static:
-            as_bits = case.dtype == "bfloat16"
-            data = f"({data}.view('u4') >> 16).astype('u2')" if as_bits else data
-            body = [
-                f"data, program = {data}, paddle.static.Program()",
-                "with paddle.static.program_guard(program, paddle.static.Program()):",
-                "    t = paddle.static.data('x', list(data.shape), data.dtype)",
-                *(f"    {line}" for line in graph),
-                "found = paddle.static.Executor().run(program, {'x': data}, outputs)",
-            ]
-            body += ["found = [(a.astype('u4') << 16).view('f4') for a in found]"] * as_bits
-        else:
-            cast = ".astype('bfloat16')" * (case.dtype == "bfloat16")
-            back = ".astype('float32')" * (case.dtype == "bfloat16")
-            body = [f"t = paddle.to_tensor({data}){cast}", *graph]
-            body.append(f"found = [tensor{back}.numpy() for tensor in outputs]")
-        body.append(f"y = {turned('found[0]', output)}")
-        body += ["indices = found[1].astype(int)"] * case.return_indices
-        body += [f"gradient = {turned('found[-1]', np.argsort(stored))}"] * case.gradient
-        return Script(setup, body)
+            fetched = ", ".join(tensor for tensor, _ in results.values())
+            graph = lines(
+                "t = paddle.static.data('x', list(data.shape), data.dtype)",
+                *(tracked, call.layer, forward, case.gradient and backward),
+            )
+            widened = "({}.astype('u4') << 16).view('f4')" if as_bits else "{}"
+            return Program(
+                prepare=lines(data, as_bits and "data = (data.view('u4') >> 16).astype('u2')"),
+                call=lines(
+                    "program = paddle.static.Program()",
+                    "with paddle.static.program_guard(program, paddle.static.Program()):",
+                    textwrap.indent(graph, "    "),
+                    f"[{fetched}] = paddle.static.Executor().run(program, {{'x': data}}, [{fetched}])",
+                ),
+                read=lines(*(
+                    f"{name} = {_turned(widened.format(tensor), order) if order else tensor}"
+                    for name, (tensor, order) in results.items()
+                )),
+                values=call.values,
+            )  # fmt: skip
+        widened = ".astype('float32')" * as_bits
+        read = {
+            name: f"{name} = {_turned(tensor + widened * bool(order) + '.numpy()', order)}"
+            for name, (tensor, order) in results.items()
+        }
+        return Program(
+            build=call.layer,
+            prepare=lines(
+                data, "t = paddle.to_tensor(data)" + ".astype('bfloat16')" * as_bits, tracked
+            ),
+            # If Paddle has given its output a negative size, the error in reading it is Paddle's.
+            call=lines(forward, read.pop("y")),
+            backward=backward * case.gradient,
+            read=lines(
+                *read.values(), f"data[...] = t{widened}.numpy()  # Paddle worked on a copy"
+            ),
+            values=call.values,
+        )

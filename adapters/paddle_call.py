@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-import os
-from importlib import import_module
 from typing import Any
 
-from poolcheck.adapters.base import first_reason, is_dilated
 from poolcheck.adapters.call import Call, sizes, spelled
 from poolcheck.case import Case
 
+# Paddle's signal handler turns an abort into a hang.
+SETUP = "import paddle\nimport paddle.nn.functional as F\npaddle.disable_signal_handler()"
+LACKS = {
+    "Paddle has no SAME_LOWER": ["SAME_LOWER"],
+    "Paddle takes either pads or auto_pad": ["pads together with auto_pad"],
+    "Paddle dilates only a maximum": ["not max", "dilation"],
+    "Paddle has no divisor_override in 1D": ["1D", "divisor_override"],
+    "Paddle has no unbatched input": ["unbatched"],
+    "Paddle has no 3D Lp pool": ["lp or global_lp", "3D"],
+    "Paddle has no quantised pools": ["quantized"],
+    "Paddle unpools with even, explicit pads": ["max_unpool", "uneven pads or auto_pad"],
+}
 _DEFAULTS = {
     "stride": None,
     "padding": 0,
@@ -19,72 +28,76 @@ _DEFAULTS = {
     "count_include_pad": True,
     "divisor_override": None,
 }
-
-
-def load_paddle() -> Any:
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    paddle = import_module("paddle")
-    paddle.disable_signal_handler()  # It turns an abort into a hang.
-    return paddle
-
-
-def paddle_cannot_say(case: Case, api: str) -> str | None:
-    overrides = case.divisor_override is not None
-    return first_reason({
-        "paddle.compat.nn has only average pooling": api == "compat" and case.op != "avg",
-        "Paddle has no SAME_LOWER": case.auto_pad == "SAME_LOWER",
-        "Paddle takes either pads or auto_pad": case.auto_pad != "NOTSET" and any(case.pads),
-        "Paddle has no dilated average": case.op == "avg" and is_dilated(case),
-        "Paddle has no divisor_override in 1D": case.rank == 1 and overrides,
-        "Paddle has no unbatched input": case.unbatched,
-        "Paddle has indices for channels first only": case.return_indices and is_nhwc(case, api),
-    })  # fmt: skip
+# By op: the function's and the layer's name less the rank, and the arguments in order.
+_SIGNATURES = {
+    "max": ("max_pool", "MaxPool", "kernel_size stride padding return_mask ceil_mode"),
+    "avg": (
+        "avg_pool",
+        "AvgPool",
+        "kernel_size stride padding ceil_mode exclusive divisor_override",
+    ),
+    "adaptive_max": ("adaptive_max_pool", "AdaptiveMaxPool", "output_size return_mask"),
+    "adaptive_avg": ("adaptive_avg_pool", "AdaptiveAvgPool", "output_size"),
+    "lp": ("lp_pool", "LPPool", "norm_type kernel_size stride padding ceil_mode"),
+    "max_unpool": ("max_unpool", "MaxUnPool", "kernel_size stride padding"),
+}
+_WHOLE_PLANE = {"global_max": "adaptive_max", "global_avg": "adaptive_avg", "global_lp": "lp"}
 
 
 def is_nhwc(case: Case, api: str) -> bool:
     """Whether the call takes a `data_format`, and the case asks for channels last."""
-    has_format = api != "compat" and case.rank > 1 and (case.is_sliding or not case.is_max)
-    return has_format and case.layout == "channels_last"
+    if case.layout != "channels_last" or api == "compat" or case.rank == 1:
+        return False
+    return case.op not in ("adaptive_max", "global_max", "max_unpool")
 
 
 def paddle_call(case: Case, api: str) -> Call:
-    arguments: dict[str, Any]
-    if case.is_sliding:
-        arguments = {
-            "kernel_size": sizes(case, case.kernel),
-            "stride": sizes(case, case.stride),
-            "padding": _padding(case, is_nhwc(case, api)),
-        }
-    else:
-        arguments = {"output_size": sizes(case, case.output_size or (1,) * case.rank)}
-    if case.is_max:
-        arguments["return_mask"] = case.return_indices
-    if case.op == "avg" and case.rank == 1 and api != "compat":
-        arguments["exclusive"] = not case.count_include_pad
-    if case.is_sliding:
-        arguments["ceil_mode"] = case.ceil_mode
-    if case.op == "avg":
-        if api == "compat":
-            arguments["count_include_pad"] = case.count_include_pad
-        else:
-            arguments["exclusive"] = not case.count_include_pad
-        if case.rank > 1:
-            arguments["divisor_override"] = case.divisor_override
-
-    op = case.op.replace("global", "adaptive")
-    layer = f"nn.{op.title().replace('_', '')}Pool{case.rank}D"
+    """For `max_unpool`, the caller adds the indices."""
+    op = _WHOLE_PLANE.get(case.op, case.op)
+    function, layer, listed = _SIGNATURES[op]
+    names = listed.replace(
+        "exclusive", "count_include_pad" if api == "compat" else "exclusive"
+    ).split()
+    if op == "avg" and case.rank == 1:
+        names = names[:-1] if api == "compat" else [*names[:3], "exclusive", "ceil_mode"]
+    nhwc = is_nhwc(case, api)
     path = {
-        "functional": f"paddle.nn.functional.{op}_pool{case.rank}d",
-        "layer": f"paddle.{layer}",
-        "compat": f"paddle.compat.{layer}",
+        "functional": f"F.{function}{case.rank}d",
+        "layer": f"paddle.nn.{layer}{case.rank}D",
+        "compat": f"paddle.compat.nn.{layer}{case.rank}D",
     }[api]
+    arguments = {name: _argument(case, name, nhwc) for name in names}
     call = spelled(case, path, api != "functional", arguments, _DEFAULTS)
     # By keyword always: the release that adds dilation moves the arguments after it.
-    if is_dilated(case):
-        call.kwargs["dilation"] = sizes(case, case.dilation)
-    if is_nhwc(case, api):
-        call.kwargs["data_format"] = "NHWC" if case.rank == 2 else "NDHWC"
+    named: dict[str, Any] = {}
+    if set(case.dilation) != {1}:
+        named["dilation"] = sizes(case, case.dilation)
+    if nhwc:
+        named["data_format"] = "NHWC" if case.rank == 2 else "NDHWC"
+    if op == "max_unpool":
+        named["output_size"] = list(case.input_shape[0 if case.rank == 1 else 2 :])
+    call.arguments.extend(f"{name}=${name}" for name in named)
+    call.values.update(named)
     return call
+
+
+def _argument(case: Case, name: str, nhwc: bool) -> Any:
+    match name:
+        case "kernel_size":
+            return sizes(case, case.kernel or case.input_shape[2:])
+        case "stride":
+            return sizes(case, case.stride)
+        case "padding":
+            return _padding(case, nhwc)
+        case "output_size":
+            return sizes(case, case.output_size or (1,) * case.rank)
+        case "return_mask":
+            return case.return_indices
+        case "exclusive":
+            return not case.count_include_pad
+        case "norm_type":
+            return float(case.p or 0)
+    return getattr(case, name)
 
 
 def _padding(case: Case, nhwc: bool) -> object:
@@ -92,8 +105,9 @@ def _padding(case: Case, nhwc: bool) -> object:
         return case.auto_pad.removesuffix("_UPPER")
     begins, ends = case.pads[: case.rank], case.pads[case.rank :]
     pairs = [list(pair) for pair in zip(begins, ends, strict=True)]
-    if "nested_pads" in case.spelling:
-        return [[0, 0], *pairs, [0, 0]] if nhwc else [[0, 0], [0, 0], *pairs]
-    if "flat_pads" in case.spelling or begins != ends:
-        return [pad for pair in pairs for pad in pair]
+    if case.op != "max_unpool":  # That one takes only a number an axis.
+        if "nested_pads" in case.spelling:
+            return [[0, 0], *pairs, [0, 0]] if nhwc else [[0, 0], [0, 0], *pairs]
+        if "flat_pads" in case.spelling or begins != ends:
+            return [pad for pair in pairs for pad in pair]
     return sizes(case, begins)

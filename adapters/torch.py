@@ -1,4 +1,4 @@
-"""PyTorch: functions or modules, eager or compiled."""
+"""PyTorch: functions or modules, eager or compiled, or another library with its signatures."""
 
 from __future__ import annotations
 
@@ -7,67 +7,37 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, ClassVar
 
-from poolcheck.adapters.base import Adapter, Option, Pool, Script, first_reason, is_dilated
-from poolcheck.adapters.call import Call, sizes, spelled
+from poolcheck.adapters.base import EVERY_OP, Adapter, Option
+from poolcheck.adapters.program import Program, lines
+from poolcheck.adapters.torch_call import (
+    API,
+    LACKS,
+    SETUP,
+    SIGNATURES,
+    SPELLINGS,
+    argument_names,
+    torch_call,
+)
+from poolcheck.adapters.user import check_signature, load_module
 from poolcheck.case import Case
-from poolcheck.dialect import DIALECTS
-from poolcheck.inputs import upstream_gradient
-from poolcheck.result import Array, Result
+from poolcheck.errors import Unsupported, UsageError
+from poolcheck.ops import OPS
 
-SPELLINGS = ("scalars", "defaults_omitted", "positional")
-API = Option("functional", ("functional", "module"))
-_DEFAULTS = {
-    "stride": None,
-    "padding": 0,
-    "dilation": 1,
-    "ceil_mode": False,
-    "return_indices": False,
-    "count_include_pad": True,
-    "divisor_override": None,
+_MKLDNN_LACKS = {
+    "an mkldnn tensor has only max, avg and adaptive avg": [
+        "adaptive_max or global_max or lp or global_lp or max_unpool or quantized"
+    ],
+    "an mkldnn tensor has no 1D pools": ["1D"],
+    "an mkldnn tensor has no 3D adaptive average": ["3D", "adaptive_avg or global_avg"],
+    "an mkldnn tensor has no uneven adaptive windows": ["uneven windows"],
+    "an mkldnn tensor has no indices, dilation or divisor_override": [
+        "indices or dilation or divisor_override"
+    ],
+    "an mkldnn tensor holds neither float64 nor integers": ["float64 or integers"],
+    "an mkldnn tensor has its own layout, with a batch axis": [
+        "channels last or transposed or unbatched"
+    ],
 }
-
-
-def torch_cannot_say(case: Case) -> str | None:
-    return first_reason({
-        "torch has no auto_pad": case.auto_pad != "NOTSET",
-        "torch pads both ends alike": case.pads[: case.rank] != case.pads[case.rank :],
-        "torch has no dilated average": case.op == "avg" and is_dilated(case),
-        "torch has no divisor_override in 1D": case.rank == 1 and case.divisor_override is not None,
-    })  # fmt: skip
-
-
-def torch_call(case: Case, api: str) -> Call:
-    arguments: dict[str, Any]
-    if case.is_sliding:
-        arguments = {
-            "kernel_size": sizes(case, case.kernel),
-            "stride": sizes(case, case.stride),
-            "padding": sizes(case, case.pads[: case.rank]),
-        }
-    else:
-        arguments = {"output_size": sizes(case, case.output_size or (1,) * case.rank)}
-    if case.op == "max":
-        arguments["dilation"] = sizes(case, case.dilation)
-        flags = (
-            ["return_indices", "ceil_mode"] if api == "module" else ["ceil_mode", "return_indices"]
-        )
-    elif case.op == "avg":
-        flags = ["ceil_mode", "count_include_pad"] + ["divisor_override"] * (case.rank > 1)
-    else:
-        flags = ["return_indices"] * case.is_max
-    arguments |= {flag: getattr(case, flag) for flag in flags}
-    op = case.op.replace("global", "adaptive")
-    if api == "module":
-        path = f"torch.nn.{op.title().replace('_', '')}Pool{case.rank}d"
-    else:
-        path = f"torch.nn.functional.{op}_pool{case.rank}d"
-    return spelled(case, path, api == "module", arguments, _DEFAULTS)
-
-
-def load_torch() -> Any:
-    torch = import_module("torch")
-    torch.set_num_threads(1)
-    return torch
 
 
 class Torch(Adapter):
@@ -76,76 +46,115 @@ class Torch(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "api": API,
         "mode": Option("eager", ("eager", "compile")),
+        "tensor": Option("dense", ("dense", "mkldnn")),
+        "engine": Option(""),
+        "ops": Option(""),
         "device": Option("cpu"),
     }
-    dialect = DIALECTS["torch"]
+    dialect = "torch"
+    supports = EVERY_OP
     has_backward = has_layouts = True
     spellings = SPELLINGS
+    no_kernel = (
+        r"not implemented for '|Could not run '\S+' with arguments from the|"
+        r"(bf16|fp16) path needs the cpu support"
+    )
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.compiles = self.chosen["mode"] == "compile"
+        self.mkldnn = self.chosen["tensor"] == "mkldnn"
+        self.device, engine, ops = (self.chosen[name] for name in ("device", "engine", "ops"))
+        self.lacks = LACKS | (_MKLDNN_LACKS if self.mkldnn else {})
+        self.forks = self.device == "cpu"
+        self.setup = lines(SETUP, engine and f"torch.backends.quantized.engine = {engine!r}")
+        if engine == "qnnpack":
+            self.lacks |= {"qnnpack has no 3D maximum": ["quantized", "max", "3D"]}
+        if self.compiles or ops or self.device != "cpu":
+            self.supports = {"op": list(OPS)}
         if self.compiles:
             self.milliseconds = 3000
+        if ops and self.chosen["api"] == "module":
+            raise UsageError("ops= names functions, so it cannot go with api=module")
+        if ops:
+            self.setup = lines(
+                "import torch",
+                "from poolcheck.adapters.user import load_module",
+                f"F = load_module({ops!r})",
+            )
 
     def load(self, say: Callable[[str], None]) -> str:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
-        os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # The check that allows a fork.
-        self.torch = torch = load_torch()
-        self.device = torch.device(self.chosen["device"])
-        if self.device.type != "cpu" and not getattr(torch, self.device.type).is_available():
-            raise RuntimeError(f"device {self.device} is not available to this torch")
+        torch = import_module("torch")
+        torch.set_num_threads(1)
+        if engine := self.chosen["engine"]:
+            Option("", torch.backends.quantized.supported_engines).checked("engine", engine)
+        kind = torch.device(self.device).type
+        if kind != "cpu" and not getattr(torch, kind).is_available():
+            raise UsageError(f"device {self.device} is not available to this torch")
         # Each worker would otherwise import these anew, on its first backward or compile.
         import_module("torch.fx.experimental.symbolic_shapes")
         if self.compiles:
             import_module("torch._inductor.compile_fx")
-        return str(torch.__version__)
+        if self.chosen["ops"]:
+            self._take_in(load_module(self.chosen["ops"]), torch)
+            return str(torch.__version__)
+        return super().load(say)
 
-    def unsupported(self, case: Case) -> str | None:
-        return torch_cannot_say(case)
+    def _take_in(self, library: Any, torch: Any) -> None:
+        self.names.update(torch=torch, F=library)
+        self.supports = {**self.supports, **getattr(library, "supports", {})}
+        offered = 0
+        for op, (stem, _, _) in SIGNATURES.items():
+            for rank in 1, 2, 3:
+                if function := getattr(library, name := f"{stem}{rank}d", None):
+                    tensors = ["input", *["indices"] * (op == "max_unpool")]
+                    check_signature(function, name, tensors, argument_names(op, rank))
+                    offered += 1
+        if not offered:
+            raise UsageError("ops: it has none of torch's pools, such as max_pool2d")
 
-    def build(self, case: Case) -> Pool:
-        torch, bits = self.torch, case.dtype == "bfloat16"
-        forward = torch_call(case, self.chosen["api"]).bind(torch)
-        if self.compiles:
-            torch.compiler.reset()  # Or it would stop compiling after a few cases.
-            forward = torch.compile(forward, dynamic=False)
+    def missing_kernel(self, case: Case, error: str) -> str | None:
+        if self.chosen["ops"] and "does not require grad" in error:
+            return "its output has no gradient function"
+        return super().missing_kernel(case, error)
 
-        def array(tensor: Any) -> Array:
-            if tensor.dtype is torch.bfloat16:
-                tensor = tensor.detach().view(torch.uint16)
-            found: Array = tensor.numpy(force=True)
-            return found[None] if case.unbatched else found
-
-        def pool(x: Array) -> Result:
-            t = torch.from_numpy(x[0] if case.unbatched else x)
-            t = (t.view(torch.bfloat16) if bits else t).to(self.device)
-            answer = forward(t.requires_grad_() if case.gradient else t)
-            y, indices = (answer[0], array(answer[1])) if case.return_indices else (answer, None)
-            if not case.gradient:
-                return Result(array(y), indices)
-            upstream = torch.from_numpy(upstream_gradient(tuple(y.shape))).to(self.device, y.dtype)
-            return Result(array(y), indices, array(torch.autograd.grad(y, t, upstream)[0]))
-
-        return pool
-
-    def script(self, case: Case) -> Script:
-        call = torch_call(case, self.chosen["api"]).source("t")
-        if self.compiles:
-            call = f"torch.compile(lambda t: {call}, dynamic=False)(t)"
-        to = ".bfloat16()" * (case.dtype == "bfloat16")
-        to += f".to({self.chosen['device']!r})" * (self.chosen["device"] != "cpu")
-        back = ".float()" * (case.dtype == "bfloat16") + ".numpy(force=True)"
-        batch = "[None]" * case.unbatched
-        body = [
-            f"t = torch.from_numpy(x{'[0]' * case.unbatched}){to}"
-            + ".requires_grad_()" * case.gradient,
-            f"out{', where' * case.return_indices} = {call}",
-            f"y = out{back}{batch}",
-        ]
-        if case.return_indices:
-            body.append(f"indices = where.numpy(force=True){batch}")
-        if case.gradient:
-            body.append("g = torch.from_numpy(upstream(out.shape)).to(out)")
-            body.append(f"gradient = torch.autograd.grad(out, t, g)[0]{back}{batch}")
-        return Script(["import torch"], body)
+    def program(self, case: Case) -> Program:
+        call = torch_call(case, self.chosen["api"])
+        if self.chosen["ops"] and "F" in self.names and not hasattr(self.names["F"], call.path[2:]):
+            raise Unsupported(f"it has no {call.path[2:]}")
+        values, tensors = call.values, ["t.to_mkldnn()" if self.mkldnn else "t"]
+        sample, batch = ("[0]", "[None]") if case.unbatched else ("", "")
+        moved = f".to({self.device!r})" * (self.device != "cpu")
+        tensor = f"torch.from_numpy(x{sample})" + ".bfloat16()" * (case.dtype == "bfloat16") + moved
+        back = ".float()" * (case.dtype == "bfloat16") + f".numpy(force=True){batch}"
+        if case.quantization:
+            values = values | case.quantization._asdict()
+            tensor = f"torch._make_per_tensor_quantized_tensor({tensor}, $scale, $zero_point)"
+            back = ".int_repr()" + back
+        if case.op == "max_unpool":
+            values = values | {"output_size": list(case.input_shape[2:])}
+            tensors += [f"torch.from_numpy(where{sample}){moved}", "output_size=$output_size"]
+        pooled = call.on(*tensors) + ".to_dense()" * self.mkldnn
+        return Program(
+            build=lines(
+                call.layer,
+                self.compiles and "torch.compiler.reset()",
+                self.compiles and f"compiled = torch.compile(lambda t: {pooled}, dynamic=False)",
+            ),
+            prepare=f"t = {tensor}" + ".requires_grad_()" * case.gradient,
+            call=lines(
+                f"out{', chosen' * case.return_indices} = "
+                + ("compiled(t)" if self.compiles else pooled),
+                self.chosen["ops"] and f"y = out{back}",
+            ),
+            backward=lines(
+                case.gradient and "out.backward(torch.from_numpy(upstream(out.shape)).to(out))"
+            ),
+            read=lines(
+                not self.chosen["ops"] and f"y = out{back}",
+                case.return_indices and f"indices = chosen.numpy(force=True){batch}",
+                case.gradient and f"gradient = t.grad{back}",
+            ),
+            values=values,
+        )

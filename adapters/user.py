@@ -1,38 +1,52 @@
-"""A user's function `(case, x)`, or object with `forward` and perhaps `backward`."""
+"""A user's function `(case, x)`, or object with `forward`, and perhaps `backward` and `unpool`."""
 
 from __future__ import annotations
 
+import inspect
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module, util
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from poolcheck.adapters.base import Adapter, Pool, Script, WrongType
-from poolcheck.case import SPELLINGS, Case
-from poolcheck.dialect import dialect_named
-from poolcheck.errors import UsageError, unknown
-from poolcheck.inputs import upstream_gradient
-from poolcheck.result import Array, Result
+from poolcheck.adapters.base import Adapter, WrongType
+from poolcheck.adapters.program import Program, lines
+from poolcheck.case import Case
+from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.dialect import dialect_of
+from poolcheck.errors import Unsupported, UsageError, unknown
+from poolcheck.files import located
+from poolcheck.result import Array
+from poolcheck.space import Space
+
+_NAMES_OF_ARRAYS = ("x", "input", "inputs", "array", "arr", "data", "tensor")
+
+
+def load_module(place: str) -> ModuleType:
+    """`place` is `package.module` or `path/to/file.py`."""
+    if not place.endswith(".py"):
+        return import_module(place)
+    path = Path(place).expanduser().absolute()
+    if not path.is_file():
+        raise UsageError(f"there is no file {place}")
+    sys.path.insert(0, str(path.parent))
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_backend"
+    spec = util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def load_object(target: str) -> Any:
     """`target` is `package.module:object` or `path/to/file.py:object`."""
     place, _, name = target.rpartition(":")
-    if place.endswith(".py"):
-        path = Path(place)
-        sys.path.insert(0, str(path.parent))
-        module_name = path.stem if path.stem not in sys.modules else f"{path.stem}_backend"
-        spec = util.spec_from_file_location(module_name, path)
-        assert spec and spec.loader
-        module = sys.modules[module_name] = util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-    else:
-        module = import_module(place)
+    module = load_module(place)
     try:
         return attrgetter(name)(module) if name else module
     except AttributeError:
@@ -49,51 +63,95 @@ def entry_points(backend: Any) -> tuple[Any, Callable[..., Any], Callable[..., A
     return backend, forward, getattr(backend, "backward", None)
 
 
-def _array(answer: object, what: str) -> Array:
-    if not hasattr(answer, "__array__") or (array := np.asarray(answer)).dtype.kind in "OUS":
+def check_signature(
+    function: Callable[..., Any], name: str, positional: Sequence[str], named: Sequence[str] = ()
+) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # Written in C.
+        return
+    first = next(iter(signature.parameters), "")
+    try:
+        signature.bind(*positional, **dict.fromkeys(named))
+        fits = positional[0] != "case" or first not in _NAMES_OF_ARRAYS
+    except TypeError:
+        fits = False
+    if not fits:
+        due = ", ".join([*positional, *named])
+        raise UsageError(f"it has {name}{signature}, where {name}({due}) is due")
+
+
+def checked(answer: object, what: str, count: int = 0) -> Any:
+    """The answer as an array, or as a pair of them."""
+    if count:
+        if not isinstance(answer, tuple | list) or len(answer) != count:
+            raise WrongType(f"(values, indices) is due, got {type(answer).__name__}")
+        return checked(answer[0], "the values"), checked(answer[1], "the indices")
+    try:
+        array: Array | None = np.asarray(answer) if hasattr(answer, "__array__") else None
+    except Exception as error:
+        raise WrongType(f"{what} cannot be read as a numpy array: {error}") from None
+    if array is None or array.dtype.kind in "OUSMm" or array.dtype.names:
         raise WrongType(f"{what} must be a numpy array, got {type(answer).__name__}")
     return array
 
 
 class User(Adapter):
-    has_backward = has_layouts = True
-    spellings = SPELLINGS
-    bfloat16_as_bits = False
+    has_backward = has_layouts = native_bfloat16 = True
+    spellings = DEFAULT_SPELLINGS
 
     def __init__(self, target: str, pickled: bytes | None = None) -> None:
         super().__init__({})
         self.target, self.pickled = target, pickled
+        self.setup = lines(
+            "from poolcheck import Case",
+            "from poolcheck.adapters.user import checked, entry_points, load_object",
+            f"backend, forward, backward = entry_points(load_object({target!r}))",
+        )
 
     def load(self, say: Callable[[str], None]) -> str:
         loaded = pickle.loads(self.pickled) if self.pickled else load_object(self.target)
-        backend, self.forward, self.backward = entry_points(loaded)
-        self.has_backward = self.backward is not None
-        self.dialect = dialect_named(getattr(backend, "dialect", "portable"))
+        backend, forward, backward = entry_points(loaded)
+        self.names.update(backend=backend, forward=forward, backward=backward, checked=checked)
+        check_signature(forward, getattr(forward, "__name__", "forward"), ["case", "x"])
+        if backward:
+            check_signature(backward, "backward", ["case", "x", "grad_output"])
+        if unpool := getattr(backend, "unpool", None):
+            check_signature(unpool, "unpool", ["case", "values", "indices"])
+        self.has_backward = backward is not None
+        self.supports = getattr(backend, "supports", {})
+        if not isinstance(self.supports, dict):  # Release 0.1.0 left the name free for any use.
+            self.supports = {}
+        self.milliseconds = getattr(backend, "milliseconds", self.milliseconds)
+        if not isinstance(self.milliseconds, int | float) or not self.milliseconds > 0:
+            raise UsageError(f"milliseconds: expected a number above 0, got {self.milliseconds!r}")
+        self.dialect = dialect_of(self._beside(getattr(backend, "dialect", "portable")))
         return str(getattr(backend, "version", ""))
 
-    def build(self, case: Case) -> Pool:
-        def pool(x: Array) -> Result:
-            answer, indices = self.forward(case, x), None
-            if case.return_indices:
-                if not isinstance(answer, tuple | list) or len(answer) != 2:
-                    raise WrongType(f"(values, indices) is due, got {type(answer).__name__}")
-                answer, indices = answer[0], _array(answer[1], "the indices")
-            y = _array(answer, "the values")
-            if not (case.gradient and self.backward):
-                return Result(y, indices)
-            gradient = self.backward(case, x, upstream_gradient(y.shape).astype(x.dtype))
-            return Result(y, indices, _array(gradient, "the gradient"))
+    def _beside(self, dialect: Any) -> Any:
+        """A dialect file may be named from the backend's own folder."""
+        near = Path(self.target.rpartition(":")[0]).parent / str(dialect)
+        is_near = str(dialect).endswith(".toml") and not Path(dialect).exists() and near.exists()
+        return near if is_near else dialect
 
-        return pool
+    def offer(self) -> Space:
+        with located("supports"):
+            return super().offer()
 
-    def script(self, case: Case) -> Script:
-        setup = [
-            "from poolcheck import Case",
-            "from poolcheck.adapters.user import entry_points, load_object",
-            f"_, forward, backward = entry_points(load_object({self.target!r}))",
-            f"case = Case.from_dict({case.to_dict()!r})",
-        ]
-        body = ["x = case.array()"] * (case.dtype == "bfloat16")
-        body.append(f"y{', indices' * case.return_indices} = forward(case, x)")
-        body += ["gradient = backward(case, x, upstream(y.shape).astype(x.dtype))"] * case.gradient
-        return Script(setup, body)
+    def program(self, case: Case) -> Program:
+        call = "forward(case, x)"
+        if case.op == "max_unpool":
+            if "backend" in self.names and not hasattr(self.names["backend"], "unpool"):
+                raise Unsupported("it has no unpool(case, values, indices)")
+            call = "backend.unpool(case, x, where)"
+        if case.return_indices:
+            call = f"y, indices = checked({call}, 'the answer', 2)"
+        else:
+            call = f"y = checked({call}, 'the values')"
+        backward = "backward(case, x, upstream(y.shape).astype(x.dtype))"
+        return Program(
+            describe="case = $case",
+            call=call,
+            backward=f"gradient = checked({backward}, 'the gradient')" * case.gradient,
+            values={"case": case},
+        )

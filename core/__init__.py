@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from poolcheck.case import Case
+    from poolcheck.dialect import Dialect
     from poolcheck.errors import InvalidPool, Unsupported, UsageError
     from poolcheck.oracles import expected
     from poolcheck.result import Result
     from poolcheck.runner.assertion import assert_conforms
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Case",
+    "Dialect",
     "InvalidPool",
     "Result",
     "Unsupported",
@@ -28,6 +30,7 @@ __all__ = [
 
 _HOMES = {
     "Case": "case",
+    "Dialect": "dialect",
     "InvalidPool": "errors",
     "Result": "result",
     "Unsupported": "errors",

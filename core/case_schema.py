@@ -11,13 +11,14 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from poolcheck import inputs
-from poolcheck.case import AUTO_PADS, OPS, OWN_FIELDS, SPELLINGS, Case
+from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization
 from poolcheck.errors import UsageError
-from poolcheck.limits import check_limits
+from poolcheck.limits import MAX_NUMBER, check_limits
+from poolcheck.ops import OPS
 from poolcheck.validation import Typed, as_list, check_format, one_of, validated
 
 CASE_FORMAT = 1
-_OP_FIELDS = {name for names in OWN_FIELDS.values() for name in names}
+_OP_FIELDS = {name for op in OPS.values() for name in op.fields}
 
 
 def _not_boolean(given: object) -> object:
@@ -42,6 +43,13 @@ Number = Annotated[float, PlainValidator(_number)]
 Spelling = Annotated[str, one_of("spelling", SPELLINGS)]
 
 
+class _Quantization(Typed):
+    scale: Number
+    zero_point: Whole
+    output_scale: Number | None = None
+    output_zero_point: Whole | None = None
+
+
 class _Fields(Typed):
     format: int = CASE_FORMAT
     name: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
@@ -64,12 +72,14 @@ class _Fields(Typed):
     unbatched: bool = False
     gradient: bool = False
     spelling: Annotated[tuple[Spelling, ...], BeforeValidator(as_list)] = ()
+    p: Number | None = None
+    quantization: _Quantization | None = None
 
 
 _SCHEMA = TypeAdapter(_Fields)
 
 
-def parse_case(data: Mapping[str, Any]) -> Case:
+def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
     if isinstance(data, Mapping):
         check_format(data, CASE_FORMAT)
     parsed = validated(_SCHEMA, data)
@@ -83,11 +93,32 @@ def parse_case(data: Mapping[str, Any]) -> Case:
     for name in "kernel", "stride", "dilation", "pads", "output_size":
         if name in given:
             given[name] = _full_length(name, given[name], rank, name in scalars)
-    case = Case(**given, label=parsed.name)
-    check_limits(case)
-    if case.input is not None:
-        case = case.replace(input=_checked_input(case, case.input), label=case.label)
-    return case
+    if parsed.p is not None:
+        if not abs(parsed.p) <= MAX_NUMBER and parsed.p != math.inf:
+            raise UsageError(f'p: expected a number or "inf", got {parsed.p!r:.40}')
+        given["p"] = inputs.power(parsed.p)
+    if parsed.quantization:
+        given["quantization"] = _checked_quantization(parsed.quantization, parsed.dtype)
+    config = Config(**given)
+    check_limits(config)
+    if config.input is not None:
+        given["input"] = _checked_input(config, config.input)
+    return {**given, "label": parsed.name}
+
+
+def _checked_quantization(given: _Quantization, dtype: str) -> Quantization:
+    scales = given.scale, given.scale if given.output_scale is None else given.output_scale
+    zero = given.zero_point
+    zeros = zero, zero if given.output_zero_point is None else given.output_zero_point
+    floats, integers = inputs.RANGES["float32"], inputs.RANGES[dtype]
+    for prefix, scale, zero in zip(("", "output_"), scales, zeros, strict=True):
+        if not floats.smallest_normal <= scale <= floats.highest:
+            raise UsageError(
+                f"quantization.{prefix}scale: expected a positive float32, got {scale!r:.40}"
+            )
+        if not integers.lowest <= zero <= integers.highest:
+            raise UsageError(f"quantization.{prefix}zero_point: {zero} does not fit in {dtype}")
+    return Quantization(float(scales[0]), zeros[0], float(scales[1]), zeros[1])
 
 
 def _check_shape(parsed: _Fields) -> None:
@@ -103,18 +134,28 @@ def _check_shape(parsed: _Fields) -> None:
 
 def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
     """Whether the fields suit the op, the dtype and one another."""
-    own = OWN_FIELDS[parsed.op]
+    op = OPS[parsed.op]
+    own = op.fields
     for name in sorted(_OP_FIELDS.intersection(given).difference(own)):
         if given[name] is not False:
             raise UsageError(f"{name}: not a field of op {parsed.op!r}")
-    for name in "kernel", "output_size":
+    for name in "kernel", "output_size", *op.required:
         if name in own and name not in given:
             raise UsageError(f"{name}: this field is required for op {parsed.op!r}")
     if "input" in given and "fill" in given:
         raise UsageError("fill: give either input or fill, not both")
+    if parsed.quantization and not op.can_be_quantized:
+        raise UsageError(f"quantization: not a field of op {parsed.op!r}")
+    if parsed.quantization and parsed.dtype not in op.dtypes(quantized=True):
+        raise UsageError(f"dtype: a quantised case is int8 or uint8, not {parsed.dtype}")
+    if parsed.gradient and not op.has_gradient:
+        raise UsageError(f"gradient: op {parsed.op!r} has none")
     if parsed.dtype in inputs.INTEGER_DTYPES:
-        if not parsed.op.endswith("max"):
-            raise UsageError(f"dtype: {parsed.dtype} is for max only, not for {parsed.op!r}")
+        if not (op.takes_integers or parsed.quantization):
+            unless = ", unless it has a quantization" * (parsed.dtype in op.dtypes(quantized=True))
+            raise UsageError(
+                f"dtype: {parsed.dtype} is for max only, not for {parsed.op!r}{unless}"
+            )
         if parsed.gradient:
             raise UsageError(f"gradient: {parsed.dtype} input has no gradient")
         if parsed.fill not in inputs.INTEGER_FILLS:
@@ -134,7 +175,7 @@ def _full_length(name: str, sizes: tuple[int, ...], rank: int, scalar: bool) -> 
     return sizes
 
 
-def _checked_input(case: Case, values: tuple[float, ...]) -> tuple[float, ...]:
+def _checked_input(case: Config, values: tuple[float, ...]) -> tuple[float, ...]:
     if len(values) != case.cells:
         raise UsageError(
             f"input: input_shape {list(case.input_shape)} needs {case.cells} values, "

@@ -8,8 +8,25 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged, or that has no room, costs only a compilation."""
+
+    def load_overload(self, *signature: Any) -> Any:
+        try:
+            return super().load_overload(*signature)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*compiled)
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -18,7 +35,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with suppress(RuntimeError):  # Nowhere is writable: compile in every process.
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(function)
         return cast(Function, dispatcher)
 
     return decorate

@@ -1,43 +1,143 @@
-"""What each framework promises, as data. docs/dialects.md gives the rules in words."""
+"""What a library promises, as data. docs/dialects.md gives the rules in words."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias, Union
 
-from poolcheck.errors import choose
+from poolcheck.errors import UsageError, choose, unknown
+from poolcheck.files import located, read_toml
 
-
-@dataclass(frozen=True)
-class Dialect:
-    """The defaults are the oracle's own answer. A rule that is `open` may go either way."""
-
-    name: str
-    keeps_last_window: bool = False  # Even if, in ceil mode, it starts past the input.
-    counts_overhang: bool = False  # In the divisor, when pads are counted.
-    refuses_pads_above_half: bool = False
-    refuses_valid_with_ceil: bool = False
-    last_window_open: bool = False
-    overhang_open: bool = False
-    negative_same_open: bool = False
-    no_window_open: bool = False
-    nan_open: bool = True
-    empty_max_open: bool = True
+_FOLDER = Path(__file__).with_name("dialects")
+_VALID, _INVALID = ("valid", "refused", "open"), ("refused", "open")
 
 
-DIALECTS = {
-    dialect.name: dialect
-    for dialect in (
-        Dialect("portable"),
-        Dialect("torch", refuses_pads_above_half=True, nan_open=False, empty_max_open=False),
-        Dialect("onnx", overhang_open=True, negative_same_open=True, no_window_open=True),
-        Dialect(
-            "paddle", keeps_last_window=True, refuses_valid_with_ceil=True, no_window_open=True
-        ),
-        Dialect("ncnn", keeps_last_window=True, counts_overhang=True, no_window_open=True),
-    )
+class Rule(NamedTuple):
+    about: str
+    choices: tuple[str, ...]  # The first is the `portable` dialect's.
+
+
+RULES = {
+    "last_ceil_window": Rule("A last ceil window past the input", ("dropped", "kept", "open")),
+    "lp_last_ceil_window": Rule("The same, in an Lp pool", ("alike", "open")),
+    "overhang": Rule("Overhang in the divisor, with pads counted", ("ignored", "counted", "open")),
+    "valid_ceil_size": Rule("The size under VALID in ceil mode", ("floor", "open")),
+    "same_ceil_size": Rule("The size under SAME in ceil mode", ("same", "open")),
+    "negative_same_total": Rule("The cells that a negative SAME total skips", ("last", "open")),
+    "max_over_nan": Rule("The maximum of a window with NaN", ("open", "nan")),
+    "max_padding": Rule("Padding beside -inf, as the lowest float", ("ignored", "open")),
+    "empty_max": Rule("The maximum of an empty window", ("open", "lowest")),
+    "empty_window_index": Rule("The index of an empty window", ("negative", "open")),
+    "tied_gradient": Rule("The gradient of equal maxima", ("one", "shared")),
+    "lp_sign": Rule("The cells of an Lp pool", ("absolute", "signed")),
+    "lp_infinity": Rule("The cells of an Lp pool with infinite p", ("absolute", "signed")),
+    "lp_zero_gradient": Rule("The gradient of an Lp window of zeros", ("zero", "open")),
+    "pad_above_half": Rule("A pad above half the kernel", _VALID),
+    "pad_of_whole_kernel": Rule("A pad as wide as the kernel", _VALID),
+    "kernel_above_input": Rule("A kernel longer than the padded input, in ceil mode", _VALID),
+    "empty_window": Rule("A window that holds no input cell", _VALID),
+    "valid_with_ceil": Rule("VALID with ceil mode", _VALID),
+    "same_with_ceil": Rule("SAME with ceil mode", _VALID),
+    "empty_batch": Rule("A batch of 0", _VALID),
+    "zero_output_size": Rule("An adaptive output size of 0", ("refused", "valid", "open")),
+    "no_window": Rule("No window fits", _INVALID),
+    "size_below_one": Rule("A kernel, stride or dilation below 1", _INVALID),
+    "negative_pad": Rule("A negative pad", _INVALID),
+    "pads_with_auto_pad": Rule("Pads together with auto_pad", _INVALID),
+    "zero_divisor": Rule("A divisor of 0", _INVALID),
+    "zero_p": Rule("An Lp pool with p = 0", _INVALID),
+    "negative_p": Rule("An Lp pool with a negative p", ("open", "refused")),
 }
-PORTABLE = DIALECTS["portable"]
+_STEPS = "quantized_steps"
+_PORTABLE_RULES = {**{key: rule.choices[0] for key, rule in RULES.items()}, _STEPS: 0}
+BUILT_IN = ("portable", *sorted(path.stem for path in _FOLDER.glob("*.toml")))
+
+DialectLike: TypeAlias = Union["Dialect", str, os.PathLike[str]]
 
 
-def dialect_named(name: str) -> Dialect:
-    return DIALECTS[choose("dialect", name, DIALECTS)]
+class Dialect:
+    """`Dialect(extends="torch", overhang="counted")`: the keys are those of a dialect file.
+
+    Each rule is an attribute.
+    """
+
+    def __init__(
+        self,
+        name: str = "custom",
+        *,
+        extends: DialectLike | None = None,
+        sources: dict[str, str] | None = None,
+        **rules: str | int,
+    ) -> None:
+        base = None if extends is None else dialect_of(extends)
+        own = dict(_checked(key, value) for key, value in rules.items())
+        self.name = name
+        self.rules: dict[str, Any] = {**(base.rules if base else _PORTABLE_RULES), **own}
+        self.sources: dict[str, str] = {**(base.sources if base else {}), **(sources or {})}
+        vars(self).update(self.rules)
+
+    def __getattr__(self, key: str) -> Any:
+        raise AttributeError(key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Dialect) and (self.name, self.rules) == (other.name, other.rules)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        rules = "".join(f", {key}={value!r}" for key, value in self.departures().items())
+        return f"Dialect({self.name!r}{rules})"
+
+    def departures(self, base: Dialect | None = None) -> dict[str, Any]:
+        """The rules in which it differs from `base`, or from `portable`."""
+        others = base.rules if base else _PORTABLE_RULES
+        return {key: value for key, value in self.rules.items() if value != others[key]}
+
+    def changed(self, **rules: str | int) -> Dialect:
+        return Dialect(self.name, extends=self, sources=None, **rules)
+
+
+def _checked(key: str, value: object) -> tuple[str, str | int]:
+    key = choose("rule", key, [*RULES, _STEPS])
+    if key != _STEPS:
+        return key, choose(f"value for {key}", value, RULES[key].choices)
+    if type(value) is not int or not 0 <= value < 256:
+        raise UsageError(f"{key}: expected a whole number from 0 to 255, got {value!r:.40}")
+    return key, value
+
+
+PORTABLE = Dialect("portable")
+
+
+def dialect_of(given: DialectLike) -> Dialect:
+    """From a name, the path of a TOML file, or the object itself."""
+    if isinstance(given, Dialect):
+        return given
+    text = str(given).strip()
+    if text.lower().endswith(".toml"):
+        return _from_file(Path(text).expanduser(), text, ())
+    if text.lower() not in BUILT_IN:
+        raise UsageError(f"{unknown('dialect', text, BUILT_IN)}, or the path of a .toml file")
+    return _built_in(text.lower())
+
+
+@cache
+def _built_in(name: str) -> Dialect:
+    return PORTABLE if name == "portable" else _from_file(_FOLDER / f"{name}.toml", name, ())
+
+
+def _from_file(path: Path, name: str, within: tuple[Path, ...]) -> Dialect:
+    with located(path):
+        if path.resolve() in within:
+            raise UsageError("it extends itself")
+        fields = {key.strip().lower(): value for key, value in read_toml(path).items()}
+        base, sources = str(fields.pop("extends", "portable")), fields.pop("sources", {})
+        if not isinstance(sources, dict):
+            raise UsageError("sources: expected a table, with a text for each rule")
+        extends: DialectLike = base
+        if base.lower().endswith(".toml"):
+            extends = _from_file(path.parent / base, base, (*within, path.resolve()))
+        return Dialect(str(fields.pop("name", name)), extends=extends, sources=sources, **fields)

@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+# What other libraries call the same thing, where the nearest spelling would mislead.
+_MEANT = {
+    **{"mean": "avg", "average": "avg", "maximum": "max", "l2": "lp", "norm": "lp"},
+    **{"float": "float32", "single": "float32", "double": "float64", "half": "float16"},
+    **{f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)},
+    **{"bf16": "bfloat16", "int": "int32", "long": "int64", "byte": "uint8", "char": "int8"},
+    **{"i8": "int8", "u8": "uint8", "qint8": "int8", "quint8": "uint8", "same": "same_upper"},
+    **{"nhwc": "channels_last", "nchw": "contiguous", "padding": "pads", "ort": "onnxruntime"},
+}
 
 
 class UsageError(ValueError):
@@ -22,7 +33,11 @@ def unknown(what: str, given: object, choices: Iterable[str]) -> str:
     """Say that `given` is no `what`, suggest the nearest choice and list them all."""
     names = {choice.lower(): choice for choice in choices}
     typed = str(given)[:80]
-    nearest = get_close_matches(typed.lower(), names, n=1, cutoff=0.5)
+    meant = re.sub(r"[a-z0-9]+", lambda word: _MEANT.get(word[0], word[0]), typed.lower())
+    meant = re.sub(
+        r"_?pool(ing)?(\dd)?$", "", meant.replace("average", "avg").replace("mean", "avg")
+    )
+    nearest = [meant] if meant in names else get_close_matches(typed.lower(), names, 1, 0.5)
     hint = f" Did you mean {names[nearest[0]]!r}?" if nearest else ""
     return f"unknown {what} {typed!r}.{hint} Choose from: {', '.join(names.values())}"
 

@@ -1,10 +1,9 @@
-"""The features of a case: the words in which coverage, triggers and baselines are written.
+"""The features of a case: the words in which coverage and regions are written.
 
 Baselines store these names, so a name never changes its meaning.
 
-An *oddity* is a feature that a plain case lacks. Shrinking may lose oddities but never gains one,
-so that it cannot wander from one fault to another. The other features (sizes, exact numbers, and
-the absence of a flag) come and go as a side effect of shrinking.
+An *oddity* is a feature that a plain case lacks. Shrinking may lose oddities but never gains one.
+The other features (sizes, exact numbers, and the absence of a flag) come and go as it shrinks.
 """
 
 from __future__ import annotations
@@ -12,14 +11,13 @@ from __future__ import annotations
 import math
 import re
 from functools import lru_cache
-from typing import TypeAlias
-
-import numpy as np
+from typing import Any, TypeAlias
 
 from poolcheck import geometry, inputs
-from poolcheck.case import SPELLINGS, Case
+from poolcheck.case import Case
+from poolcheck.config import SPELLINGS, Quantization
 from poolcheck.errors import choose
-from poolcheck.limits import window_taps
+from poolcheck.ops import OPS
 from poolcheck.result import Array
 
 Features: TypeAlias = frozenset[str]
@@ -35,51 +33,56 @@ _OPTION_ODDITIES = (
     *("several axes", "3D", "several planes", "batch", "empty batch", "empty axis", "unbatched"),
     *("channels last", "transposed", "float64", "16-bit floats", "integers", "invalid"),
 )
-VALUE_ODDITIES = (
-    *("negative values", "zeros", "ties", "fractions", "extreme values", "subnormal values"),
-    *("NaN", "infinity", "+inf"),
+_OPT_IN_ODDITIES = (
+    *("quantized", "zero point", "requantized", "p other than 1", "fractional p", "infinite p"),
 )
-_SIZES = (
+SPECIAL_VALUES = ("extreme values", "subnormal values", "NaN", "infinity", "+inf")
+VALUE_ODDITIES = ("negative values", "zeros", "ties", "fractions", *SPECIAL_VALUES)
+INVALID_ARGUMENTS = (
+    *("kernel below 1", "stride below 1", "dilation below 1", "negative pad", "divisor 0"),
+    *("pads together with auto_pad", "negative output size", "output size 0", "p 0", "negative p"),
+    "no window fits",
+)
+SIZES = (
     *("overlapping windows", "gaps between windows", "unread tail", "kernel longer than input"),
     *("long window", "wide output", "4 or more channels", "16 or more channels"),
 )
 _OTHERS = (
     *("1D", "2D", *inputs.DTYPES, "contiguous", "no indices", "pads not counted"),
     *("several channels", "several windows", "even kernel", "stride above 1", "stride above 2"),
-    *("kernel above 1", "kernel above 2", "kernel above 4", "lowest value"),
+    *("kernel above 1", "kernel above 2", "kernel above 4", "lowest value", "special values"),
+    *("channels a multiple of 8", "unlike axes", "window past 25 taps", "window past 255 taps"),
+    *("deep output", "large plane", "kernel longer than padded input", "explicit pads"),
+    *("explicit pad above half the kernel", "explicit pad of a whole kernel"),
+    *("VALID with ceil mode", "SAME with ceil mode"),
 )
-EDGE_CLASSES = GEOMETRY_ODDITIES + _SIZES + _OPTION_ODDITIES + VALUE_ODDITIES
+EDGE_CLASSES = GEOMETRY_ODDITIES + SIZES + _OPTION_ODDITIES + VALUE_ODDITIES
+_SPELLED = tuple(f"spelled {word}" for word in SPELLINGS)
 ODDITIES = frozenset(
-    (*GEOMETRY_ODDITIES, *_OPTION_ODDITIES, *VALUE_ODDITIES, *(f"spelled {w}" for w in SPELLINGS))
+    GEOMETRY_ODDITIES + _OPTION_ODDITIES + _OPT_IN_ODDITIES + VALUE_ODDITIES + _SPELLED
+).union(INVALID_ARGUMENTS)
+# All but the exact numbers, such as "kernel 3".
+WORDS = tuple(
+    dict.fromkeys((*OPS, *INVALID_ARGUMENTS, *EDGE_CLASSES, *_OPT_IN_ODDITIES, *_SPELLED, *_OTHERS))
 )
 
 
 def features(case: Case) -> Features:
-    found = _planes(case.input_shape[0], case.input_shape[1], case.rank)
-    found |= _options(
-        *(case.dtype, case.layout, case.unbatched, case.gradient, case.spelling),
-        case.return_indices if case.is_max else None,
-        case.count_include_pad if case.op == "avg" else None,
-        case.divisor_override,
-    )
     if case.input is None:
-        found |= _fill_features(case.fill, _telling_size(case), case.dtype)
+        values = _fill_features(case.fill, _telling_size(case), case.dtype)
     else:
-        found |= _input_features(case.input, case.dtype)
-    if 0 in case.input_shape[1:]:
-        found |= {"empty axis"}
-    if geometry.bad_argument(case):
-        return found | {"invalid"}
-    if case.is_sliding:
-        along = [
-            axis_features(axis, case.auto_pad, case.ceil_mode) for axis in geometry.given_axes(case)
-        ]
-    else:
-        sides = zip(case.input_shape[2:], case.output_size or (1,) * case.rank, strict=True)
-        along = [_adaptive_features(*side) for side in sides]
-    if case.cells >= 64 and window_taps(case) >= 64:
-        found |= {"long window"}
-    return found.union(*along)
+        values = _value_features(inputs.cast(case.input, case.dtype), case.dtype)
+    found = values.union(
+        _planes(case.input_shape[0], case.input_shape[1]),
+        _storage(case.dtype, case.layout, case.unbatched, case.gradient, case.spelling),
+        op_features(case.op, *[getattr(case, name) for name in case.definition.options]),
+        _windows(
+            *(case.input_shape[2:], case.kernel, case.stride, case.dilation, case.pads),
+            *(case.auto_pad, case.ceil_mode, case.output_size),
+        ),
+        quantization_features(case.quantization) if case.quantization else (),
+    )
+    return found if found.isdisjoint(INVALID_ARGUMENTS) else found | {"invalid"}
 
 
 def _true(candidates: dict[str, object]) -> Features:
@@ -87,29 +90,22 @@ def _true(candidates: dict[str, object]) -> Features:
 
 
 @lru_cache(maxsize=1024)
-def _planes(batch: int, channels: int, rank: int) -> Features:
+def _planes(batch: int, channels: int) -> Features:
     return _true({
-        f"{rank}D": True,
-        "several axes": rank > 1,
         "several planes": batch * channels > 1,
         "batch": batch > 1,
         "empty batch": batch == 0,
+        "empty axis": channels == 0,
         "several channels": channels > 1,
         "4 or more channels": channels >= 4,
         "16 or more channels": channels >= 16,
+        "channels a multiple of 8": channels and channels % 8 == 0,
     })  # fmt: skip
 
 
 @lru_cache(maxsize=8192)
-def _options(
-    dtype: str,
-    layout: str,
-    unbatched: bool,
-    gradient: bool,
-    spelling: tuple[str, ...],
-    indices: bool | None,
-    pads_counted: bool | None,
-    divisor: int | None,
+def _storage(
+    dtype: str, layout: str, unbatched: bool, gradient: bool, spelling: tuple[str, ...]
 ) -> Features:
     return _true({
         dtype: True,
@@ -118,42 +114,114 @@ def _options(
         layout.replace("_", " "): True,
         "unbatched": unbatched,
         "gradient": gradient,
-        "indices": indices,
-        "no indices": indices is False,
-        "pads counted": pads_counted,
-        "pads not counted": pads_counted is False,
-        "divisor_override": divisor is not None,
-        "negative divisor": (divisor or 0) < 0,
         **{f"spelled {word}": True for word in spelling},
+    })  # fmt: skip
+
+
+@lru_cache(maxsize=1024)
+def op_features(name: str, *options: Any) -> Features:
+    op = OPS[name]
+    return _true({name: True, **op.features(**dict(zip(op.options, options, strict=True)))})
+
+
+def quantization_features(given: Quantization) -> Features:
+    return _true({
+        "quantized": True,
+        "zero point": given.zero_point,
+        "requantized": given[:2] != given[2:],
+    })  # fmt: skip
+
+
+@lru_cache(maxsize=4096)
+def _windows(
+    lengths: tuple[int, ...],
+    kernel: tuple[int, ...],
+    stride: tuple[int, ...],
+    dilation: tuple[int, ...],
+    pads: tuple[int, ...],
+    auto_pad: str,
+    ceil_mode: bool,
+    output_size: tuple[int, ...],
+) -> Features:
+    rank, cells = len(lengths), math.prod(lengths)
+    if kernel:
+        given = list(zip(lengths, kernel, stride, dilation, pads, pads[rank:], strict=False))
+        along = [axis_features(axis, auto_pad, ceil_mode) for axis in given]
+        taps, unlike = math.prod(kernel), len({axis[1:] for axis in given}) > 1
+    else:
+        sides = list(zip(lengths, output_size or (1,) * rank, strict=True))
+        along = [_adaptive_features(*side) for side in sides]
+        taps = math.prod([geometry.ceil_div(length, max(size, 1)) for length, size in sides])
+        unlike = len(set(output_size)) > 1
+    found = _whole(rank, cells == 0, cells > 256, unlike, (taps > 25) + (taps > 63) + (taps > 255))
+    found = found.union(*along, ["deep output"] * (rank > 1 and "wide output" in along[0]))
+    return found if found.isdisjoint(_OUT_OF_RANGE) else found - {"no window fits", "empty window"}
+
+
+_OUT_OF_RANGE = frozenset(INVALID_ARGUMENTS) - {"no window fits"}
+
+
+@lru_cache(maxsize=256)
+def _whole(rank: int, empty: bool, large: bool, unlike: bool, window_class: int) -> Features:
+    return _true({
+        f"{rank}D": True,
+        "several axes": rank > 1,
+        "empty axis": empty,
+        "large plane": large,
+        "unlike axes": unlike,
+        "window past 25 taps": window_class > 0,
+        "long window": window_class > 1,
+        "window past 255 taps": window_class > 2,
+    })  # fmt: skip
+
+
+@lru_cache(maxsize=4096)
+def _argument_features(axis: geometry.Axis, auto_pad: str, ceil_mode: bool) -> Features:
+    """What is seen in the arguments as they are given, be they in range or not."""
+    pad, same = max(axis.begin, axis.end), auto_pad.startswith("SAME")
+    return _true({
+        **{f"{name} below 1": getattr(axis, name) < 1 for name in ("kernel", "stride", "dilation")},
+        "negative pad": min(axis.begin, axis.end) < 0,
+        "pads together with auto_pad": auto_pad != "NOTSET" and (axis.begin or axis.end),
+        "explicit pads": axis.begin or axis.end,
+        "explicit pad above half the kernel": pad > max(axis.kernel // 2, 0),
+        "explicit pad of a whole kernel": pad >= axis.kernel > 0,
+        "uneven pads": axis.begin != axis.end,
+        "dilation": axis.dilation != 1,
+        "ceil mode": ceil_mode,
+        "auto_pad": auto_pad != "NOTSET",
+        "VALID": auto_pad == "VALID",
+        "SAME": same,
+        "SAME_LOWER": auto_pad == "SAME_LOWER",
+        "VALID with ceil mode": ceil_mode and auto_pad == "VALID",
+        "SAME with ceil mode": ceil_mode and same,
     })  # fmt: skip
 
 
 @lru_cache(maxsize=16384)
 def axis_features(given: tuple[int, ...], auto_pad: str, ceil_mode: bool) -> Features:
+    arguments = _argument_features(geometry.Axis(0, *given[1:]), auto_pad, ceil_mode)
+    if not arguments.isdisjoint(_OUT_OF_RANGE):
+        return arguments
     axis = geometry.resolve(given, auto_pad, ceil_mode, False)
     length, kernel, stride, dilation, begin, end, size = axis
     reach = (size - 1) * stride + axis.span - begin
     same = auto_pad.startswith("SAME")
-    return _true({
-        "invalid": size < 1,
+    return arguments | _true({
+        "no window fits": size < 1,
         "padding": begin or end,
         "uneven pads": begin != end,
         "pad above half the kernel": max(begin, end) > kernel // 2,
         "pad of a whole kernel": max(begin, end) >= kernel,
-        "dilation": dilation > 1,
-        "ceil mode": ceil_mode,
         "overhang": size > 0 and reach > length + end,
         "dropped window": geometry.resolve(given, auto_pad, ceil_mode, True).size > size,
         "empty window": size > 0 and _has_empty_window(axis),
-        "auto_pad": auto_pad != "NOTSET",
-        "VALID": auto_pad == "VALID",
-        "SAME": same,
-        "SAME_LOWER": auto_pad == "SAME_LOWER",
         "negative SAME total": same and axis.same_total < 0,
         "overlapping windows": size > 1 and stride < axis.span,
         "gaps between windows": size > 1 and stride > axis.span,
         "unread tail": reach < length,
         "kernel longer than input": axis.span > length,
+        "kernel longer than padded input": axis.slack < 0,
         "several windows": size > 1,
         "wide output": size >= 8,
         "kernel above 1": kernel > 1,
@@ -179,6 +247,8 @@ def _has_empty_window(axis: geometry.Axis) -> bool:
 
 @lru_cache(maxsize=1024)
 def _adaptive_features(length: int, size: int) -> Features:
+    if size < 1:
+        return frozenset({"negative output size" if size else "output size 0"})
     return _true({
         "upsampling": size > length > 0,
         "uneven windows": length % size,
@@ -199,10 +269,6 @@ def _fill_features(fill: str, cells: int, dtype: str) -> Features:
     return _value_features(inputs.generate(fill, cells, dtype), dtype)
 
 
-def _input_features(values: tuple[float, ...], dtype: str) -> Features:
-    return _value_features(inputs.cast(values, dtype), dtype)
-
-
 def _value_features(values: Array, dtype: str) -> Features:
     numbers = inputs.widened(values).tolist()
     limits = inputs.RANGES[dtype]
@@ -210,28 +276,23 @@ def _value_features(values: Array, dtype: str) -> Features:
     ordinary = [
         v for v in finite if limits.smallest_normal <= abs(v) < limits.highest * 0.7 or v == 0
     ]
-    return _true({
+    found = _true({
         "negative values": any(value < 0 for value in numbers),
         "zeros": 0 in ordinary,
         "ties": len(set(ordinary)) < len(ordinary),
         "fractions": any(value % 1 for value in ordinary),
         "extreme values": any(abs(v) >= limits.highest * 0.7 or v == limits.lowest for v in finite),
         "subnormal values": any(0 < abs(value) < limits.smallest_normal for value in finite),
-        "NaN": np.isnan(numbers).any(),
+        "NaN": any(value != value for value in numbers),
         "infinity": math.inf in numbers or -math.inf in numbers,
         "+inf": math.inf in numbers,
         "lowest value": inputs.bottom(dtype) in numbers,
     })  # fmt: skip
-
-
-def is_about_sizes(feature: str) -> bool:
-    """Whether it tells of the numbers along an axis, and of nothing odd."""
-    named = re.search("kernel|stride|dilation|window|tail|output", feature)
-    return bool(named) and feature not in ODDITIES
+    return found if found.isdisjoint(SPECIAL_VALUES) else found | {"special values"}
 
 
 def check_feature(given: object) -> str:
     """The feature that a person means, in any letter case."""
     if re.fullmatch(r"(kernel|stride|dilation) \d+", str(given)):
         return str(given)
-    return choose("trigger", given, (*EDGE_CLASSES, *sorted(ODDITIES), *_OTHERS))
+    return choose("feature", given, WORDS)

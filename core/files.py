@@ -15,8 +15,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from poolcheck.errors import UsageError
-from poolcheck.limits import MAX_FILE_BYTES, MAX_NESTING
 
+MAX_FILE_BYTES = 64 * 2**20
+MAX_NESTING = 32
+_CONFLICT = re.compile(r"^(<{7}|>{7})( |\r?$)", re.M)
 _BLANK = re.compile(r"\s*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[{])|([\]}])')
 _TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
@@ -47,6 +49,26 @@ def read_text(path: Path) -> str:
     return data.decode(json.detect_encoding(data))
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    return toml_document(read_text(path))
+
+
+def toml_document(text: str) -> dict[str, Any]:
+    import tomllib  # A worker's interpreter may be too old to have it.
+
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError:
+        _check_merged(text)
+        raise
+
+
+def _check_merged(text: str) -> None:
+    if marker := _CONFLICT.search(text):
+        line = text.count("\n", 0, marker.start()) + 1
+        raise UsageError(f"line {line}: a merge conflict marker. Resolve the conflict first")
+
+
 def json_values(text: str) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its line number: one for JSON, many for JSON Lines."""
     _check_nesting(text)
@@ -57,6 +79,7 @@ def json_values(text: str) -> Iterator[tuple[int, Any]]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
+            _check_merged(text)
             found = text[error.pos : error.pos + 20].partition("\n")[0]
             raise UsageError(
                 f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}, "

@@ -1,15 +1,14 @@
-"""Whether a pool is valid, and its pads and output size along each axis."""
+"""A pool's pads and output size along each axis."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from poolcheck.case import Case
+from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect
-
-NO_WINDOW = "no window fits"
 
 
 class Axis(NamedTuple):
@@ -64,48 +63,39 @@ def resolve(given: tuple[int, ...], auto_pad: str, ceil_mode: bool, keeps_last: 
     return padded._replace(size=ceil_div(axis.length, axis.stride))
 
 
-def given_axes(case: Case) -> Iterator[tuple[int, ...]]:
+def given_axes(case: Config) -> Iterator[tuple[int, ...]]:
     begins, ends = case.pads[: case.rank], case.pads[case.rank :]
     lengths = case.input_shape[2:]
     return zip(lengths, case.kernel, case.stride, case.dilation, begins, ends, strict=True)
 
 
-def axes(case: Case, dialect: Dialect = PORTABLE) -> tuple[Axis, ...]:
+def axes(case: Config, dialect: Dialect = PORTABLE) -> tuple[Axis, ...]:
     """The axes of a sliding pool whose numbers are in range."""
-    mode = case.auto_pad, case.ceil_mode, dialect.keeps_last_window
+    mode = case.auto_pad, case.ceil_mode, dialect.last_ceil_window == "kept"
     return tuple([resolve(given, *mode) for given in given_axes(case)])
 
 
-def output_shape(case: Case, dialect: Dialect = PORTABLE) -> tuple[int, ...]:
+def output_shape(case: Config, dialect: Dialect = PORTABLE) -> tuple[int, ...]:
     if case.is_sliding:
         return case.input_shape[:2] + tuple(axis.size for axis in axes(case, dialect))
     return case.input_shape[:2] + (case.output_size or (1,) * case.rank)
 
 
-def bad_argument(case: Case) -> str | None:
-    """What is wrong with the arguments in every dialect, whatever the input."""
+def has_axes(case: Config) -> bool:
+    """Whether its numbers are in range, so that its windows can be worked out."""
     if not case.is_sliding:
-        return "output size below 1" if min(case.output_size, default=1) < 1 else None
-    for name in "kernel", "stride", "dilation":
-        if min(getattr(case, name)) < 1:
-            return f"{name} below 1"
-    if min(case.pads) < 0:
-        return "negative pad"
-    if case.divisor_override == 0:
-        return "divisor 0"
-    if case.auto_pad != "NOTSET" and any(case.pads):
-        return "pads together with auto_pad"
-    return None
+        return min(case.output_size, default=1) > 0
+    return (
+        min(case.kernel + case.stride + case.dilation) > 0
+        and min(case.pads) >= 0
+        and (case.auto_pad == "NOTSET" or not any(case.pads))
+    )
 
 
-def invalidity(case: Case, dialect: Dialect = PORTABLE) -> str | None:
-    """Why the pool has no answer in this dialect, or None if it has one."""
-    if (reason := bad_argument(case)) or not case.is_sliding:
-        return reason
-    if dialect.refuses_valid_with_ceil and case.ceil_mode and case.auto_pad == "VALID":
-        return "VALID with ceil_mode"
-    if dialect.refuses_pads_above_half and any(
-        pad > kernel // 2 for pad, kernel in zip(case.pads, case.kernel * 2, strict=True)
-    ):
-        return "pad above half the kernel"
-    return NO_WINDOW if any(axis.size < 1 for axis in axes(case, dialect)) else None
+def window_taps(case: Config) -> int:
+    """About how many cells one window holds."""
+    if case.is_sliding:
+        return math.prod(case.kernel)
+    sizes = case.output_size or (1,) * case.rank
+    pairs = zip(case.input_shape[2:], sizes, strict=True)
+    return math.prod(ceil_div(length, max(size, 1)) for length, size in pairs)

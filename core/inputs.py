@@ -14,8 +14,9 @@ from poolcheck.result import Array
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 DTYPES = FLOAT_DTYPES + INTEGER_DTYPES
+QUANTIZED_DTYPES = ("int8", "uint8")
 LAYOUTS = ("contiguous", "channels_last", "transposed")
-INTEGER_FILLS = ("distinct", "positive", "negative", "ties", "extremes")
+INTEGER_FILLS = ("distinct", "positive", "negative", "ties", "extremes", "constant")
 FILLS = (*INTEGER_FILLS, "fractions", "nan", "infinities", "negative_infinity", "subnormal")
 WRITTEN_OUT_CELLS = 4096
 
@@ -74,6 +75,11 @@ def json_number(value: float) -> float | str:
         return str(value)
     plain_integer = value == int(value) and abs(value) < 2**53 and repr(value) != "-0.0"
     return int(value) if plain_integer else value
+
+
+def power(p: float) -> float:
+    """An Lp pool's p, as an int where it is whole: some APIs take nothing else."""
+    return int(p) if math.isfinite(p) and p % 1 == 0 else p
 
 
 def laid_out(values: Array, layout: str) -> Array:
@@ -147,6 +153,8 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
             return positive if dtype == "uint8" else -positive
         case "ties":
             return np.take([2, 2, 0, 1, 2], order % 5)
+        case "constant":  # Rounding errors add up, and an integer sum grows fastest.
+            return np.full(len(order), limits.highest if dtype in INTEGER_DTYPES else 0.1)
         case "fractions":  # Every bit of the significand is used, and sums only grow.
             return 0.5 + (order * 0.6180339887498949 + 0.1) % 1.0
         case "nan":

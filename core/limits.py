@@ -4,26 +4,25 @@ from __future__ import annotations
 
 import math
 
-from poolcheck.case import Case
-from poolcheck.dialect import DIALECTS
+from poolcheck.config import Config
+from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.geometry import axes, bad_argument, ceil_div, output_shape
+from poolcheck.geometry import axes, has_axes, output_shape, window_taps
 
 MAX_NUMBER = 2**31 - 1
 MAX_CELLS = 2**28
 MAX_TAPS = 2**33
-MAX_FILE_BYTES = 64 * 2**20
-MAX_NESTING = 32
+_MOST_WINDOWS = Dialect(last_ceil_window="kept")
 
 
-def check_limits(case: Case) -> None:
+def check_limits(case: Config) -> None:
     for name in "input_shape", "kernel", "stride", "dilation", "pads", "output_size":
         _check(name, "a size", max(map(abs, getattr(case, name)), default=0), MAX_NUMBER)
     _check("divisor_override", "a size", abs(case.divisor_override or 0), MAX_NUMBER)
     _check("input_shape", "a cell count", _volume(case.input_shape), MAX_CELLS)
-    if bad_argument(case):
+    if not has_axes(case):
         return
-    outputs = _volume(output_shape(case, DIALECTS["ncnn"]))  # No dialect has more windows.
+    outputs = _volume(output_shape(case, _MOST_WINDOWS))
     if case.is_sliding:
         padded = [axis.length + axis.begin + axis.end for axis in axes(case)]
         field = "pads" if any(case.pads) else "kernel"
@@ -32,15 +31,6 @@ def check_limits(case: Case) -> None:
         _check("output_size", "a cell count", outputs, MAX_CELLS)
     field = "kernel" if case.is_sliding else "output_size"
     _check(field, "a tap count (outputs times window)", outputs * window_taps(case), MAX_TAPS)
-
-
-def window_taps(case: Case) -> int:
-    """About how many cells one window holds."""
-    if case.is_sliding:
-        return _volume(case.kernel)
-    sizes = case.output_size or (1,) * case.rank
-    pairs = zip(case.input_shape[2:], sizes, strict=True)
-    return math.prod(ceil_div(length, max(size, 1)) for length, size in pairs)
 
 
 def _volume(shape: tuple[int, ...]) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from poolcheck.case import Case
 
@@ -11,7 +12,9 @@ OUTCOMES = ("pass", "fail", "unspecified", "unsupported")
 KINDS = (
     *("value", "shape", "dtype", "index", "gradient", "rejects-valid", "accepts-invalid"),
     *("crash", "timeout", "nondeterministic", "input-modified"),
+    "unsupported",  # Only against a baseline: the case was supported when that was recorded.
 )
+SEVERITIES = ("memory", "wrong", "edge", "refusal", "lax")  # The worst first.
 
 
 @dataclass
@@ -33,6 +36,17 @@ class Finding:
     outcome: str
     kind: str
     case: Case
+    name: str = ""
+    severity: str = ""  # Of a failing one.
+    kinds: list[str] = field(default_factory=list)  # All that it shows; the witness shows `kind`.
+    region: list[list[str]] = field(default_factory=list)
+    # If a pin has moved: "was right", "was wrong in another way" or "was supported".
+    change: str = ""
+    inside: list[str] = field(default_factory=list)  # The known faults whose regions hold it.
+    # For a fault of state: the calls to make first, in one process, `repeats` times over.
+    earlier: list[Case] = field(default_factory=list)
+    repeats: int = 1
+    stage: str = ""  # Of the program, if that is where it raised.
     count: int = 0
     symptom: str = ""
     other_symptoms: list[str] = field(default_factory=list)  # Other errors that it ends in.
@@ -43,10 +57,10 @@ class Finding:
     picture: Picture | None = None
     rule: str = ""  # The changed rule that reproduces the output, if one does.
     cause: str = ""
-    triggers: list[str] = field(default_factory=list)
+    triggers: list[str] = field(default_factory=list)  # The features that it needs.
     ops: list[str] = field(default_factory=list)  # All that show it; the witness has one of them.
     seen_in: list[str] = field(default_factory=list)  # Such as "max 2D".
-    confirmed: bool = True  # In a fresh process. Only an interrupted run leaves it undone.
+    confirmed: bool = True  # In a fresh process.
     known: bool = False
     reason: str = ""
     link: str = ""
@@ -67,6 +81,12 @@ class BackendReport:
     unsupported: dict[str, int] = field(default_factory=dict)  # By reason.
     coverage: dict[str, int] = field(default_factory=dict)  # Cases judged, by edge class.
     notes: list[str] = field(default_factory=list)
+    dialect_rules: dict[str, Any] = field(default_factory=dict)  # Where it departs from `portable`.
+    with_output: int = 0  # The judged cases that have an answer with at least one element.
+    skipped: int = 0  # Cases that were not run, as their like kept killing the process.
+    left_out: list[str] = field(default_factory=list)  # Ops that the baseline does not cover.
+    supports: str = ""  # The attribute that would say what it was found to offer.
+    dialect_file: str = ""  # One that would accept the findings that are others' conventions.
 
     @property
     def judged(self) -> int:
@@ -106,6 +126,8 @@ class Report:
     profile: str = ""
     seed: int = 0
     complete: bool = True
+    error: str = ""  # Why the run could not be done as asked.
+    baseline: str = ""
     backends: list[BackendReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
@@ -113,7 +135,8 @@ class Report:
     fixed: list[Finding] = field(default_factory=list)
     new: list[Finding] | None = None
     unchanged: list[Finding] | None = None
-    untested: list[Finding] = field(default_factory=list)  # Known, but now unsupported.
+    untested: list[Finding] = field(default_factory=list)  # Known, but its witness was not run.
+    changed: list[Finding] = field(default_factory=list)  # Pinned answers that are now unspecified.
 
     def backend(self, spec: str) -> BackendReport:
         return next((each for each in self.backends if each.spec == spec), BackendReport(spec))

@@ -17,7 +17,7 @@ from poolcheck.files import json_values, located, read_text
 from poolcheck.report import KINDS, OUTCOMES, REPORT_FORMAT, Report
 from poolcheck.validation import check_format, validated
 
-_LISTS_WITH_CASES = ("findings", "hazards", "fixed", "new", "unchanged", "untested")
+_LISTS_WITH_CASES = ("findings", "hazards", "fixed", "new", "unchanged", "untested", "changed")
 
 
 def report_json(report: Report) -> str:
@@ -62,7 +62,10 @@ def parse_report(document: Any) -> Report:
     for name in _LISTS_WITH_CASES:
         if isinstance(entries := document.get(name), list):
             document[name] = [_with_case(entry, f"{name}[{n}]") for n, entry in enumerate(entries)]
-    return validated(_schema(), document)
+    report = validated(_schema(), document)
+    for finding in *report.findings, *report.fixed, *report.untested:
+        finding.kinds = finding.kinds or [finding.kind]  # Release 0.1.0 had one kind a finding.
+    return report
 
 
 def _with_case(entry: Any, place: str) -> Any:
@@ -70,6 +73,9 @@ def _with_case(entry: Any, place: str) -> Any:
         return entry
     with located(f"{place}.case"):
         entry = {**entry, "case": Case.from_dict(entry["case"])}
+    if isinstance(earlier := entry.get("earlier"), list):
+        with located(f"{place}.earlier"):
+            entry["earlier"] = list(map(Case.from_dict, earlier))
     for name, choices in ("kind", KINDS), ("outcome", OUTCOMES):
         if name in entry:
             with located(f"{place}.{name}"):

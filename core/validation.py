@@ -51,7 +51,7 @@ def validated(schema: TypeAdapter[Parsed], given: object) -> Parsed:
 
 
 def check_format(document: Mapping[str, Any], newest: int) -> None:
-    version = document.get("format", newest)
+    version = next((v for k, v in document.items() if str(k).strip().lower() == "format"), newest)
     if type(version) is not int or version < 1:
         raise UsageError(f"format: expected a version number, got {version!r:.40}")
     if version > newest:

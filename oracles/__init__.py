@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.dialect import dialect_named
-from poolcheck.errors import InvalidPool
-from poolcheck.geometry import invalidity
-from poolcheck.oracles.reference import reference_for
-from poolcheck.result import Result
+from poolcheck.dialect import Dialect, DialectLike, dialect_of
+from poolcheck.errors import InvalidPool, Unsupported
+from poolcheck.oracles.reading import oracle_of, reference_for
+from poolcheck.result import Array, Result
+from poolcheck.validity import invalidity
 
 __all__ = ["expected"]
 
 
-def expected(case: Case, dialect: str = "portable") -> Result:
+def expected(case: Case, dialect: DialectLike = "portable") -> Result:
     """The right answer, in the case's dtype. Raises `InvalidPool` if there is none."""
-    rules = dialect_named(dialect)
+    rules = dialect_of(dialect)
     if reason := invalidity(case, rules):
         raise InvalidPool(f"{case.name} is invalid in the {rules.name} dialect: {reason}")
     reference = reference_for(case, rules)
@@ -24,3 +24,12 @@ def expected(case: Case, dialect: str = "portable") -> Result:
         reference.indices if case.return_indices else None,
         inputs.cast(reference.backward.gradient, case.dtype) if case.gradient else None,
     )
+
+
+def feed(case: Case, dialect: Dialect) -> dict[str, Array]:
+    """The arrays that a backend is given, by their names in its program."""
+    if oracle_of(case).takes_input:
+        return {"x": case.values()}
+    if reason := invalidity(case, dialect):
+        raise Unsupported(f"there is no such pool to undo: {reason}")
+    return reference_for(case, dialect).feed()

@@ -28,3 +28,32 @@ def gradient_bound(dtype: str, magnitudes: Array, shares: Array) -> Array:
     rounding = (shares + 3) * output.roundoff * magnitudes
     bound: Array = rounding + (shares + 1) * tiny + shares * output.smallest_subnormal
     return bound
+
+
+def lp_interval(
+    dtype: str, p: float, totals: Array, magnitudes: Array, taps: Array, kernel_cells: float
+) -> tuple[Array, Array, Array]:
+    """The least and the greatest right answer, and the error of the sum of powers."""
+    output, summing = RANGES[dtype], (taps + 3) * accumulator(dtype).roundoff
+    error = (summing + 4 * output.roundoff) * magnitudes + 2 * kernel_cells * output.smallest_normal
+    low, high = totals - error, totals + error
+    if p != 1:
+        low, high = np.maximum(low, 0) ** (1 / p), high ** (1 / p)
+
+    def margin(end: Array) -> Array:
+        """A root is exp(log(sum) / p), so its error grows with the logarithm."""
+        logarithm = np.abs(np.log(np.where(end == 0, 1, np.abs(end))))
+        relative = 4 * output.roundoff + (output.roundoff + summing) * logarithm
+        widening: Array = np.abs(end) * relative + output.smallest_normal
+        return widening
+
+    return low - margin(low), high + margin(high), error
+
+
+def lp_gradient_bound(dtype: str, p: float, slopes: Array, shares: Array, error: Array) -> Array:
+    """A cell's gradient is its slope x^(p-1) times the shares g * y^(1-p), which err by `error`."""
+    output = RANGES[dtype]
+    logarithms = sum(np.abs(np.log(np.where(a == 0, 1, np.abs(a)))) for a in (slopes, shares))
+    powers = (12 + (2 + p) * logarithms) * output.roundoff * np.abs(shares)
+    bound: Array = np.abs(slopes) * (error + powers) + output.smallest_normal
+    return bound

@@ -78,6 +78,23 @@ def route(shares: Array, indices: Array, received: Array) -> None:
 
 
 @compiled(boundscheck=True)
+def share(
+    shares: Array, x: Array, maxima: Array, zs: Array, ys: Array, xs: Array, received: Array
+) -> None:
+    """The gradient of a maximum whose equal cells receive equal parts."""
+    for plane, i, j, k in np.ndindex(shares.shape):
+        tied = [
+            (d, h, w)
+            for d in range(zs[i, 0], zs[i, 1], zs[i, 2])
+            for h in range(ys[j, 0], ys[j, 1], ys[j, 2])
+            for w in range(xs[k, 0], xs[k, 1], xs[k, 2])
+            if x[plane, d, h, w] == maxima[plane, i, j, k]
+        ]
+        for d, h, w in tied:
+            _receive(received[plane, d, h, w], shares[plane, i, j, k] / len(tied))
+
+
+@compiled(boundscheck=True)
 def _receive(cell: Array, share: float | Array) -> None:
     """A cell holds its sum, what rounding lost from it, the shares' sizes, and their number."""
     cell[0], error = _two_sum(cell[0], share)

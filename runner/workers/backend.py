@@ -1,78 +1,137 @@
-"""A loaded backend, as a value that can be sent to any process or machine."""
+"""A loaded backend, as a value that can be sent to any process, and how it comes to be loaded."""
 
 from __future__ import annotations
 
-import threading
+import os
+import sys
+import time
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from typing import Any
+
+import psutil
 
 from poolcheck.adapters.base import Adapter
+from poolcheck.adapters.registry import install_hint
 from poolcheck.adapters.spec import Spec
 from poolcheck.case import Case
-from poolcheck.dialect import Dialect, dialect_named
-from poolcheck.runner.workers.launch import Server
+from poolcheck.dialect import Dialect
+from poolcheck.errors import UsageError
+from poolcheck.runner.workers.host import Loaded
+from poolcheck.runner.workers.process import Forked, Process, Spawned, describe_exit
+from poolcheck.space import Space
+
+_LOAD_MEMORY = 4 * 2**30
 
 
 @dataclass(frozen=True)
 class Backend:
     spec: Spec
-    run: str  # Tells one run's servers from another's, on a cluster that outlives both.
     timeout: float
     version: str
     dialect: Dialect
+    space: Space
     has_backward: bool
-    server: Path | None  # None where it may be on another machine.
+    milliseconds: float
+    memory: int  # What it takes once it is loaded.
+    address: str  # Of its fork server. Without one, each worker is a new interpreter.
+    has_hung: bool = False  # The wait for an answer is then cut to a few times its slowest.
 
     @cached_property
     def adapter(self) -> Adapter:
         return self.spec.adapter()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "adapter"}
+
     def asked(self, case: Case) -> Case:
         """The case less what this backend has no notion of, and so is not judged on."""
-        adapter, changes = self.adapter, dict[str, object]()
+        changes: dict[str, object] = {}
         if case.gradient and not self.has_backward:
             changes["gradient"] = False
-        if case.layout != "contiguous" and not adapter.has_layouts:
+        if case.layout != "contiguous" and not self.adapter.has_layouts:
             changes["layout"] = "contiguous"
-        if any(word not in adapter.spellings for word in case.spelling):
-            changes["spelling"] = tuple(w for w in case.spelling if w in adapter.spellings)
+        if (
+            case.spelling
+            and (known := tuple(self.space.only("spelling", case.spelling))) != case.spelling
+        ):
+            changes["spelling"] = known
         return case.replace(**changes, label=case.label) if changes else case
 
-    def server_here(self) -> Path:
-        if self.server is None:
-            load(self.spec, self.run, self.timeout, None, lambda _: None)
-        return self.server or _servers[self.run, self.spec].folder
+    def new_worker(self) -> Process:
+        if self.address:
+            return Forked(self.address)
+        process = Spawned(self.spec)
+        try:
+            _await(process, "loaded", self.spec, self.timeout, lambda _: None)
+        except BaseException:
+            process.kill()
+            raise
+        return process
 
 
-_servers: dict[tuple[str, Spec], Server] = {}
-_loaded: dict[tuple[str, Spec], Backend] = {}
-_lock = threading.RLock()
+def can_fork() -> bool:
+    """Elsewhere than on Linux, system libraries do not survive a fork."""
+    return sys.platform == "linux" and hasattr(os, "fork")
 
 
-def start(spec: Spec, run: str, timeout: float) -> Server:
-    with _lock:
-        if (run, spec) not in _servers:
-            _servers[run, spec] = Server(spec, timeout)
-        return _servers[run, spec]
+class Loader:
+    """It starts at once and loads in the background. `stop` it when the run is over."""
+
+    def __init__(self, spec: Spec, timeout: float) -> None:
+        self.spec, self.timeout, wanted = spec, timeout, spec.option("workers")
+        if wanted == "fork" and not can_fork():
+            raise UsageError(f"backend {spec.text!r}: workers=fork needs Linux")
+        forks = wanted == "fork" or (not wanted and can_fork() and spec.adapter().forks)
+        self.address = f"poolcheck-{uuid.uuid4().hex}" * forks
+        self.process = Spawned(spec, self.address)
+
+    def backend(self, say: Callable[[str], None]) -> Backend:
+        spec, process = self.spec, self.process
+        loaded: Loaded = _await(process, "loaded", spec, self.timeout, say)
+        memory = process.memory()
+        if self.address:
+            _await(process, "serving", spec, self.timeout, say)
+        # A fork would lose the threads of a user's code and might hang, through no fault of its.
+        users_code = (not spec.home or spec.option("ops")) and not spec.option("workers")
+        if not self.address or (users_code and psutil.Process(process.pid).num_threads() > 1):
+            self.address = ""
+            self.stop()
+        dialect = loaded.dialect or spec.adapter().rules()
+        return Backend(
+            spec, self.timeout, loaded.version, dialect, *loaded[2:], memory, self.address
+        )
+
+    def stop(self) -> None:
+        self.process.stop()
 
 
-def load(
-    spec: Spec, run: str, timeout: float, dialect: str | None, say: Callable[[str], None]
-) -> Backend:
-    """Start this process's server for `spec`, unless it has one."""
-    with _lock:
-        if (run, spec) not in _loaded:
-            server = start(spec, run, timeout)
-            version, own, backward = server.wait(say)
-            _loaded[run, spec] = Backend(spec, run, timeout, version, own, backward, server.folder)
-        backend = _loaded[run, spec]
-    name = dialect or spec.option("dialect")
-    return replace(backend, dialect=dialect_named(name)) if name else backend
-
-
-def stop_servers(run: str) -> None:
-    for key in [key for key in _servers if key[0] == run]:
-        _loaded.pop(key, None)
-        _servers.pop(key).stop()
+def _await(
+    process: Process, due: str, spec: Spec, timeout: float, say: Callable[[str], None]
+) -> Any:
+    seconds = max(timeout, 1) * (60 if spec.home else 6)
+    deadline, reason = time.monotonic() + seconds, ""
+    while not reason:
+        kind, content = process.next_message(0.1)
+        if kind == due:
+            return content
+        if kind == "say":
+            say(content)
+        elif kind == "error":
+            reason = content
+        elif kind == "exit":
+            reason = describe_exit(content) + process.last_words()
+        elif process.memory() > _LOAD_MEMORY:
+            reason = f"it took more than {_LOAD_MEMORY >> 30} GiB of memory"
+        elif time.monotonic() > deadline:
+            reason = f"it was not ready after {seconds:.0f} s; see --timeout"
+    if "ModuleNotFoundError" in reason and spec.home and not spec.option("ops"):
+        python = spec.option("python")
+        reason += (
+            f". Install it for {python}"
+            if python
+            else f". To install it: {install_hint(spec.name)}"
+        )
+    raise UsageError(f"backend {spec.text!r} cannot be loaded: {reason}")

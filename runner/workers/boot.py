@@ -1,19 +1,23 @@
-"""The script that starts a fork server, perhaps in an interpreter that has no poolcheck.
+"""The script that starts a backend's process, perhaps in an interpreter that has no poolcheck.
 
 It makes our packages importable from where they lie, without exposing the site-packages around
 them, whose numpy and frameworks are not that interpreter's.
 """
 
+import os
 import pickle
 import sys
 from importlib import import_module, util
-from multiprocessing.connection import Connection
 
 
 def main() -> None:
     del sys.path[0]  # This folder, whose modules must not shadow a backend's.
-    parent = Connection(int(sys.argv[1]))
-    folders, import_path, settings = pickle.loads(parent.recv_bytes())
+    # The standard streams carry our messages, so the backend gets others to read and print to.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    size = int.from_bytes(requests.read(8), "little")
+    folders, import_path, settings = pickle.loads(requests.read(size))
     sys.path[:0] = import_path
 
     class Finder:
@@ -24,7 +28,7 @@ def main() -> None:
             return util.spec_from_file_location(name, f"{folders[name]}/__init__.py")
 
     sys.meta_path.insert(0, Finder)  # type: ignore[arg-type]
-    import_module("poolcheck.runner.workers.server").serve(parent, *pickle.loads(settings))
+    import_module("poolcheck.runner.workers.host").host(requests, replies, *pickle.loads(settings))
 
 
 if __name__ == "__main__":

@@ -3,132 +3,161 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from types import TracebackType
 
+from poolcheck import geometry
 from poolcheck.case import Case
-from poolcheck.geometry import bad_argument, output_shape
-from poolcheck.limits import window_taps
+from poolcheck.errors import Unsupported, UsageError
+from poolcheck.oracles import feed
 from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.handle import Worker
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.runner.workers.calling import Item
+from poolcheck.runner.workers.process import Process, describe_exit
+from poolcheck.runner.workers.wire import Answer, pack
 
-# A damaged heap does not always abort, so a suspect is called again and again, in several workers.
-STRESS_CALLS = 40
-_TRIES = 5
+HASTY = "no answer in the shorter time that follows a hang"
 _CHUNK = 250
-_SMALL = 20_000
-
-
-@dataclass
-class _Pace:
-    """Once a backend has hung, the wait is cut to a few times its slowest answer."""
-
-    slowest: float = 0.0
-    has_hung: bool = False
-
-
-_paces: dict[tuple[str, str], _Pace] = {}
+_SMALL = 200_000
+_SPARE_MEMORY = 2**30 * 3 // 2
+_BYTES_A_CELL = 400
+_LOOK_EVERY = 0.05
 
 
 class Session:
+    """One worker at a time, which is replaced when it dies."""
+
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.adapter = backend, backend.adapter
-        self.pace = _paces.setdefault((backend.run, backend.spec.text), _Pace())
-        self._worker: Worker | None = None
+        self.backend, self.has_hung = backend, backend.has_hung
+        self._worker: Process | None = None
+        self._slowest = 0.0
 
     def __enter__(self) -> Session:
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        if self._worker:
-            self._worker.kill()
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def kill(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.kill()
 
     def until_death(
-        self, cases: Sequence[Case], calls: int = 2
-    ) -> tuple[list[Answer], Answer | None]:
-        """Answers from the shared worker. If it dies, they stop short of the case it was on."""
-        answers: list[Answer] = []
-        while len(answers) < len(cases):
-            self._worker = self._worker or self._new_worker()
-            chunk = self._chunk(cases[len(answers) :])
-            found, death = self._run(self._worker, chunk, calls, patient=False)
-            if death:
-                self._worker = None
-                return (answers + found)[: len(cases) - 1], death
-            answers += found
-        return answers, None
+        self, cases: Sequence[Case], calls: Sequence[int], exact: bool = False
+    ) -> list[Answer]:
+        """If the worker dies, the last answer says so, and the later cases have none.
 
-    def answers(self, cases: Sequence[Case], calls: int = 2) -> list[Answer]:
-        """One answer a case. A crash is put down to a case only if it also crashes alone."""
+        With `exact`, each case runs by its own program, and gets the whole timeout.
+        """
         answers: list[Answer] = []
+        batch = self.backend.adapter.batch
         while len(answers) < len(cases):
-            found, death = self.until_death(cases[len(answers) :], calls)
-            answers += found
-            if death and self.adapter.batch > 1:  # It may have been any case in the model.
-                answers += [
-                    self.alone(case) for case in cases[len(answers) :][: self.adapter.batch]
-                ]
-            elif death:
-                answers.append(self.verify(cases[len(answers)], death))
+            items: list[Item] = []
+            size, refusal = 0, None
+            for at in range(
+                len(answers), min(len(cases), len(answers) + (batch if batch > 1 else _CHUNK))
+            ):
+                own, outputs = _size(cases[at])
+                if items and max(size, own) > _SMALL:
+                    break
+                try:
+                    arrays = {n: pack(a) for n, a in feed(cases[at], self.backend.dialect).items()}
+                except Unsupported as error:
+                    refusal = Answer("unsupported", str(error))
+                    break
+                items.append(
+                    Item(
+                        cases[at], arrays, calls[at], 16 * outputs + 20_000, batch > 1 and not exact
+                    )
+                )
+                size = max(size, own)
+            answers += self._run(items, size, exact) if items else []
+            if items and not self._worker:
+                break
+            answers += [refusal] if refusal else []
         return answers
 
-    def verify(self, case: Case, death: Answer) -> Answer:
-        """A hang is too dear to repeat for every case: only its final witness is run again."""
-        return self.alone(case, _TRIES) if death.status == "crash" else death
+    def answers(self, cases: Sequence[Case], calls: int = 1) -> list[Answer]:
+        """One answer a case. A death is put down to the case that was running, rightly or not."""
+        answers: list[Answer] = []
+        while rest := cases[len(answers) :]:
+            answers += self.until_death(rest, [calls] * len(rest))
+        return answers
 
-    def alone(self, case: Case, tries: int = 1) -> Answer:
-        """The answer in a fresh process, which must also exit cleanly."""
-        for _ in range(tries):
-            (answer,) = self.in_fresh_worker([case], STRESS_CALLS)[-1:]
-            if answer.status != "returned" or not answer.repeats:
-                break
-        return answer
-
-    def in_fresh_worker(self, cases: Sequence[Case], calls: int) -> list[Answer]:
-        """If the worker dies, even at exit, the last answer says so."""
-        worker = self._new_worker()
-        try:
-            answers, death = self._run(worker, cases, calls, patient=True)
-            death = death or worker.finish(self.backend.timeout)
-        finally:
-            worker.kill()
-        return [*answers, death] if death else answers
+    def fresh(
+        self, cases: Sequence[Case], calls: Sequence[int], hasty: bool = False
+    ) -> list[Answer]:
+        """In a new process, which must also exit cleanly: if not, the last answer says so."""
+        with Session(self.backend) as own:
+            own.has_hung, own._slowest = hasty, self._slowest
+            answers = own.until_death(cases, calls, exact=not hasty)
+            if death := own.retire():
+                answers[-1] = death
+            return answers
 
     def retire(self) -> Answer | None:
-        """End the shared worker, and say how it died if it did not exit cleanly."""
-        worker, self._worker = self._worker, None
-        return worker.finish(self.backend.timeout) if worker else None
-
-    def _new_worker(self) -> Worker:
-        return Worker(self.backend.server_here(), 6 * self.backend.timeout)
-
-    def _chunk(self, cases: Sequence[Case]) -> Sequence[Case]:
-        chunk = cases[: self.adapter.batch if self.adapter.batch > 1 else _CHUNK]
-        large = next((at for at, case in enumerate(chunk) if _size(case) > _SMALL), len(chunk))
-        return chunk[: max(large, 1)]
-
-    def _run(
-        self, worker: Worker, cases: Sequence[Case], calls: int, patient: bool
-    ) -> tuple[list[Answer], Answer | None]:
-        size = max(map(_size, cases))
-        seconds = self.backend.timeout
-        if self.pace.has_hung and not patient:
-            seconds = min(seconds, 0.25 + 4 * self.pace.slowest)
-        # Room for a converter, and for a naive loop over a large case: neither is a hang.
-        seconds += (self.adapter.milliseconds > 50) * 20 * self.backend.timeout + size * 2e-5 * (
-            size > _SMALL
+        """Let the worker exit, and say how it died if it did not do so cleanly."""
+        if not (worker := self._worker):
+            return None
+        worker.send(None)
+        deadline, kind, status = time.monotonic() + self.backend.timeout, "", 0
+        while kind != "exit" and time.monotonic() < deadline:
+            kind, status = worker.next_message(_LOOK_EVERY)
+        self.kill()
+        if kind != "exit":
+            return Answer("timeout", "it hangs at exit")
+        return (
+            Answer("crash", f"{describe_exit(status)} at exit{worker.last_words()}")
+            if status
+            else None
         )
-        answers, death = worker.run(cases, calls, seconds, size)
-        self.pace.slowest = max(self.pace.slowest, worker.slowest if size <= _SMALL else 0)
-        self.pace.has_hung |= death is not None and death.status == "timeout"
-        return answers, death
+
+    def _run(self, items: list[Item], size: int, exact: bool) -> list[Answer]:
+        backend = self.backend
+        worker = self._worker = self._worker or backend.new_worker()
+        worker.send(items)
+        seconds = backend.timeout
+        if hasty := self.has_hung and not exact and backend.milliseconds < 20:
+            seconds = min(seconds, 0.25 + 4 * self._slowest)
+        # Room for a converter, and for a naive loop over a large case: neither is a hang.
+        seconds += (backend.milliseconds > 50) * 20 * backend.timeout + size * 2e-5
+        most_memory = backend.memory + _SPARE_MEMORY + size * _BYTES_A_CELL
+        answers: list[Answer] = []
+        answered = looked = time.monotonic()
+        while len(answers) < len(items):
+            kind, content = worker.next_message(_LOOK_EVERY)
+            now, death = time.monotonic(), None
+            if kind == "answer":
+                answers.append(Answer(*content))
+                self._slowest = max(self._slowest, (now - answered) * (size <= _SMALL))
+                answered = now
+            elif kind:
+                death = self._ending(worker, kind, content)
+            elif now - answered > seconds:
+                death = Answer("timeout", HASTY if hasty else f"no answer in {seconds:.3g} s")
+                self.has_hung = True
+            if not death and now - looked > _LOOK_EVERY and len(answers) < len(items):
+                looked = now
+                if worker.memory() > most_memory:
+                    death = Answer("out of memory", "it kept taking memory, and was stopped")
+            if death:
+                self.kill()
+                return [*answers, death]
+        return answers
+
+    def _ending(self, worker: Process, kind: str, content: object) -> Answer:
+        if kind == "spoiled":
+            return Answer("crash", f"it spoiled the process: {content}")
+        ending = describe_exit(content) if isinstance(content, int) else str(content)
+        if kind == "error" or ending.endswith(("SIGXFSZ", "SIGXCPU")):  # Those are ulimit's.
+            raise UsageError(f"backend {self.backend.spec.text!r} cannot be judged: {ending}")
+        return Answer("crash", ending + worker.last_words())
 
 
-def _size(case: Case) -> int:
-    """A rough measure of both the memory and the time that a case takes."""
-    if (case.cells < 200 and max(case.pads + case.output_size) < 20) or bad_argument(case):
-        return case.cells
-    outputs = math.prod(max(side, 1) for side in output_shape(case))
-    return max(case.cells, outputs * window_taps(case))
+def _size(case: Case) -> tuple[int, int]:
+    """Rough measures of the work that a case takes, and of its largest array."""
+    cells = case.cells
+    if (cells < 2000 and max(case.pads + case.output_size) < 20) or not geometry.has_axes(case):
+        return cells, cells * 4
+    outputs = math.prod(max(side, 1) for side in geometry.output_shape(case))
+    return max(cells, outputs * geometry.window_taps(case)), max(cells, outputs)

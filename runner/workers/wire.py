@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from typing import Any, Literal, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,52 +11,68 @@ from poolcheck.inputs import numpy_dtype
 from poolcheck.result import Array, Result
 
 PROTOCOL = 5
-Packed: TypeAlias = tuple[tuple[int, ...], str, bytes]
+# Shape, dtype and bytes. An array far larger than any right answer comes without its bytes.
+Packed: TypeAlias = tuple[tuple[int, ...], str, bytes | None]
 Status: TypeAlias = Literal[
     "returned", "unsupported", "rejected", "wrong type", "crash", "out of memory", "timeout"
 ]
 DEATHS = ("crash", "out of memory", "timeout")
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """What a backend did with a case, before any judgement."""
 
     status: Status
     message: str = ""
-    result: Result | None = None
+    stage: str = ""  # Of the program, if it raised.
+    # Values, indices within the plane, gradient, and indices as the backend numbers them.
+    parts: tuple[Packed | None, ...] = ()
+    declared_shape: tuple[int, ...] | None = None
     repeats: bool = True
     kept_input: bool = True
 
+    @property
+    def result(self) -> Result | None:
+        if not self.parts:
+            return None
+        values, indices, gradient, _ = self.parts
+        assert values
+        return Result(
+            unpack(values),
+            indices and unpack(indices),
+            gradient and unpack(gradient),
+            self.declared_shape,
+        )
 
-def send(connection: Connection, message: object) -> None:
-    connection.send_bytes(pickle.dumps(message, PROTOCOL))
+    @property
+    def own_indices(self) -> Array | None:
+        packed = self.parts and (self.parts[3] or self.parts[1])
+        return unpack(packed) if packed else None
 
 
-def receive(connection: Connection) -> Any:
-    return pickle.loads(connection.recv_bytes())
+def send(stream: IO[bytes], message: object) -> None:
+    data = pickle.dumps(message, PROTOCOL)
+    stream.write(len(data).to_bytes(8, "little"))
+    stream.write(data)
+    stream.flush()
 
 
-def pack(array: Array | None, as_bits: bool = False) -> Packed | None:
-    if array is None:
-        return None
+def receive(stream: IO[bytes]) -> Any:
+    """Raises `EOFError` if the other end has gone."""
+    size = int.from_bytes(stream.read(8), "little")
+    if len(data := stream.read(size)) < max(size, 1):
+        raise EOFError
+    return pickle.loads(data)
+
+
+def pack(array: Array, most_cells: float = float("inf")) -> Packed:
     code = array.dtype.str
-    if code[1] == "V":
-        code = array.dtype.name
-    return array.shape, "bfloat16" if as_bits and code == "<u2" else code, array.tobytes()
+    data = array.tobytes() if array.size <= most_cells else None
+    return array.shape, array.dtype.name if code[1] == "V" else code, data
 
 
 def unpack(packed: Packed) -> Array:
     shape, code, data = packed
+    if data is None:
+        return np.broadcast_to(np.zeros((), numpy_dtype(code)), shape)
     return np.frombuffer(data, numpy_dtype(code)).reshape(shape)
-
-
-def read_answer(record: tuple[Any, ...]) -> Answer:
-    status, message, *rest = record
-    if status != "returned":
-        return Answer(status, message)
-    (values, indices, gradient), declared, repeats, kept_input = rest
-    result = Result(
-        unpack(values), indices and unpack(indices), gradient and unpack(gradient), declared
-    )
-    return Answer(status, message, result, repeats, kept_input)

@@ -1,4 +1,4 @@
-"""Changed rules for where the windows lie, how many there are, and what they divide by."""
+"""Changed rules for where the windows lie, and how many there are."""
 
 from __future__ import annotations
 
@@ -9,50 +9,49 @@ from typing import Any
 import numpy as np
 
 from poolcheck.geometry import Axis
-from poolcheck.oracles import windows
 from poolcheck.result import Array
-from poolcheck.runner.judge.model import Model
-from poolcheck.runner.judge.rules.rule import Rule
+from poolcheck.oracles.reading import Reading
+from poolcheck.oracles.rules.rule import Rule
 
 
-def _same(change: Callable[[Axis, str], Axis]) -> Callable[[Model], Model]:
-    def apply(model: Model) -> Model:
-        mode = model.case.auto_pad
-        return model.resized(lambda axis: change(axis, mode)) if "SAME" in mode else model
+def _same(change: Callable[[Axis, str], Axis]) -> Callable[[Reading], Reading]:
+    def apply(reading: Reading) -> Reading:
+        mode = reading.case.auto_pad
+        return reading.resized(lambda axis: change(axis, mode)) if "SAME" in mode else reading
 
     return apply
 
 
-def _sized(**mode: Any) -> Callable[[Model], Model]:
-    return lambda model: model._replace(**mode).resized() if model.case.ceil_mode else model
+def _sized(**mode: Any) -> Callable[[Reading], Reading]:
+    return lambda reading: reading._replace(**mode).resized() if reading.case.ceil_mode else reading
 
 
-def _divided(by: int, when: Callable[[Model], bool]) -> Callable[[Model], Model]:
-    return lambda model: model._replace(divided_by=by) if when(model) else model
-
-
-def _adaptive(bounds: Callable[[Array, int, int], tuple[Array, Array]]) -> Callable[[Model], Model]:
+def _adaptive(
+    bounds: Callable[[Array, int, int], tuple[Array, Array]],
+) -> Callable[[Reading], Reading]:
     def along(length: int, size: int) -> Array:
         first, stop = (np.clip(b, 0, length) for b in bounds(np.arange(size), length, size))
         return np.stack([first, stop, np.ones_like(first), stop - first], axis=1)
 
-    return lambda model: model._replace(adaptive_windows=along)
+    return lambda reading: reading._replace(adaptive_windows=along)
 
 
-def _undilated_same(model: Model) -> Model:
+def _undilated_same(reading: Reading) -> Reading:
     def padded(axis: Axis, mode: str) -> Axis:
         total = axis._replace(dilation=1).same_total
-        if total >= 0 or not model.may_crop:
+        if total >= 0 or reading.dialect.negative_same_total != "open":
             return axis.same_padded(max(0, total), mode)
         begin = math.trunc((total + (mode == "SAME_LOWER")) / 2)  # As C divides.
         return axis._replace(begin=begin, end=total - begin)
 
-    if set(model.case.dilation) == {1}:
-        return model
-    model = _same(padded)(model)
-    if model.case.is_max:
-        return model
-    return model.with_axes(lambda a: a._replace(length=a.length + min(a.end, 0), end=max(a.end, 0)))
+    if set(reading.case.dilation) == {1}:
+        return reading
+    reading = _same(padded)(reading)
+    if reading.case.is_max:
+        return reading
+    return reading.with_axes(
+        lambda a: a._replace(length=a.length + min(a.end, 0), end=max(a.end, 0))
+    )
 
 
 def _cropping_same(axis: Axis, mode: str) -> Axis:
@@ -70,10 +69,10 @@ def _other_same(axis: Axis, mode: str) -> Axis:
     return axis._replace(begin=axis.end, end=axis.begin)
 
 
-def _upper_depth(model: Model) -> Model:
-    if len(model.axes) < 3 or model.case.auto_pad != "SAME_LOWER":
-        return model
-    return model._replace(axes=(_other_same(model.axes[0], ""), *model.axes[1:]))
+def _upper_depth(reading: Reading) -> Reading:
+    if len(reading.axes) < 3 or reading.case.auto_pad != "SAME_LOWER":
+        return reading
+    return reading._replace(axes=(_other_same(reading.axes[0], ""), *reading.axes[1:]))
 
 
 def _drop_forgets_pad(axis: Axis) -> Axis:
@@ -81,15 +80,35 @@ def _drop_forgets_pad(axis: Axis) -> Axis:
     return axis._replace(size=size - ((size - 1) * axis.stride >= axis.length))
 
 
-def _reversed_axes(model: Model) -> Model:
-    pairs = zip(model.axes, reversed(model.axes), strict=True)
-    return model._replace(axes=tuple(b._replace(length=a.length) for a, b in pairs)).resized()
+def _reversed_axes(reading: Reading) -> Reading:
+    pairs = zip(reading.axes, reversed(reading.axes), strict=True)
+    return reading._replace(axes=tuple(b._replace(length=a.length) for a, b in pairs)).resized()
 
 
-def _interleaved_pads(model: Model) -> Model:
-    pads = [axis.begin for axis in model.axes] + [axis.end for axis in model.axes]
-    axes = [a._replace(begin=pads[2 * n], end=pads[2 * n + 1]) for n, a in enumerate(model.axes)]
-    return model._replace(axes=tuple(axes)).resized()
+def _interleaved_pads(reading: Reading) -> Reading:
+    pads = [axis.begin for axis in reading.axes] + [axis.end for axis in reading.axes]
+    axes = [a._replace(begin=pads[2 * n], end=pads[2 * n + 1]) for n, a in enumerate(reading.axes)]
+    return reading._replace(axes=tuple(axes)).resized()
+
+
+def _lower_as_floored_upper(reading: Reading) -> Reading:
+    def padded(axis: Axis) -> Axis:
+        size = axis.length // axis.stride
+        total = (size - 1) * axis.stride + axis.span - axis.length
+        return axis._replace(begin=total // 2, end=total - total // 2, size=size)
+
+    return reading.with_axes(padded) if reading.case.auto_pad == "SAME_LOWER" else reading
+
+
+def _overhang_split(axis: Axis) -> Axis:
+    half = max(0, (axis.size - 1) * axis.stride - axis.slack) // 2
+    return axis._replace(begin=axis.begin + half, end=axis.end - half)
+
+
+def _pads_twice(reading: Reading) -> Reading:
+    if not reading.ceil_mode:
+        return reading
+    return reading.with_axes(lambda axis: axis._replace(size=axis.size + axis.begin + axis.end))
 
 
 RULES = {
@@ -105,29 +124,34 @@ RULES = {
         "sliding",
         _upper_depth,
     ),
+    "same-lower-floored": Rule(
+        "SAME_LOWER is padded as SAME_UPPER, with the output size rounded down",
+        "sliding",
+        _lower_as_floored_upper,
+    ),
     "ignores-auto-pad": Rule(
         "it ignores auto_pad", "sliding", _same(lambda axis, _: axis._replace(begin=0, end=0))
     ),
     "ignores-dilation": Rule(
-        "it ignores dilation", "sliding", lambda m: m.resized(lambda a: a._replace(dilation=1))
+        "it ignores dilation", "sliding", lambda r: r.resized(lambda a: a._replace(dilation=1))
     ),
     "taps-ignore-dilation": Rule(
         "the output is sized for the dilation, but the taps are adjacent",
         "sliding",
-        lambda m: m.with_axes(lambda a: a._replace(dilation=1)),
+        lambda r: r.with_axes(lambda a: a._replace(dilation=1)),
     ),
     "ignores-pads": Rule(
-        "it ignores the pads", "sliding", lambda m: m.resized(lambda a: a._replace(begin=0, end=0))
+        "it ignores the pads", "sliding", lambda r: r.resized(lambda a: a._replace(begin=0, end=0))
     ),
     "begin-pad-twice": Rule(
         "it uses the begin pad at both ends",
         "sliding",
-        lambda m: m.resized(lambda a: a._replace(end=a.begin)),
+        lambda r: r.resized(lambda a: a._replace(end=a.begin)),
     ),
     "pads-swapped": Rule(
         "begin and end pads change places",
         "sliding",
-        lambda m: m.resized(lambda a: _other_same(a, "")),
+        lambda r: r.resized(lambda a: _other_same(a, "")),
     ),
     "pads-interleaved": Rule(
         "it reads the pads as begin, end, begin, end", "sliding", _interleaved_pads
@@ -138,23 +162,25 @@ RULES = {
     "stride-is-kernel": Rule(
         "it strides by the kernel",
         "sliding",
-        lambda m: m.resized(lambda a: a._replace(stride=a.kernel)),
+        lambda r: r.resized(lambda a: a._replace(stride=a.kernel)),
     ),
     "keeps-last-window": Rule(
         "it keeps the last ceil window, though that starts past the input",
         "sliding",
-        lambda m: _sized(keeps_last_window=True)(m) if m.ceil_mode else m,
+        lambda r: _sized(keeps_last_window=True)(r) if r.ceil_mode else r,
+        convention={"last_ceil_window": "kept"},
     ),
     "drops-last-window": Rule(
         "it drops the last ceil window, which starts past the input",
         "sliding",
-        lambda m: _sized(keeps_last_window=False)(m) if m.ceil_mode else m,
+        lambda r: _sized(keeps_last_window=False)(r) if r.ceil_mode else r,
+        convention={"last_ceil_window": "dropped"},
     ),
     "ignores-ceil-mode": Rule("it ignores ceil_mode", "sliding", _sized(ceil_mode=False)),
     "drop-forgets-pad": Rule(
         "it leaves out the begin pad when it decides to drop the last ceil window",
         "sliding",
-        lambda m: m.with_axes(_drop_forgets_pad) if m.ceil_mode else m,
+        lambda r: r.with_axes(_drop_forgets_pad) if r.ceil_mode else r,
     ),
     "ceil-with-auto-pad": Rule(
         "ceil_mode changes the size under auto_pad", "sliding", _sized(ceil_mode=True)
@@ -162,12 +188,20 @@ RULES = {
     "negative-remainder": Rule(
         "in ceil mode, a kernel longer than the padded input gives one window too many",
         "sliding",
-        lambda m: m.with_axes(_negative_remainder) if m.ceil_mode else m,
+        lambda r: r.with_axes(_negative_remainder) if r.ceil_mode else r,
+    ),
+    "ceil-pads-twice": Rule(
+        "in ceil mode, the output size counts the pads twice", "sliding", _pads_twice, ("shape",)
+    ),
+    "overhang-split": Rule(
+        "half of a ceil window's overhang goes before the input, which shifts every window",
+        "sliding",
+        lambda r: r.with_axes(_overhang_split) if r.ceil_mode else r,
     ),
     "always-ceil": Rule(
         "it rounds the size up without ceil_mode",
         "sliding",
-        lambda m: m._replace(ceil_mode=True).resized(),
+        lambda r: r._replace(ceil_mode=True).resized(),
     ),
     "adaptive-floor-end": Rule(
         "an adaptive window's end is rounded down",
@@ -178,33 +212,5 @@ RULES = {
         "it pools with one fixed kernel and stride",
         "adaptive",
         _adaptive(lambda i, length, n: (i * (length // n), length - (n - 1 - i) * (length // n))),
-    ),
-    "divisor-begin-pad": Rule(
-        "the divisor takes the end pad to be as wide as the begin pad",
-        "avg",
-        lambda m: m.with_axes(lambda a: a._replace(end=a.begin)) if m.case.count_include_pad else m,
-    ),
-    "counts-overhang": Rule(
-        "the divisor counts overhang",
-        "avg",
-        _divided(windows.ALL_TAPS, lambda m: m.case.count_include_pad),
-    ),
-    "omits-overhang": Rule(
-        "the divisor leaves out overhang",
-        "avg",
-        _divided(windows.PADDED_TAPS, lambda m: m.case.count_include_pad),
-    ),
-    "counts-pads": Rule(
-        "the divisor counts padding although count_include_pad is off",
-        "avg",
-        _divided(windows.PADDED_TAPS, lambda m: m.divided_by == windows.INPUT_TAPS),
-    ),
-    "whole-kernel": Rule(
-        "the divisor is always the whole kernel", "avg", _divided(windows.ALL_TAPS, lambda m: True)
-    ),
-    "omits-pads": Rule(
-        "the divisor leaves out padding although count_include_pad is on",
-        "avg",
-        _divided(windows.INPUT_TAPS, lambda m: True),
     ),
 }

@@ -1,0 +1,82 @@
+"""The fields of a case, and what follows from them alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from poolcheck.ops import OPS, Variant
+from poolcheck.ops.op import Op
+
+AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+DEFAULT_SPELLINGS = ("scalars", "defaults_omitted", "positional", "flat_pads", "nested_pads")
+SPELLINGS = (*DEFAULT_SPELLINGS, "defaults_spelled")
+
+
+class Quantization(NamedTuple):
+    """A stored integer x stands for scale * (x - zero_point)."""
+
+    scale: float
+    zero_point: int
+    output_scale: float
+    output_zero_point: int
+
+
+@dataclass(frozen=True)
+class Config:
+    """docs/formats.md describes the fields. Programs pass them by position, so keep the order."""
+
+    op: str
+    input_shape: tuple[int, ...]
+    dtype: str = "float32"
+    input: tuple[float, ...] | None = None
+    fill: str = "distinct"
+    kernel: tuple[int, ...] = ()
+    stride: tuple[int, ...] = ()
+    dilation: tuple[int, ...] = ()
+    pads: tuple[int, ...] = ()
+    auto_pad: str = "NOTSET"
+    ceil_mode: bool = False
+    count_include_pad: bool = False
+    return_indices: bool = False
+    divisor_override: int | None = None
+    output_size: tuple[int, ...] = ()
+    layout: str = "contiguous"
+    unbatched: bool = False
+    gradient: bool = False
+    spelling: tuple[str, ...] = ()
+    label: str = field(default="", compare=False)
+    p: float | None = None
+    quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        ones = (1,) * self.rank
+        for name, default in ("stride", ones), ("dilation", ones), ("pads", (0, 0) * self.rank):
+            if not getattr(self, name):
+                object.__setattr__(self, name, default)
+
+    @property
+    def definition(self) -> Op:
+        return OPS[self.op]
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.op, self.quantization is not None)
+
+    @property
+    def rank(self) -> int:
+        """The number of spatial axes."""
+        return len(self.input_shape) - 2
+
+    @property
+    def cells(self) -> int:
+        return math.prod(self.input_shape)
+
+    @property
+    def is_max(self) -> bool:
+        return OPS[self.op].family == "max"
+
+    @property
+    def is_sliding(self) -> bool:
+        return OPS[self.op].windows == "sliding"

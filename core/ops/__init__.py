@@ -1,0 +1,34 @@
+"""The ops by name."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from poolcheck.ops import avg, lp, max, unpool
+from poolcheck.ops.op import Op
+
+OPS: dict[str, Op] = {
+    op.name: op
+    for op in (
+        *(max.SLIDING, avg.SLIDING, max.ADAPTIVE, avg.ADAPTIVE, max.GLOBAL, avg.GLOBAL),
+        *(lp.SLIDING, lp.GLOBAL, unpool.MAX_UNPOOL),
+    )
+}
+DEFAULT_OPS = tuple(name for name, op in OPS.items() if not op.opt_in)
+
+
+class Variant(NamedTuple):
+    """An op, quantised or not: the unit in which work is shared out and baselines cover."""
+
+    op: str
+    quantized: bool = False
+
+    def __str__(self) -> str:
+        return "quantized " * self.quantized + self.op
+
+
+VARIANTS = {
+    str(variant): variant
+    for quantized in (False, True)
+    for variant in (Variant(name, quantized) for name, op in OPS.items() if op.dtypes(quantized))
+}

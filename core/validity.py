@@ -1,0 +1,72 @@
+"""Whether a dialect has an answer to a case, must refuse it, or may do either."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from poolcheck import geometry
+from poolcheck.case import Case
+from poolcheck.dialect import PORTABLE, Dialect
+from poolcheck.features import Features, features
+
+NO_WINDOW = "no window fits"
+# By feature, the rule that speaks of it. The first lot has no answer, even where it is open.
+_UNANSWERABLE = {
+    **{f"{name} below 1": "size_below_one" for name in ("kernel", "stride", "dilation")},
+    "negative pad": "negative_pad",
+    "divisor 0": "zero_divisor",
+    "pads together with auto_pad": "pads_with_auto_pad",
+    "negative output size": "",
+    "output size 0": "zero_output_size",
+    "p 0": "zero_p",
+    "negative p": "negative_p",
+    NO_WINDOW: "no_window",
+}
+_RESTRICTED = {
+    "VALID with ceil mode": "valid_with_ceil",
+    "SAME with ceil mode": "same_with_ceil",
+    "explicit pad above half the kernel": "pad_above_half",
+    "explicit pad of a whole kernel": "pad_of_whole_kernel",
+    "kernel longer than padded input": "kernel_above_input",
+    "empty window": "empty_window",
+    "empty batch": "empty_batch",
+}
+RULE_OF = _UNANSWERABLE | _RESTRICTED
+
+
+class Validity(NamedTuple):
+    invalid: str = ""  # Why it has no answer.
+    open: str = ""  # Why it may be answered although it is invalid, or refused although it is not.
+
+
+_PLAINLY_VALID = Validity()
+
+
+def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None = None) -> Validity:
+    present = present or features(case)
+    if present.isdisjoint(RULE_OF):
+        return _PLAINLY_VALID
+    said = {
+        word: dialect.rules.get(RULE_OF[word], "refused") for word in RULE_OF if word in present
+    }
+    if NO_WINDOW in said:
+        said.pop("kernel longer than padded input", None)
+        keeps = dialect.last_ceil_window == "kept"
+        if keeps and all(axis.size > 0 for axis in geometry.axes(case, dialect)):
+            del said[NO_WINDOW]
+    if said.get("output size 0") == "valid" and case.gradient:
+        return Validity("", "the gradient of an empty output")
+    opened = [word for word, value in said.items() if value == "open"]
+    # Where one argument has no defined meaning, nothing is promised of those that follow from it.
+    for word, value in said.items():
+        if word in _UNANSWERABLE and value != "valid":
+            refused = NO_WINDOW == word and "refused" in said.values()
+            return Validity(word, word if value == "open" and not refused else "")
+        if value == "refused":
+            return Validity(word)
+    return Validity("", opened[0] if opened else "")
+
+
+def invalidity(case: Case, dialect: Dialect = PORTABLE) -> str:
+    """Why the pool has no answer in this dialect, or "" if it has one."""
+    return validity(case, dialect).invalid

@@ -1,0 +1,164 @@
+"""The oracle of the max pools."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.oracles import loops
+from poolcheck.oracles.reference import (
+    EMPTY,
+    NAN,
+    SUBNORMAL,
+    Backward,
+    Mismatch,
+    Reference,
+    same,
+    sorted_out,
+)
+from poolcheck.oracles.ties import some_choice_explains
+from poolcheck.result import Array
+
+EMPTY_INDEX = "the index of an empty window"
+PADDING = "padding taken as the lowest finite float"
+
+
+class Max(Reference):
+    indices: Array
+
+    def compute(self) -> None:
+        self.values, self.indices = self.maxima(self.x)
+        self.empty: Array = self.indices < 0
+
+    @property
+    def winners(self) -> Array:
+        """The maxima, as cells of `x`."""
+        return self.values
+
+    @property
+    def has_ties(self) -> bool:  # type: ignore[override]
+        return bool((self.indices != self.last_maxima()).any())
+
+    def last_maxima(self) -> Array:
+        """The indices, if the last of equal maxima won: the first, seen in a mirror."""
+        sides = self._volume[1:]
+        mirrored = []
+        for table, side in zip(self._tables, sides, strict=True):
+            mirrored.append(table.copy())
+            mirrored[-1][:, :2] = side - table[:, 1::-1]
+        x = self.x.reshape(self._volume)[:, ::-1, ::-1, ::-1].copy()
+        zs, ys, xs = mirrored
+        indices = loops.max_pool(x, zs, ys, xs, x.dtype.type(0))[1].reshape(self.shape)
+        return np.where(indices < 0, -1, math.prod(sides) - 1 - indices)
+
+    @cached_property
+    def backward(self) -> Backward:
+        return self.routed(self.indices)
+
+    def routed(self, indices: Array) -> Backward:
+        """The gradient of a maximum that chose `indices`. One outside its plane gets nothing."""
+        flat = self._planes, math.prod(self.shape[2:])
+        received = np.zeros((self._planes, math.prod(self._volume[1:]), 4))
+        loops.route(inputs.upstream_gradient(flat), indices.reshape(flat), received)
+        return self._tallied(received)
+
+    def shared(self) -> Backward:
+        """The gradient, if equal maxima share it equally."""
+        shape = self._planes, *map(len, self._tables)
+        received = np.zeros((*self._volume, 4))
+        x, winners = self.x.reshape(self._volume), self.winners.reshape(shape)
+        loops.share(inputs.upstream_gradient(shape), x, winners, *self._tables, received)
+        return self._tallied(received)
+
+    def open_elements(self) -> Array:
+        mask = self.windows_with(self.is_subnormal(self.x) & (self.x != 0))
+        for point in self._open_values(np.full(self.shape, self._lowest)).values():
+            mask |= point
+        return mask
+
+    @property
+    def _lowest(self) -> float:
+        return inputs.RANGES[self.case.dtype].lowest
+
+    def _open_choices(self, got: Array) -> dict[str, Array]:
+        """Windows whose choice of a cell is open too."""
+        if self.x.dtype.kind == "i":
+            return {}
+        points = {NAN: np.isnan(self.values)} if self.dialect.max_over_nan == "open" else {}
+        if (tiny := self.is_subnormal(self.x) & (self.x != 0)).any():
+            # Taken as zeros they all tie, so any of them may win. No other number may.
+            least = -self.maxima(np.where(self.is_subnormal(self.x), -self.x, -np.inf))[0]
+            possible = (got == 0) | ((least <= got) & (got <= self.values))
+            points[SUBNORMAL] = self.windows_with(tiny) & self.is_subnormal(self.values) & possible
+        return points
+
+    def _open_values(self, got: Array) -> dict[str, Array]:
+        points = {EMPTY: self.empty} if self.dialect.empty_max == "open" else {}
+        if self.dialect.max_padding == "open" and self.case.kernel:
+            padded = self.sums(self.x)[2] < math.prod(self.case.kernel)
+            points[PADDING] = padded & (self.values == -np.inf) & (got == self._lowest)
+        return points | self._open_choices(got)
+
+    def wrong_values(self, got: Array) -> Mismatch | None:
+        if (got == self.values).all() or not (differs := ~same(got, self.values)).any():
+            return None
+        return sorted_out(differs, self._open_values(got))
+
+    def _in_own_window(self, indices: Array) -> Array:
+        spatial = self.case.input_shape[2:]
+        inside: Array = (indices >= 0) & (indices < math.prod(spatial))
+        cells = np.unravel_index(np.where(inside, indices, 0), spatial)
+        for axis, (cell, table) in enumerate(zip(cells, self.tables, strict=True)):
+            first, stop, step = table.T[:3].reshape(3, -1, *(1,) * (len(spatial) - 1 - axis))
+            inside &= (first <= cell) & (cell < stop) & ((cell - first) % step == 0)
+        return inside
+
+    def _right_choices(self, values: Array, indices: Array) -> Array:
+        """Which indices name a maximum of their own window."""
+        planes = self.x.reshape(*self.shape[:2], -1)
+        in_plane = (indices >= 0) & (indices < planes.shape[2])
+        chosen = np.where(in_plane, indices, 0).reshape(*self.shape[:2], -1)
+        named = np.take_along_axis(planes, chosen, 2).reshape(self.shape)
+        right: Array = self._in_own_window(indices) & same(named, self.winners)
+        # Where the value is wrong, an index that agrees with it is no second fault.
+        right |= in_plane & same(named, values) & ~same(values, self.winners)
+        return right
+
+    def wrong_indices(self, values: Array, got: Array) -> Mismatch | None:
+        differs = got != self.indices
+        if not differs.any():
+            return None
+        astray = differs & ~self.empty & ~self._right_choices(values, got)
+        mismatch = sorted_out(astray, self._open_choices(values)) or Mismatch({}, {})
+        masks = mismatch.open if self.dialect.empty_window_index == "open" else mismatch.wrong
+        masks[EMPTY_INDEX] = differs & self.empty & (got >= 0)
+        return mismatch
+
+    def wrong_gradient(self, values: Array, indices: Array | None, got: Array) -> Mismatch | None:
+        if (close := self.is_near(got, *self.backward)).all():
+            return None
+        spatial = tuple(range(2, got.ndim))
+        # The likely other choices first, for all planes at once: its own indices, and the last tie.
+        others = [self.routed(self.last_maxima())]
+        if indices is not None:
+            right = self._right_choices(values, indices)
+            others.append(self.routed(np.where(right, indices, self.indices)))
+        if self.dialect.tied_gradient == "shared":
+            others.append(self.shared())
+        for other in others:
+            close |= self.is_near(got, *other).all(spatial, keepdims=True)
+        points = {
+            point: np.broadcast_to(mask.any(spatial, keepdims=True), got.shape)
+            for point, mask in self._open_choices(values).items()
+        }
+        if not (mismatch := sorted_out(~close, points)):
+            return None
+        wrong = mismatch.wrong[""]
+        for plane in zip(*np.nonzero(wrong.any(spatial)), strict=True):
+            if not some_choice_explains(self, plane, values[plane], got[plane]):
+                break  # One plane is enough to fail the case.
+            wrong[plane] = False
+        return mismatch

@@ -1,0 +1,82 @@
+"""The oracles of quantised pools: pool the real values exactly, then allow either nearest step."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.oracles.avg import Average
+from poolcheck.oracles.max import Max
+from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, sorted_out
+from poolcheck.result import Array
+
+_ROUNDOFF = 2.0**-24
+
+
+class Quantized(Reference):
+    """`exact` is the answer in output steps, neither rounded nor clamped."""
+
+    bound: Array
+    unanswered: Array  # The windows whose value is open.
+
+    def requantize(self, steps: Array, sizes: Array, taps: Array | int) -> None:
+        """`steps` is the answer in input steps from the zero point; `sizes` is that of |x - z|."""
+        assert self.case.quantization
+        scale, _, output_scale, zero = self.case.quantization
+        self.ratio = float(np.float32(scale)) / float(np.float32(output_scale))
+        self.steps = steps
+        self.slack = (taps + 5) * _ROUNDOFF * self.ratio * sizes + 256 * _ROUNDOFF
+        self.allow(np.nan_to_num(steps * self.ratio) + zero)
+
+    def allow(self, exact: Array) -> None:
+        limits = inputs.RANGES[self.case.dtype]
+        reach = 0.5 + self.slack + self.dialect.quantized_steps
+        self.exact = exact
+        # Clamped last, or a missing saturation would pass.
+        self.values, self.low, self.high = (
+            np.clip(array, limits.lowest, limits.highest).astype(np.int64)
+            for array in (np.rint(exact), np.ceil(exact - reach), np.floor(exact + reach))
+        )
+        self.bound = (self.high - self.low) / 2
+
+    @property
+    def centre(self) -> Array:
+        return self.low + self.bound
+
+    def open_elements(self) -> Array:
+        return self.unanswered
+
+    def wrong_values(self, got: Array) -> Mismatch | None:
+        return sorted_out(~((self.low <= got) & (got <= self.high)), {EMPTY: self.unanswered})
+
+
+class QuantizedMax(Quantized, Max):
+    def compute(self) -> None:
+        assert self.case.quantization
+        self._winners, self.indices = self.maxima(self.x)
+        self.empty = self.indices < 0
+        self.unanswered = self.empty & (self.dialect.empty_max == "open")
+        self.choose(self._winners)
+
+    def choose(self, winners: Array) -> None:
+        assert self.case.quantization
+        steps = np.where(self.empty, -np.inf, winners - self.case.quantization.zero_point)
+        self.requantize(steps, np.where(self.empty, 0, np.abs(steps)), 1)
+
+    @property
+    def winners(self) -> Array:
+        return self._winners
+
+
+class QuantizedAverage(Quantized, Average):
+    def compute(self) -> None:
+        assert self.case.quantization
+        self.totals, self.magnitudes, self.taps = self.sums(
+            self.x - self.case.quantization.zero_point
+        )
+        self.unanswered = self.taps == 0
+        self.divide(self.totals)
+
+    def divide(self, totals: Array) -> None:
+        divisors = np.where(self.divisors == 0, 1, self.divisors)
+        self.requantize(totals / divisors, self.magnitudes / np.abs(divisors), self.taps)

@@ -1,0 +1,42 @@
+"""One changed rule of pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from poolcheck.oracles.reading import Reading, oracle_of
+from poolcheck.oracles.reference import Reference
+
+ANSWER_KINDS = ("shape", "value", "index", "gradient")
+
+
+class Rule(NamedTuple):
+    text: str
+    scope: str | tuple[type[Reference], ...]  # A kind of windows, or the oracles that it is for.
+    change: Callable[[Reading], Reading]
+    kinds: tuple[str, ...] = ANSWER_KINDS  # Those that it can explain.
+    # Vector code and its scalar tail may differ, so right elements may stay right.
+    patchy: bool = False
+    # The error is one of rounding, so another CPU may give another.
+    varies: bool = False
+    # A rule that is one defect with this one, where a backend follows both.
+    one_with: str = ""
+    # The dialect rules that would accept it, if some library has it as a convention.
+    convention: Mapping[str, str | int] | None = None
+
+    def is_for(self, reading: Reading) -> bool:
+        if isinstance(self.scope, str):
+            return self.scope == reading.case.definition.windows
+        return oracle_of(reading.case) in self.scope
+
+
+def amending(amendment: Callable[[Any], None]) -> Callable[[Reading], Reading]:
+    return lambda reading: reading.amended(amendment)
+
+
+def under(**rules: str | int) -> Callable[[Reading], Reading]:
+    def change(reading: Reading) -> Reading:
+        return reading._replace(dialect=reading.dialect.changed(**rules))
+
+    return change

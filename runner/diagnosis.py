@@ -1,0 +1,136 @@
+"""A case that did not pass, and whether the oracle gives the same under changed rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from poolcheck.case import Case
+from poolcheck.dialect import Dialect
+from poolcheck.features import Features, features
+from poolcheck.oracles.differences import DECLARED, Difference, compare, nearest_reading
+from poolcheck.oracles.reading import Reading, reading_of
+from poolcheck.oracles.reference import NAN, SUBNORMAL
+from poolcheck.oracles.rules import RULES
+from poolcheck.oracles.rules.rule import ANSWER_KINDS
+from poolcheck.runner.judge import Verdict
+from poolcheck.runner.workers.wire import Answer
+from poolcheck.validity import invalidity
+
+_ORDER = {name: number for number, name in enumerate(RULES)}
+ERRATIC = ("crash", "timeout", "nondeterministic")  # These may not show on every call.
+# The one that a finding leads with, of several that a case shows.
+_LEADING = (*ERRATIC, "input-modified", *ANSWER_KINDS, "dtype")
+
+
+@dataclass(eq=False)
+class Failure:
+    case: Case
+    dialect: Dialect
+    answer: Answer
+    verdict: Verdict
+    _tried: dict[tuple[str, ...], bool] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "reading"}
+
+    @cached_property
+    def features(self) -> Features:
+        return features(self.case)
+
+    @cached_property
+    def difference(self) -> Difference:
+        differences = self.verdict.differences
+        return min(differences, key=lambda d: (*_LEADING, d.kind).index(d.kind))
+
+    @cached_property
+    def face(self) -> str:
+        """How it shows, in words that other cases of the same fault would share."""
+        kind, symptom = self.difference.kind, self.difference.symptom
+        if self.verdict.outcome != "fail":
+            return f"open: {symptom}"
+        if kind in ANSWER_KINDS and symptom != DECLARED:
+            return "wrong answer"
+        return "memory" if kind in ("crash", "nondeterministic") else f"{kind}: {symptom}"
+
+    @cached_property
+    def reading(self) -> Reading:
+        """The reading of the case, which must be valid, that the answer is nearest to."""
+        if result := self.answer.result:
+            return nearest_reading(self.case, self.dialect, result)[0]
+        return reading_of(self.case, self.dialect)
+
+    def rules(self, beside: Sequence[str] = ()) -> list[tuple[str, ...]]:
+        """Each rule that gives this output alone or, failing that, with one of `beside`."""
+        if self.face != "wrong answer":
+            return []
+        alone: list[tuple[str, ...]] = [(name,) for name in RULES]
+        paired = [(name, other) for other in beside for name in RULES if name not in beside]
+        return list(filter(self.follows, alone)) or list(filter(self.follows, paired))
+
+    def follows(self, names: tuple[str, ...]) -> bool:
+        """Whether these rules together account for all that is wrong with the answer."""
+        if names not in self._tried:
+            with np.errstate(all="ignore"):
+                self._tried[names] = self._follows(names)
+        return self._tried[names]
+
+    def bears_on(self, name: str) -> bool:
+        """Whether the rule could change anything here."""
+        if invalidity(self.case, self.dialect):
+            return False
+        return self._changed((name,)) != self.reading
+
+    def _changed(self, names: tuple[str, ...]) -> Reading:
+        reading = self.reading
+        for name in sorted(names, key=_ORDER.__getitem__):
+            if RULES[name].is_for(reading):
+                reading = RULES[name].change(reading)
+        return reading
+
+    def _follows(self, names: tuple[str, ...]) -> bool:
+        if self.verdict.outcome != "fail" or not all(map(self.bears_on, names)):
+            return False
+        reading, result = self._changed(names), self.answer.result
+        # A rule may lead to where no window fits, and there a backend may do anything.
+        if any(axis.size < 1 for axis in reading.axes):
+            sizes = result.values.shape[2:] if result else ()
+            fits = [
+                a.size == n or (a.size < 1 >= n) for a, n in zip(reading.axes, sizes, strict=False)
+            ]
+            return all(fits) and (result is None or self.face in ("wrong answer", "memory"))
+        own = [each for each in self.verdict.differences if each.symptom != DECLARED]
+        explained = {kind for name in names for kind in RULES[name].kinds}
+        if result is None or not own or any(each.kind not in explained for each in own):
+            return False
+        if reading.axes and tuple(a.size for a in reading.axes) != result.values.shape[2:]:
+            return False
+        if own[0].kind == "shape":  # A window that should not exist has no right value.
+            lenient = reading.dialect.changed(empty_max="open", empty_window_index="open")
+            reading = reading._replace(dialect=lenient)
+        patchy = any(RULES[name].patchy for name in names)
+        for other in compare(reading.reference(), result):
+            if other.symptom == DECLARED or (
+                own[0].kind == "shape" and other.kind not in explained | {"shape"}
+            ):
+                continue
+            masks = [d.mask for d in own if d.kind == other.kind and d.mask is not None]
+            if other.outcome == "fail":
+                elsewhere = other.mask is not None and not any(
+                    (m & other.mask).any() for m in masks
+                )
+                if not (patchy and elsewhere and own[0].kind != "shape"):
+                    return False
+            elif other.symptom in (NAN, SUBNORMAL) and other.mask is not None:
+                # It has only turned the wrong elements into open ones.
+                if (
+                    masks
+                    and len(masks) == len(own)
+                    and not any((m & ~other.mask).any() for m in masks)
+                ):
+                    return False
+        return True

@@ -1,0 +1,79 @@
+"""From a backend's answer to one of the four outcomes."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from poolcheck.case import Case
+from poolcheck.dialect import Dialect
+from poolcheck.features import Features, features
+from poolcheck.oracles.differences import Difference, nearest_reading, wrong_types
+from poolcheck.runner.workers.wire import DEATHS, Answer
+from poolcheck.validity import invalidity, validity
+
+OUT_OF_MEMORY = "memory without bound"
+IN_BACKWARD = "in the backward pass, "
+_EMPTY_AXIS = "no channels, or an axis of length 0"
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(difference.kind for difference in self.differences))
+
+
+_PASS = Verdict("pass")
+
+
+def judge(case: Case, dialect: Dialect, answer: Answer, present: Features | None = None) -> Verdict:
+    """`present` has the case's features, if they are at hand."""
+    if answer.status == "unsupported":
+        return Verdict("unsupported")
+    if answer.status in DEATHS:
+        kind = "timeout" if answer.status == "timeout" else "crash"
+        symptom = OUT_OF_MEMORY if answer.status == "out of memory" else invalidity(case)
+        return Verdict("fail", (Difference(kind, symptom, answer.message),))
+    found = _by_dialect(case, dialect, answer, present or features(case))
+    if found and 0 in case.input_shape[1:]:
+        found = [found[0]._replace(outcome="unspecified", symptom=_EMPTY_AXIS)]
+    if not answer.kept_input:
+        found.append(Difference("input-modified", detail="the call changed its input"))
+    # Where no answer is defined, uninitialised memory is still not an answer.
+    if not answer.repeats:
+        detail = "the same call gave two answers"
+        found.append(Difference("nondeterministic", invalidity(case), detail))
+    if not found:
+        return _PASS
+    if failures := tuple(each for each in found if each.outcome == "fail"):
+        return Verdict("fail", failures)
+    return Verdict("unspecified", (found[0],))
+
+
+def _by_dialect(
+    case: Case, dialect: Dialect, answer: Answer, present: Features
+) -> list[Difference]:
+    invalid, open_point = validity(case, dialect, present)
+    outcome = "unspecified" if open_point else "fail"
+    if invalid:
+        if answer.status == "rejected" and answer.stage != "backward":
+            return []
+        return [Difference("accepts-invalid", invalid, f"it does not refuse: {invalid}", outcome)]
+    if answer.status == "rejected":
+        where = IN_BACKWARD * (answer.stage == "backward")
+        symptom = f"whether it takes: {open_point}" if open_point else where + _gist(answer.message)
+        return [Difference("rejects-valid", symptom, where + answer.message, outcome)]
+    if (result := answer.result) is None:
+        return [Difference("dtype", "the wrong return type", answer.message)]
+    return [*wrong_types(case, result), *nearest_reading(case, dialect, result)[1]]
+
+
+def _gist(message: str) -> str:
+    """The first plain words of an error: its numbers, shapes, paths and signatures vary by case."""
+    error, _, text = message.partition(": ")
+    text = re.sub(r"\[[^\]]*\]|\([^)]*\)|\{[^}]*\}|'[^']*'", " ", text)
+    words = [word for word in text.split() if re.fullmatch(r"[A-Za-z_]+[.,:]?", word)]
+    return " ".join([f"{error}:", *words[:16]]).rstrip(".,:")

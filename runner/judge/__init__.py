@@ -1,1 +1,0 @@
-"""Compares an answer with the oracle's, and names the changed rule that would explain it."""

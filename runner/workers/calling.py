@@ -1,0 +1,199 @@
+"""Running one case's program, and telling whose fault an exception is."""
+
+from __future__ import annotations
+
+import errno
+import random
+import re
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.adapters.base import Adapter, WrongType
+from poolcheck.adapters.indices import as_own, in_plane
+from poolcheck.adapters.program import FILE_NAME, STAGES, THEIRS
+from poolcheck.case import Case
+from poolcheck.errors import Unsupported
+from poolcheck.result import Array, Result
+from poolcheck.runner.workers.wire import Answer, Packed, pack, unpack
+
+_LIMITS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+_STRESS_SECONDS = 0.2
+
+
+class Item(NamedTuple):
+    case: Case
+    arrays: dict[str, Packed]
+    calls: int  # From the third on, the heap is stirred between them.
+    most_cells: int  # Of an array that is worth sending back.
+    shortcut: bool
+
+
+class OurFault(Exception):
+    """It is the adapter's or the machine's, so it stops the run and blames no backend."""
+
+
+class Spoiled(Exception):
+    """Nothing that this process computes can be trusted any more."""
+
+
+class Caller:
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter, self.stage = adapter, ""
+        self._chance, self._held = random.Random(), list[object]()
+
+    def answers(self, items: Sequence[Item]) -> Iterator[Answer]:
+        many = [item.case for item in items if item.shortcut]
+        shortcuts = self.adapter.shortcuts(many) if len(many) > 1 else {}
+        for item in items:
+            self.stage = ""
+            try:
+                yield self._answer(item, shortcuts.get(item.case) if shortcuts else None)
+            except Exception as error:
+                yield self._refusal(item.case, error)
+
+    def _answer(self, item: Item, shortcut: Callable[[Array], Result] | None) -> Answer:
+        case, adapter = item.case, self.adapter
+        widened = case.dtype == "bfloat16" and not adapter.native_bfloat16
+        given = _widened(item.arrays["x"]) if widened else _native(item.arrays["x"])
+        others = {name: unpack(packed) for name, packed in item.arrays.items() if name != "x"}
+        numbering = adapter.numbering(case) if others or case.return_indices else None
+        if numbering is not None:
+            others = {name: as_own(numbering, indices) for name, indices in others.items()}
+        pool = self._through(shortcut) if shortcut else self._built(case, others, given)
+        original = given.tobytes()
+        deadline = time.perf_counter() + _STRESS_SECONDS
+        first: list[Packed | None] = []
+        repeats = kept_input = True
+        for call in range(item.calls):
+            x = inputs.laid_out(given, case.layout)
+            result = pool(x)
+            self.stage = "read"
+            arrays = result.values, result.indices, result.gradient
+            parts = [None if array is None else pack(array, item.most_cells) for array in arrays]
+            first = first or parts
+            repeats = repeats and (parts == first or all(map(_equal, parts, first)))
+            kept_input = kept_input and x.tobytes() == original
+            if call > 1:
+                self._stir_heap(x)
+                if time.perf_counter() > deadline:
+                    break
+        values, indices, gradient = first
+        if widened:
+            values, gradient = _narrowed(values), _narrowed(gradient)
+        own = indices if numbering is not None else None
+        if numbering is not None and indices and indices[2]:
+            indices = pack(in_plane(numbering, unpack(indices)))
+        sent = values, indices, gradient, own
+        return Answer("returned", "", "", sent, result.declared_shape, repeats, kept_input)
+
+    def _through(self, shortcut: Callable[[Array], Result]) -> Callable[[Array], Result]:
+        def pool(x: Array) -> Result:
+            self.stage = "call"
+            return shortcut(x)
+
+        return pool
+
+    def _built(self, case: Case, others: dict[str, Array], x: Array) -> Callable[[Array], Result]:
+        program, names = self.adapter.program(case), {**self.adapter.names, "x": x.copy()}
+        program.bind(names)
+
+        def run(stages: Sequence[str]) -> None:
+            for name, array in others.items():
+                names[name] = inputs.laid_out(array, case.layout)
+            for self.stage in stages:
+                program.run(self.stage, names)
+
+        def pool(x: Array) -> Result:
+            names["x"] = x
+            run(STAGES[2:])
+            return Result(
+                names["y"],
+                names["indices"] if case.return_indices else None,
+                names["gradient"] if case.gradient else None,
+                _static(names.get("declared")),
+            )
+
+        run(STAGES[:2])
+        return pool
+
+    def _refusal(self, case: Case, error: Exception) -> Answer:
+        name, _, text = one_line(error).partition(": ")
+        if re.search(self.adapter.spoiled, text):
+            raise Spoiled(f"{name}: {self.adapter.sentence(text)}") from None
+        if isinstance(error, OSError) and error.errno in _LIMITS_OF_THE_MACHINE:
+            raise OurFault(f"a file cannot be written: {error}") from None
+        if isinstance(error, WrongType):
+            return Answer("wrong type", str(error))
+        theirs = self.stage in THEIRS and not _is_slip_in_program(error)
+        if theirs and (missing := self.adapter.missing_kernel(case, text)):
+            return Answer("unsupported", missing)
+        if isinstance(error, NotImplementedError if theirs else Unsupported):
+            return Answer("unsupported", text or "not implemented")
+        if not theirs:
+            raise OurFault(
+                f"its adapter, and not the backend, failed on {case.to_dict()}: {one_line(error)}"
+            ) from None
+        sentence = self.adapter.sentence(text)
+        return Answer("rejected", f"{name}: {sentence}" if sentence else name, self.stage)
+
+    def _stir_heap(self, x: Array) -> None:
+        """Give a stray write other neighbours at each call, and have the allocator inspect them."""
+        largest = min(x.nbytes, 4096) + 1200
+        self._held += [np.empty(self._chance.randrange(1, largest), np.uint8) for _ in range(6)]
+        self._chance.shuffle(self._held)
+        del self._held[16:]
+
+
+def _is_slip_in_program(error: Exception) -> bool:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    in_program = frame.f_code.co_filename == FILE_NAME
+    return (in_program and isinstance(error, NameError | AttributeError)) or (
+        isinstance(error, SyntaxError) and error.filename == FILE_NAME
+    )
+
+
+def _static(shape: Any) -> tuple[int, ...] | None:
+    return tuple(shape) if shape and all(isinstance(side, int) for side in shape) else None
+
+
+def _native(packed: Packed) -> Array:
+    try:
+        return unpack(packed)
+    except ImportError:
+        raise Unsupported("bfloat16 needs ml_dtypes in the backend's interpreter") from None
+
+
+def _widened(packed: Packed) -> Array:
+    """bfloat16 as float32, by bits, as this interpreter may not know the type."""
+    bits = np.frombuffer(packed[2] or b"", "u2").astype("u4") << 16
+    return bits.view("f4").reshape(packed[0])
+
+
+def _narrowed(packed: Packed | None) -> Packed | None:
+    """Only if nothing is lost: otherwise the backend has returned a wider type."""
+    if not packed or packed[1] != "<f4" or packed[2] is None:
+        return packed
+    values = unpack(packed).ravel()
+    bits = np.where(values != values, np.uint32(0x7FC00000), values.view("u4"))
+    return (
+        packed
+        if (bits & 0xFFFF).any()
+        else (packed[0], "bfloat16", (bits >> 16).astype("u2").tobytes())
+    )
+
+
+def _equal(one: Packed | None, other: Packed | None) -> bool:
+    if one is None or other is None or one[:2] != other[:2]:
+        return one == other
+    a, b = (_widened(p) if p[1] == "bfloat16" else unpack(p) for p in (one, other))
+    return bool(((a == b) | ((a != a) & (b != b))).all())
+
+
+def one_line(error: BaseException) -> str:
+    text = " ".join(str(error)[:4000].split())[:1500].encode(errors="replace").decode()
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
