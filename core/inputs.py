@@ -16,8 +16,10 @@ INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
 DTYPES = FLOAT_DTYPES + INTEGER_DTYPES
 QUANTIZED_DTYPES = ("int8", "uint8")
 LAYOUTS = ("contiguous", "channels_last", "transposed")
-INTEGER_FILLS = ("distinct", "positive", "negative", "ties", "extremes", "constant")
-FILLS = (*INTEGER_FILLS, "fractions", "nan", "infinities", "negative_infinity", "subnormal")
+PLAIN_FILLS = ("distinct", "positive", "negative", "ties", "extremes")
+FLOAT_FILLS = ("fractions", "nan", "infinities", "negative_infinity", "subnormal")
+INTEGER_FILLS = (*PLAIN_FILLS, "constant", "scattered")
+FILLS = INTEGER_FILLS + FLOAT_FILLS
 WRITTEN_OUT_CELLS = 4096
 
 
@@ -155,6 +157,8 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
             return np.take([2, 2, 0, 1, 2], order % 5)
         case "constant":  # Rounding errors add up, and an integer sum grows fastest.
             return np.full(len(order), limits.highest if dtype in INTEGER_DTYPES else 0.1)
+        case "scattered":  # All over the range of a byte.
+            return (order * 151 + 77) % 256 - 128 * (dtype != "uint8")
         case "fractions":  # Every bit of the significand is used, and sums only grow.
             return 0.5 + (order * 0.6180339887498949 + 0.1) % 1.0
         case "nan":

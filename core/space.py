@@ -89,6 +89,11 @@ class Space:
             and self.only("dtype", OPS[variant.op].dtypes(variant.quantized))
         ]
 
+    def why_empty(self) -> str:
+        if "quantization" not in self.values and (self & Space.asked(quantized=True)).variants:
+            return "no case is left: an average of integers is a quantised case, so ask for those"
+        return "no case is left: no op that is asked for has such a rank and dtype"
+
     def ranks(self, variant: Variant) -> list[int]:
         return [r for r in self.only("rank", (1, 2, 3)) if "" not in self.forbidden(variant, r)]
 

@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from poolcheck.case import Case
-from poolcheck.suites.units import units_of
+from poolcheck.space import Space
+from poolcheck.suites import blocks
 
 __all__ = ["cases"]
 
 
-def cases(suite: str, profile: str = "default", seed: int = 0) -> Iterator[Case]:
-    """The cases of a named suite, or of the path of a case file or a folder of them."""
-    for unit in units_of([suite], profile, seed):
-        yield from unit.cases()
+def cases(
+    suite: str,
+    profile: str = "default",
+    seed: int = 0,
+    *,
+    ops: Sequence[str] | None = None,
+    ranks: Sequence[int] | None = None,
+    dtypes: Sequence[str] | None = None,
+    quantized: bool | None = None,
+) -> Iterator[Case]:
+    """The cases of a named suite, or of the path of a case file or a folder of them.
+
+    A named suite has Lp pools, unpooling and quantised cases only if an argument names them.
+    """
+    space, work = Space.asked(ops, ranks, dtypes, quantized), blocks.profile_named(profile)
+    (suite,) = blocks.suite_names([suite])
+    if suite in blocks.DRAWN_SUITES:
+        for block in blocks.drawn_blocks(suite, space, work, seed):
+            yield from block.cases()
+        return
+    for case in blocks.listed_cases(suite):
+        if blocks.is_sent(suite, case, space) and not space.refusal(case):
+            yield case

@@ -1,15 +1,15 @@
-"""Tables of small valid axes, from which cases are built without any filtering."""
+"""Tables of small valid axes, from which cases are built."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from poolcheck.case import AUTO_PADS, Case
+from poolcheck.case import Case
+from poolcheck.config import AUTO_PADS
 from poolcheck.features import ODDITIES, Features, axis_features
-from poolcheck.geometry import resolve
 
 # Length, kernel, stride, dilation, begin pad, end pad.
 Given: TypeAlias = tuple[int, ...]
@@ -22,28 +22,42 @@ class Mode(NamedTuple):
     ceil_mode: bool = False
 
 
+class Numbers(NamedTuple):
+    """The values that a table has of each argument."""
+
+    kernel: tuple[int, ...] = (1, 2, 3, 4, 5)
+    stride: tuple[int, ...] = (1, 2, 3, 4)
+    dilation: tuple[int, ...] = (1, 2, 3)
+    pads: tuple[int, ...] = (0, 1, 2, 3)
+
+
 MODES = tuple(Mode(auto_pad, ceil) for auto_pad in AUTO_PADS for ceil in (False, True))
+_LONGEST = 7
 
 
-def every_axis(mode: Mode, length: int, kernel: int, stride: int, dilation: int) -> Iterator[Given]:
-    """Every valid axis within these bounds, with each explicit pad up to the kernel."""
-    for sizes in itertools.product(
-        *(range(1, top + 1) for top in (length, kernel, stride, dilation))
-    ):
-        pads = range(sizes[1] + 1 if mode.auto_pad == "NOTSET" else 1)
-        for ends in itertools.product(pads, pads):
-            if resolve.__wrapped__(sizes + ends, *mode, False).size > 0:
-                yield sizes + ends
+@lru_cache(maxsize=64)
+def small_axes(mode: Mode, numbers: Numbers) -> dict[Given, Features]:
+    """Every valid axis with each explicit pad up to the kernel, the smallest first."""
+    axes = []
+    for kernel, stride, dilation in itertools.product(*numbers[:3]):
+        span = dilation * (kernel - 1) + 1
+        lengths = {*range(1, _LONGEST + 1), *range(span, span + stride + 1)[: 3 * (kernel > 5)]}
+        pads = [pad for pad in numbers.pads if pad <= kernel] if mode.auto_pad == "NOTSET" else [0]
+        axes += itertools.product(lengths, [kernel], [stride], [dilation], pads, pads)
+    axes.sort(key=lambda axis: (axis[0] + sum(axis), axis))
+    found = {axis: axis_features(axis, *mode) for axis in axes}
+    return {axis: words for axis, words in found.items() if "no window fits" not in words}
 
 
-@cache
-def axes_by_oddities(mode: Mode) -> dict[Features, list[Given]]:
-    """Small axes by their edge class, the smallest first."""
+@lru_cache(maxsize=256)
+def axes_by_oddities(
+    mode: Mode, numbers: Numbers, forbidden: Features = frozenset()
+) -> dict[Features, list[Given]]:
+    """By edge class, the plainest class first."""
     groups: dict[Features, list[Given]] = {}
-    # Wide pads all act alike, and would outnumber the rest.
-    small = (axis for axis in every_axis(mode, 7, 5, 4, 3) if max(axis[4:]) <= 3)
-    for axis in sorted(small, key=lambda axis: (axis[0] + sum(axis), axis)):
-        groups.setdefault(axis_features.__wrapped__(axis, *mode) & ODDITIES, []).append(axis)
+    for axis, words in small_axes(mode, numbers).items():
+        if forbidden.isdisjoint(words):
+            groups.setdefault(words & ODDITIES, []).append(axis)
     return dict(sorted(groups.items(), key=lambda group: (len(group[0]), sorted(group[0]))))
 
 

@@ -4,33 +4,42 @@ from __future__ import annotations
 
 import random
 import threading
-from collections.abc import Iterator
 
 import hypothesis
+from hypothesis.errors import Unsatisfiable
 
-from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.suites import strategies
-from poolcheck.suites.options import levels, with_options
-from poolcheck.suites.profiles import Profile
+from poolcheck.ops import Variant
+from poolcheck.space import Space
+from poolcheck.suites import draws, strategies
+from poolcheck.suites.choices import Choices, choices_in
 
+_CASES_A_DRAW = 16
 _drawing = threading.Lock()
 
 
-def unit(profile: Profile, seed: int, index: int) -> list[Case]:
-    chance = random.Random(f"{seed} {index}")
+def block(space: Space, variant: Variant, seed: int, index: int, count: int) -> list[Case]:
+    """A draw costs far more than a run, so its windows are run under other options as well."""
+    key = f"search {variant} {seed} {index}"
+    ranks, pick = choices_in(space, variant), draws.seeded(key)
     found: list[Case] = []
-    # An op at a time: Hypothesis draws in clumps, and could all but leave one out.
-    for op, weight in strategies.OP_WEIGHTS.items():
-        count = profile.search_draws * weight // sum(strategies.OP_WEIGHTS.values())
-        for case in _draw(op, count, chance.getrandbits(64)):
-            found += [case, *_variants(case, chance)]
-            for _ in range(profile.search_rounds - 1):
-                found += _variants(_stored_otherwise(case, chance), chance)
+    for case in _drawn(ranks, -(-count // _CASES_A_DRAW), random.Random(key).getrandbits(64)):
+        choices = next(each for each in ranks if each.rank == case.rank)
+        found.append(case)
+        for _ in range(2 if case.cells < 500 else 0):
+            if draws.is_drawable(choices, other := draws.with_options(pick, choices, case)):
+                found += draws.in_other_fills(pick, choices, other, 4)
+        # Hypothesis draws in clumps, which these fill the gaps between.
+        for hostile in False, True, True:
+            if other_windows := draws.draw(pick, choices := pick(ranks), pick(strategies.SIZES)):
+                if hostile:
+                    found.append(strategies.with_hostile_input(pick, choices, other_windows))
+                else:
+                    found += draws.in_other_fills(pick, choices, other_windows, 6)
     return list(dict.fromkeys(found))
 
 
-def _draw(op: str, count: int, seed: int) -> list[Case]:
+def _drawn(ranks: list[Choices], count: int, seed: int) -> list[Case]:
     drawn: list[Case] = []
 
     @hypothesis.seed(seed)
@@ -44,31 +53,14 @@ def _draw(op: str, count: int, seed: int) -> list[Case]:
         verbosity=hypothesis.Verbosity.quiet,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategies.cases(ops=[op]))
+    @hypothesis.given(strategies.cases_among([ranks]))
     def collect(case: Case) -> None:
         drawn.append(case)
 
     with _drawing:
-        collect()
+        try:
+            if ranks:
+                collect()
+        except Unsatisfiable:
+            return []
     return drawn[1:]  # The first is always the simplest.
-
-
-def _stored_otherwise(case: Case, chance: random.Random) -> Case:
-    choices = levels(case.op)
-    row = {name: chance.choice(choices[name]) for name in ("dtype", "layout", "spelling")}
-    row["planes"] = chance.choice(choices["planes"][: 3 if case.cells > 150 else None])
-    return with_options(case, row | ({"dtype": "float32"} if chance.random() < 0.5 else {}))
-
-
-def _variants(case: Case, chance: random.Random) -> Iterator[Case]:
-    """A draw costs far more than a run, so each is run on other inputs and flags as well."""
-    floats = case.dtype in inputs.FLOAT_DTYPES
-    others = (inputs.FILLS if floats else inputs.INTEGER_FILLS)[1:]
-    for fill in "distinct", *chance.sample(others, 3):
-        yield case.replace(
-            input=None,
-            fill=fill,
-            gradient=floats and chance.random() < 0.4,
-            return_indices=case.is_max and chance.random() < 0.3,
-            count_include_pad=case.op == "avg" and chance.random() < 0.5,
-        )

@@ -26,6 +26,15 @@ class Variant(NamedTuple):
     def __str__(self) -> str:
         return "quantized " * self.quantized + self.op
 
+    @property
+    def is_opt_in(self) -> bool:
+        return self.quantized or OPS[self.op].opt_in
+
+    @property
+    def weight(self) -> int:
+        """A quantised op has fewer options to cover."""
+        return -(-OPS[self.op].weight // (1 + self.quantized))
+
 
 VARIANTS = {
     str(variant): variant

@@ -25,6 +25,7 @@ SLIDING = _avg(
     weight=7,
     options={"count_include_pad": (False, True), "divisor_override": (None,) * 14 + (1, 2, 5, -3)},
     features=_features,
+    invalid_options=(("divisor_override", 0),),
 )
 ADAPTIVE = _avg("adaptive_avg", windows="adaptive", weight=2)
 GLOBAL = _avg("global_avg", windows="global", weight=1)

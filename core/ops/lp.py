@@ -23,6 +23,7 @@ _lp = partial(
     family="lp",
     options={"p": (1, 1, 2, 2, 2, 3, 4, 0.5, 1.5, math.inf)},
     features=_features,
+    invalid_options=(("p", 0), ("p", -1)),
     required=("p",),
     # Where no absolute value is taken, most windows with a negative cell have no one answer.
     favoured_fills=("positive", "positive", "fractions"),

@@ -26,6 +26,7 @@ class Op:
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     # The features that those fields give a case.
     features: Callable[..., Mapping[str, object]] = lambda **_: {}
+    invalid_options: tuple[tuple[str, Any], ...] = ()  # Fields and values, for `invalid`.
     required: tuple[str, ...] = ()
     takes_integers: bool = False
     can_be_quantized: bool = False

@@ -10,6 +10,6 @@ MAX_UNPOOL = Op(
     windows="sliding",
     weight=2,
     has_gradient=False,
-    never_drawn=("empty window", "dropped window", "dilation", "auto_pad"),
+    never_drawn=("empty window", "dropped window", "dilation", "auto_pad", "invalid"),
     opt_in=True,
 )

@@ -1,0 +1,111 @@
+"""Suites cut into blocks, each of which gives the same cases wherever and whenever it is built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from poolcheck.case import Case
+from poolcheck.errors import UsageError, choose, unknown
+from poolcheck.ops import Variant
+from poolcheck.space import Space
+from poolcheck.suites import grid, invalid
+from poolcheck.suites.files import read_cases
+from poolcheck.suites.profiles import PROFILES, Profile
+
+DRAWN_SUITES = ("search", "grid", "invalid")
+DEFAULT_SUITES = (*DRAWN_SUITES, "regressions")
+SUITES = (*DEFAULT_SUITES, "upstream", "large")
+_FULL_WEIGHT = 28  # A backend that offers more ops than this weighs gets more work, not thinner.
+_FILLS_BLOCK_CASES = 700
+_SEARCH_BLOCK_CASES = 1000
+_LISTED_CASES = 1000
+_LISTED_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Block:
+    suite: str  # A drawn suite, "fills" (a part of the grid), or where the listed cases are from.
+    space: Space = Space()  # noqa: RUF009
+    variant: Variant | None = None
+    index: int = 0
+    size: int = 0  # Roughly.
+    seed: int = 0
+    listed: tuple[Case, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite} {self.variant} {self.index}"
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it is the same on every seed, so that its cases can be pinned."""
+        return self.suite != "search"
+
+    def cases(self) -> Sequence[Case]:
+        if not self.variant:
+            return self.listed
+        if self.suite == "invalid":
+            return invalid.block(self.space, self.variant)
+        if self.suite != "search":
+            build = grid.block if self.suite == "grid" else grid.block_of_fills
+            return build(self.space, self.variant, self.index)
+        from poolcheck.suites import search  # Hypothesis is slow to import, and only this needs it.
+
+        return search.block(self.space, self.variant, self.seed, self.index, self.size)
+
+
+def profile_named(name: str) -> Profile:
+    return PROFILES[choose("profile", name, PROFILES)]
+
+
+def suite_names(suites: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name.lower() if name.lower() in SUITES else name for name in suites))
+
+
+def drawn_blocks(
+    suite: str, space: Space, profile: Profile, seed: int = 0, share: float = 1, round_: int = 0
+) -> Iterator[Block]:
+    """`share` of the profile's work. Each `round_` of a search has other blocks."""
+    whole = min(sum(variant.weight for variant in space.variants), _FULL_WEIGHT)
+    for variant in space.variants:
+        first, part = Block(suite, space, variant), share * variant.weight / whole
+        if suite == "invalid":
+            yield replace(first, size=40 * variant.weight)
+        elif suite == "search":
+            count = math.ceil(profile.search * part / _SEARCH_BLOCK_CASES)
+            for index in range(round_ * count, (round_ + 1) * count):
+                size = math.ceil(profile.search * part / count)
+                yield replace(first, index=index, size=size, seed=seed)
+        else:
+            parts = ("grid", profile.grid, grid.BLOCK_CASES), ("fills", profile.fills, _FILLS_BLOCK_CASES)
+            for name, cases, size in parts:
+                for index in range(math.ceil(cases * part / size)):
+                    yield replace(first, suite=name, index=index, size=size)
+
+
+def listed_cases(suite: str) -> list[Case]:
+    if suite in SUITES:
+        return read_cases(Path(__file__).with_name(f"{suite}.jsonl"))
+    if not Path(suite).exists():
+        raise UsageError(f"{unknown('suite', suite, SUITES)}, or the path of a case file or folder")
+    return read_cases(Path(suite))
+
+
+def listed_blocks(suite: str, cases: Iterable[Case], most: int = _LISTED_CASES) -> list[Block]:
+    parts: list[list[Case]] = []
+    cells = 0
+    for case in cases:
+        cells += case.cells
+        if not parts or len(parts[-1]) >= most or cells > _LISTED_CELLS:
+            parts.append([])
+            cells = case.cells
+        parts[-1].append(case)
+    return [Block(suite, index=n, size=len(p), listed=tuple(p)) for n, p in enumerate(parts)]
+
+
+def is_sent(suite: str, case: Case, space: Space) -> bool:
+    """A built-in suite has an opt-in case only for who asks. A file is sent as it is."""
+    return suite not in SUITES or not case.variant.is_opt_in or case.variant in space.variants

@@ -1,0 +1,143 @@
+"""What there is to choose from, for one op and rank within a space.
+
+A value that stands several times in a list is drawn that much more often. The first is the plainest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from poolcheck import inputs
+from poolcheck.case import Case
+from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.features import Features, features
+from poolcheck.ops import OPS, Variant
+from poolcheck.space import PRESENCES, Space
+from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_oddities
+
+_PLAIN, _CEIL = Mode(), Mode(ceil_mode=True)
+_MODE_WEIGHTS = {_PLAIN: 8, _CEIL: 7, Mode("SAME_UPPER"): 3, Mode("SAME_LOWER"): 2}
+# What one axis must show, to be of an edge class that is crossed with every size.
+_EDGES = (
+    *((), ("padding",), ("uneven pads",), ("pad above half the kernel",), ("dilation",)),
+    *(("dilation", "padding"), ("dilation", "empty window"), ("pad of a whole kernel",)),
+    *(("overhang",), ("overhang", "padding"), ("overhang", "dilation")),
+    *(("dropped window",), ("dropped window", "padding"), ("negative SAME total",)),
+)
+_SPELLINGS = (
+    *((), (), (), (), (), ("scalars",), ("defaults_omitted",), ("defaults_spelled",)),
+    *(("defaults_omitted", "flat_pads"), ("positional", "nested_pads")),
+    ("scalars", "defaults_omitted", "positional"),
+)
+# (N, C), where no N stands for an unbatched call.
+_PLANES = (
+    *((1, channels) for channels in (1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4, 4, 5, 8)),
+    *((2, 1), (2, 2), (3, 2), (2, 3), (None, 1), (None, 2), (0, 2)),
+)
+
+
+class Edge(NamedTuple):
+    mode: Mode
+    axes: Sequence[Given]
+
+
+class Choices:
+    def __init__(self, space: Space, variant: Variant, rank: int) -> None:
+        self.space, self.variant, self.rank, self.op = space, variant, rank, OPS[variant.op]
+        self.forbidden = space.forbidden(variant, rank)
+        dtypes = self.op.dtypes(variant.quantized)
+        self.options = {
+            name: self._offered(name, values)
+            for name, values in {
+                "dtype": ("float32",) * 6 * ("float32" in dtypes) + dtypes,
+                "layout": ("contiguous", *inputs.LAYOUTS),
+                **self.op.options,
+            }.items()
+        }
+        self.gradients = self._offered("gradient", (False, False, True)[: 2 + self.op.has_gradient])
+        words = space.values.get("spelling", DEFAULT_SPELLINGS)
+        spellings = [tuple(word for word in each if word in words) for each in _SPELLINGS]
+        self.spellings = self._without_forbidden(spellings, lambda each: {"spelling": each})
+        planes = [pair for pair in _PLANES if space.only("unbatched", [pair[0] is None])]
+        self.planes = self._without_forbidden(planes, with_planes)
+
+    def _offered(self, name: str, values: Sequence[Any]) -> list[Any]:
+        allowed = self.space.values.get(name)
+        if allowed is not None and name in PRESENCES:
+            values = [value for value in values if (value is not None) in allowed]
+        elif allowed is not None:
+            own = [] if name in ("dtype", "gradient") else [v for v in allowed if v not in values]
+            values = [value for value in values if value in allowed] + own
+        return self._without_forbidden(values, lambda value: {name: value})
+
+    def _without_forbidden(self, values: Iterable[Any], fields: Callable[[Any], Any]) -> list[Any]:
+        """Forbidden is what a value adds to the features of a case that has none."""
+        plain = Case(self.op.name, (1, 1, 1), **{n: v[0] for n, v in self.op.options.items()})
+        listed = list(values)
+        words = {value: features(plain.replace(**fields(value))) for value in listed}
+        shared = frozenset.intersection(features(plain), *words.values()) - {"float32", "contiguous"}
+        return [value for value in listed if self.forbidden.isdisjoint(words[value] - shared)]
+
+    @cached_property
+    def fills(self) -> dict[bool, list[str]]:
+        """By whether the dtype is a float."""
+        common = ("distinct",) * 4 + self.op.favoured_fills * 4 + inputs.PLAIN_FILLS
+        wide = ("scattered",) * 8 + ("constant",) if self.variant.quantized else ()
+        return {
+            floats: self.space.only("fill", fills) or self.space.only("fill", inputs.FILLS)
+            for floats, fills in ((True, common + inputs.FLOAT_FILLS), (False, common + wide))
+        }
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        def values(name: str, usual: tuple[int, ...]) -> tuple[int, ...]:
+            allowed = self.space.values.get(name, usual)
+            return tuple(n for n in allowed if usual[0] <= n < 1000)[: len(usual) + 1]
+
+        return Numbers(*map(values, Numbers._fields, Numbers()))
+
+    @cached_property
+    def classes(self) -> dict[Mode, dict[Features, list[Given]]]:
+        modes = [
+            mode
+            for mode in MODES
+            if self.space.only("auto_pad", mode[:1]) and self.space.only("ceil_mode", mode[1:])
+        ]
+        found = {mode: axes_by_oddities(mode, self.numbers, self.forbidden) for mode in modes}
+        return {mode: groups for mode, groups in found.items() if groups}
+
+    @cached_property
+    def modes(self) -> list[Mode]:
+        return [mode for mode in self.classes for _ in range(_MODE_WEIGHTS.get(mode, 1))]
+
+    @cached_property
+    def edges(self) -> dict[Mode, list[Edge]]:
+        """Each edge class with the fewest other oddities, and so at its clearest."""
+        found: dict[Mode, list[Edge]] = {}
+        for mode, groups in self.classes.items():
+            keys = [next((key for key in groups if key >= {*shows}), None) for shows in _EDGES]
+            found[mode] = [Edge(mode, groups[key][:100]) for key in dict.fromkeys(keys) if key is not None]
+        return found
+
+    @cached_property
+    def any_class(self) -> dict[Mode, list[list[Given]]]:
+        return {mode: list(groups.values()) for mode, groups in self.classes.items()}
+
+    @property
+    def is_empty(self) -> bool:
+        lists = [*self.options.values(), self.gradients, self.planes, self.fills[True]]
+        return not all(lists) or (self.op.windows == "sliding" and not self.classes)
+
+
+def with_planes(planes: tuple[int | None, int], lengths: Sequence[int] = (1,)) -> dict[str, Any]:
+    batch, channels = planes
+    return {"input_shape": (1 if batch is None else batch, channels, *lengths), "unbatched": batch is None}
+
+
+@lru_cache(maxsize=256)
+def choices_in(space: Space, variant: Variant) -> list[Choices]:
+    """One for each rank that has any case."""
+    found = (Choices(space, variant, rank) for rank in space.ranks(variant))
+    return [choices for choices in found if not choices.is_empty]
