@@ -50,16 +50,20 @@ def _nested(array: Array) -> str:
     return f"[{' '.join(map(number if array.ndim == 1 else _nested, array))}]"
 
 
+def sizes(values: Sequence[int]) -> str:
+    return "x".join(map(str, values))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def op_and_rank(case: Case) -> str:
     return f"{case.op} {case.rank}D"
 
 
 def arguments(case: Case) -> str:
     """Everything but the input's values, leaving out what is at its default."""
-
-    def sizes(values: Sequence[int]) -> str:
-        return "x".join(map(str, values))
-
     candidates = {
         f"kernel {sizes(case.kernel)}": case.kernel,
         f"stride {sizes(case.stride)}": case.is_sliding,

@@ -25,6 +25,7 @@ class Picture:
     want: list[float | str]
     got_shape: list[int]
     got: list[float | str]
+    wrong: list[int] = field(default_factory=list)  # The flat positions of those that differ.
 
 
 @dataclass
@@ -64,6 +65,7 @@ class Finding:
     known: bool = False
     reason: str = ""
     link: str = ""
+    others: dict[str, str] = field(default_factory=dict)  # Other backends' answers to the witness.
 
     @property
     def fails_gate(self) -> bool:
@@ -113,6 +115,7 @@ class Hazard:
     rule: str
     case: Case
     answers: dict[str, str]  # By spec.
+    grave: bool = False  # Finite input gives NaN or the lowest float on some backend.
 
 
 @dataclass

@@ -12,6 +12,7 @@ _BY_KIND = {
     "maximum, or each cell of an average by its share, to within rounding.",
     "rejects-valid": "A valid pool that the API can express is computed, not refused.",
     "crash": "No argument crashes the process: a bad one raises an error.",
+    "unsupported": "What a backend offered when the baseline was recorded, it still offers.",
     "timeout": "A call returns.",
     "nondeterministic": "The same call gives the same answer twice.",
     "input-modified": "A call leaves its input as it was.",

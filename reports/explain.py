@@ -13,9 +13,11 @@ from rich.table import Table
 from poolcheck import geometry, inputs, notation
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
-from poolcheck.oracles.reference import Reference, reference_for
+from poolcheck.oracles.reading import reference_for
+from poolcheck.oracles.reference import Reference
 from poolcheck.reports.terminal import plain
 from poolcheck.result import Array, Result
+from poolcheck.validity import invalidity
 
 _ROWS = 40
 
@@ -26,6 +28,7 @@ class Shown(NamedTuple):
     verdict: str
     result: Result | None
     wrong: Mapping[str, Array]  # Masks, by kind.
+    own_indices: Array | None = None  # As the backend numbers them.
 
 
 def print_explanation(
@@ -36,7 +39,7 @@ def print_explanation(
 
     say(f"{case.name}: {notation.op_and_rank(case)}, input {list(case.input_shape)}", "bold")
     say(notation.call(case))
-    if reason := geometry.invalidity(case, dialect):
+    if reason := invalidity(case, dialect):
         say(f"It is invalid in the {dialect.name} dialect: {reason}.")
     else:
         reference = reference_for(case, dialect)
@@ -47,7 +50,7 @@ def print_explanation(
                 f"pads {axis.begin} and {axis.end}"
             )
         console.print(_windows(reference, dialect, answers))
-    for spec, (verdict, result, _) in answers.items():
+    for spec, (verdict, result, *_) in answers.items():
         say(f"{spec}: {verdict}", "red" if verdict.startswith("fail") else "")
         if result and (reason or result.values.shape != reference.shape):
             say(f"  it gives {notation.excerpt(result.values)}")
@@ -91,7 +94,11 @@ def _windows(reference: Reference, dialect: Dialect, answers: Mapping[str, Shown
         window = reference.window(at[2:])
         taps = case.values()[at[:2]][np.ix_(*window)].ravel()
         listed = " ".join(map(notation.number, taps[:9])) + " ..." * (taps.size > 9)
-        choice = reference.indices[at] if case.is_max else reference.divisors[at[2:]]
+        choice = (
+            reference.indices[at]
+            if case.is_max
+            else getattr(reference, "divisors", want[0, 0] * 0)[at[2:]]
+        )
         cells = [
             str(list(at)),
             _cells(case, dialect, at[2:], window),

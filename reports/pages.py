@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from poolcheck.case import OPS
+from poolcheck.ops import OPS
 from poolcheck.report import Finding, Report
 from poolcheck.reports.picture import grids
-from poolcheck.reports.script import reproduction
+from poolcheck.reports.script import dialect_in, reproduction
 from poolcheck.reports.templating import render
 
 
@@ -22,7 +22,7 @@ def html_page(report: Report) -> str:
         report=report,
         ops=OPS,
         cards=cards,
-        grids=lambda finding: grids(finding, report.backend(finding.backend).dialect),
+        grids=lambda finding: grids(finding, dialect_in(report, finding)),
         script=lambda finding: reproduction(report, finding).source,
     )
 

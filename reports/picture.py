@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from poolcheck import geometry, inputs, notation
-from poolcheck.dialect import dialect_named
-from poolcheck.oracles.reference import reference_for
+from poolcheck.dialect import Dialect
+from poolcheck.oracles.reading import reference_for
 from poolcheck.report import Finding
 from poolcheck.result import Array
+from poolcheck.validity import invalidity
 
 _SIDE = 10
 
@@ -26,11 +27,11 @@ class Grid(NamedTuple):
     rows: list[list[Cell]]
 
 
-def grids(finding: Finding, dialect_name: str) -> list[Grid]:
-    case, dialect = finding.case, dialect_named(dialect_name)
+def grids(finding: Finding, dialect: Dialect) -> list[Grid]:
+    case = finding.case
     if not 0 < case.cells <= inputs.WRITTEN_OUT_CELLS:
         return []
-    if geometry.invalidity(case, dialect):
+    if invalidity(case, dialect) or case.op == "max_unpool":
         return [_grid("input", case.values(), (0,) * (case.rank + 2))]
     reference, element = reference_for(case, dialect), finding.element
     # With no one wrong element, the last window is the likeliest to be of interest.

@@ -10,12 +10,13 @@ import numpy as np
 from poolcheck import inputs, notation
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import User
-from poolcheck.dialect import dialect_named
+from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.geometry import invalidity
-from poolcheck.oracles.reference import Reference, reference_for
+from poolcheck.oracles.reading import reference_for
+from poolcheck.oracles.reference import Reference
 from poolcheck.report import Finding, Report
 from poolcheck.result import Array
+from poolcheck.validity import invalidity
 
 _LAID_OUT = {
     "channels_last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)  # channels last",
@@ -36,21 +37,28 @@ class Reproduction(NamedTuple):
     arrays: dict[str, Array]  # Those too large to write out, which go in a file beside it.
 
 
+def dialect_in(report: Report, finding: Finding) -> Dialect:
+    backend = report.backend(finding.backend)
+    if not backend.dialect_rules and backend.dialect in BUILT_IN:
+        return dialect_of(backend.dialect)
+    return Dialect(backend.dialect, **backend.dialect_rules)
+
+
 def reproduction(report: Report, finding: Finding) -> Reproduction:
     case, backend = finding.case, report.backend(finding.backend)
     adapter = parse_spec(finding.backend, must_exist=False).adapter()
     if backend.target:
         adapter = User(backend.target)
-    script, writer = adapter.script(case), _Writer(finding)
+    script, writer = adapter.program(case), _Writer(finding)
     title = f"{backend.title}: {finding.kind} in {notation.headline(finding)}"
-    lines = [f"# {ascii(title)[1:-1]}", "import numpy as np", *script.setup, ""]
+    lines = [f"# {ascii(title)[1:-1]}", "import numpy as np", adapter.setup, ""]
     dtype = "float32" if case.dtype == "bfloat16" else case.dtype
     lines.append(f"x = {writer.literal('x', case.values(), dtype)}")
     lines += [_LAID_OUT[case.layout]] if case.layout in _LAID_OUT else []
     lines += [_UPSTREAM] * case.gradient
-    dialect = dialect_named(backend.dialect)
+    dialect = dialect_in(report, finding)
     reference = None if invalidity(case, dialect) else reference_for(case, dialect)
-    lines += ["", *writer.checked(script.body, reference), "print('ok')"]
+    lines += ["", *writer.checked(script.printed(), reference), "print('ok')"]
     return Reproduction("\n".join(lines) + "\n", writer.arrays)
 
 

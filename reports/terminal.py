@@ -25,7 +25,9 @@ def plain(text: str, style: str = "") -> Text:
     )
 
 
-def print_report(console: Console, report: Report, saved_as: str | None = None) -> None:
+def print_report(
+    console: Console, report: Report, saved_as: str | None = None, verbose: bool = False
+) -> None:
     def say(text: str = "", style: str = "") -> None:
         console.print(plain(text, style), soft_wrap=True)
 

@@ -6,10 +6,11 @@ import math
 from collections.abc import Mapping
 
 from poolcheck.case import Case
-from poolcheck.notation import excerpt
 from poolcheck.report import Hazard
-from poolcheck.runner.sweep import Sweep
+from poolcheck.runner.evidence import in_brief
+from poolcheck.runner.judge import judge
 from poolcheck.runner.workers.backend import Backend
+from poolcheck.runner.workers.session import Session
 
 
 def _line(
@@ -51,16 +52,14 @@ _PROBES = {
 
 def probe(backend: Backend) -> dict[str, str]:
     """The backend's answer to each probe on which it keeps its dialect."""
-    rules, answers = list(_PROBES), {}
-    sweep = Sweep(backend, list(_PROBES.values()))
-    for number, verdict in sweep.run().items():
-        if verdict.outcome in ("pass", "unspecified"):
-            result = sweep.answers[number].result
-            text = excerpt(result.values) if result else "refuses"
-            if result and result.indices is not None:
-                text += f", index {excerpt(result.indices)}"
-            answers[rules[number]] = text
-    return answers
+    asked = {rule: case for rule, case in _PROBES.items() if not backend.space.refusal(case)}
+    with Session(backend) as session:
+        answers = session.answers(list(asked.values()))
+    return {
+        rule: in_brief(answer)
+        for (rule, case), answer in zip(asked.items(), answers, strict=True)
+        if judge(case, backend.dialect, answer).outcome in ("pass", "unspecified")
+    }
 
 
 def hazards(answers: Mapping[str, Mapping[str, str]]) -> list[Hazard]:
