@@ -11,18 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolcheck import inputs
-from poolcheck.adapters.onnx_graph import build_model, onnx_cannot_say, plane_offsets
+from poolcheck.adapters.onnx_graph import build_model, onnx_lacks, onnx_numbering
 from poolcheck.case import Case
 from poolcheck.case_schema import CASE_FORMAT
-from poolcheck.dialect import DIALECTS, Dialect
-from poolcheck.features import features
+from poolcheck.dialect import Dialect, dialect_of
 from poolcheck.files import atomic_file, make_folder, write_atomically
-from poolcheck.geometry import NO_WINDOW, invalidity
-from poolcheck.oracles.bounds import accumulator
-from poolcheck.oracles.reference import Reference, reference_for
+from poolcheck.oracles.reading import open_readings, reading_of, reference_for
+from poolcheck.oracles.reference import Reference
 from poolcheck.result import Array
+from poolcheck.space import Space
+from poolcheck.validity import validity
 
 _OPSET = 22
+_SAYABLE = Space.of({"op": ["max", "avg", "global_max", "global_avg"]}, onnx_lacks(_OPSET))
 
 
 class Exported(NamedTuple):
@@ -49,23 +50,23 @@ def vector(case: Case, dialect: Dialect) -> dict[str, Any]:
         "dialect": dialect.name,
         "case": written.to_dict(),
     }
-    reason = invalidity(case, dialect)
-    if 0 in case.input_shape[1:] or (reason == NO_WINDOW and dialect.no_window_open):
+    reason, is_open = validity(case, dialect)
+    if 0 in case.input_shape[1:] or (reason and is_open):
         return record | {"expect": "anything"}
     if reason:
         return record | {"expect": "error", "reason": reason}
     reference = reference_for(case, dialect)
-    bound = np.zeros(reference.shape) if case.is_max else reference.bound
+    bound = np.zeros(reference.shape) if reference.bound is None else reference.bound
     record |= {
         "expect": "output",
         "output_shape": list(reference.shape),
-        "values": _flat(reference.values),
+        "values": _flat(reference.centre),
         "bounds": _flat(np.where(np.isfinite(reference.values), bound, 0)),
         "open": np.flatnonzero(_open_elements(reference, dialect)).tolist(),
     }
     if case.is_max:
-        record["ties"] = bool((reference.indices != reference.last_maxima()).any())
-    if case.return_indices:
+        record["ties"] = reference.has_ties
+    if case.return_indices and reference.indices is not None:
         record["indices"] = _flat(reference.indices)
     if case.gradient:
         record["grad_output"] = _flat(inputs.upstream_gradient(reference.shape))
@@ -79,31 +80,16 @@ def _flat(array: Array) -> list[float | str]:
 
 def _open_elements(reference: Reference, dialect: Dialect) -> Array:
     """The output elements for which the dialect allows other values."""
-    case, limits = reference.case, inputs.RANGES[reference.case.dtype]
-    x = reference.x.astype(float)
-    mask: Array = reference.sums(1.0 * ((x != 0) & (np.abs(x) < limits.smallest_normal)))[0] > 0
-    if case.is_max:
-        mask |= reference.empty & dialect.empty_max_open
-        mask |= (reference.values != reference.values) & dialect.nan_open
-    else:
-        mask |= reference.empty | (reference.magnitudes > accumulator(case.dtype).highest / 2)
-    return mask | _geometry_is_open(case, dialect)
-
-
-def _geometry_is_open(case: Case, dialect: Dialect) -> bool:
-    present = features(case)
-    return (dialect.overhang_open and {"overhang", "pads counted"} <= present) or (
-        dialect.negative_same_open and "negative SAME total" in present
-    )
+    return reference.open_elements() | any(open_readings(reading_of(reference.case, dialect)))
 
 
 def _onnx_reference(case: Case) -> Reference | None:
     """An ONNX test has one right answer, so a case with any open point or tied index has none."""
-    dialect = DIALECTS["onnx"]
-    if onnx_cannot_say(case, _OPSET) or invalidity(case, dialect) or 0 in case.input_shape[1:]:
+    dialect = dialect_of("onnx")
+    if _SAYABLE.refusal(case) or any(validity(case, dialect)) or 0 in case.input_shape[1:]:
         return None
     reference = reference_for(case, dialect)
-    tied = case.return_indices and (reference.indices != reference.last_maxima()).any()
+    tied = case.return_indices and reference.has_ties
     is_open = tied or _open_elements(reference, dialect).any()
     return None if is_open else reference
 
@@ -120,19 +106,23 @@ def _write_onnx_test(reference: Reference, folder: Path) -> None:
 
     case, data = reference.case, folder / "test_data_set_0"
     data.mkdir(parents=True, exist_ok=True)
-    model = build_model(case, _OPSET, output_shape=reference.shape)
+    model = build_model(case, _OPSET)
+    for output in model.graph.output:
+        for size in reference.shape:
+            output.type.tensor_type.shape.dim.add(dim_value=size)
     write_atomically(folder / "model.onnx", model.SerializeToString())
     tensors = [
         ("input_0", "x", case.values()),
         ("output_0", "y", inputs.cast(reference.values, case.dtype)),
     ]
-    if case.return_indices:
-        tensors.append(("output_1", "indices", reference.indices + plane_offsets(case)))
+    if case.return_indices and reference.indices is not None:
+        firsts = onnx_numbering(case)[(..., *[slice(1)] * case.rank)]
+        tensors.append(("output_1", "indices", reference.indices + firsts))
     for file, name, array in tensors:
         write_atomically(
             data / f"{file}.pb", numpy_helper.from_array(array, name).SerializeToString()
         )
-    if not case.is_max:  # ONNX's runner reads its tolerance from here.
+    if reference.bound is not None:  # ONNX's runner reads its tolerance from here.
         bound = reference.bound[np.isfinite(reference.bound)].max(initial=0)
         roundoff = inputs.RANGES[case.dtype].roundoff
         write_atomically(folder / "data.json", json.dumps({"atol": bound, "rtol": 2 * roundoff}))
