@@ -6,21 +6,16 @@ Each is a backend: `poolcheck run -b benchmarks/mutants.py:keeps_last_window`.
 import math
 import os
 
+import mutants_lp
+import mutants_narrow
+import mutants_quantized
+import mutants_unpool
 import numpy as np
-from plain_pool import PlainPool, instead_of
+from plain_pool import PlainPool, registrar
 
 plain = PlainPool()
 WRONG: dict[str, str] = {}  # The class of fault, by name.
-
-
-def wrong(fault, step):
-    """The function takes the place of one step of PlainPool."""
-
-    def register(function):
-        WRONG[function.__name__] = fault
-        return instead_of(step, function)
-
-    return register
+wrong = registrar(WRONG)
 
 
 @wrong("geometry", "drops_last")
@@ -306,3 +301,8 @@ def racy_last_cell(self, case, values, x):
     if case.op == "adaptive_avg" and values.size > 40:
         values.flat[-1] += np.random.default_rng().random()
     return values.astype(x.dtype)
+
+
+for _topic in mutants_narrow, mutants_quantized, mutants_lp, mutants_unpool:
+    WRONG |= _topic.WRONG
+    globals().update({name: getattr(_topic, name) for name in _topic.WRONG})

@@ -1,9 +1,11 @@
-"""A correct numpy backend in small steps, so that a mutant can get exactly one of them wrong."""
+"""Correct numpy backends in small steps, so that a mutant can get exactly one of them wrong."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+
+from poolcheck import Unsupported
 
 
 class Axis(NamedTuple):
@@ -184,5 +186,144 @@ class PlainPool:
         np.add.at(received, where, shares)
 
 
-def instead_of(step, function):
-    return type(function.__name__, (PlainPool,), {step: function})()
+class TfliteStyle(PlainPool):
+    """It declares nothing, and raises Unsupported for all that a TFLite kernel cannot be asked."""
+
+    backward = None
+
+    def forward(self, case, x):
+        extras = case.ceil_mode, case.count_include_pad, case.return_indices, any(case.pads)
+        if (
+            case.op not in ("max", "avg")
+            or case.dtype not in ("float32", "int8")
+            or case.auto_pad not in ("SAME_UPPER", "VALID")
+            or (case.dilation, case.layout) != ((1, 1), "channels_last")
+            or case.divisor_override is not None
+            or any(extras)
+        ):
+            raise Unsupported
+        return super().forward(case, x)
+
+
+class QuantizedPool(PlainPool):
+    supports: ClassVar = {"quantization": [True]}
+
+    def padding(self, case, x):
+        return super().padding(case, x) if case.is_max else self.zero_point(case)
+
+    def zero_point(self, case):
+        return case.quantization.zero_point
+
+    def ratio(self, case):
+        scale, _, output_scale, _ = case.quantization
+        return float(np.float32(scale)) / float(np.float32(output_scale))
+
+    def centred_total(self, case, taps, windows):
+        return self.total(case, taps) - taps.shape[2] * self.zero_point(case)
+
+    def rounded(self, steps):
+        return np.rint(steps)
+
+    def rescaled(self, case, totals, divisors):
+        return self.rounded(totals * self.ratio(case) / divisors)
+
+    def shifted(self, case, steps):
+        return steps + case.quantization.output_zero_point
+
+    def average(self, case, taps, windows):
+        divisors = self.divisor(case, windows)
+        totals = self.centred_total(case, taps, windows)
+        return self.shifted(case, self.rescaled(case, totals, np.where(divisors, divisors, 1)))
+
+    def maximum(self, case, taps, windows):
+        values, indices = super().maximum(case, taps, windows)
+        return self.shifted(case, self.rescaled(case, values - self.zero_point(case), 1)), indices
+
+    def store(self, case, values, x):
+        return values.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max).astype(x.dtype)
+
+
+class LpPool(PlainPool):
+    """It computes in float32, unless the input is float64."""
+
+    supports: ClassVar = {"op": ["lp", "global_lp"]}
+
+    def check(self, case):
+        super().check(case)
+        if case.p <= 0:
+            raise ValueError("p must be positive")
+
+    def planes(self, case, x):
+        return super().planes(case, x).astype("f8" if case.dtype == "float64" else "f4")
+
+    def powers(self, case, taps):
+        return abs(taps) ** case.p
+
+    def root(self, case, totals):
+        return totals ** (1 / case.p)
+
+    def average(self, case, taps, windows):
+        if case.p == math.inf:
+            return abs(taps).max(2)
+        return self.root(case, self.total(case, self.powers(case, taps)))
+
+    def slopes(self, case, taps, windows):
+        """Of each window's answer, by tap."""
+        if case.p == math.inf:
+            winner = np.where(windows.cells < 0, -1, abs(taps)).argmax(2)[..., None]
+            return np.sign(taps) * (np.arange(taps.shape[2]) == winner)
+        answers = self.average(case, taps, windows)[..., None]
+        slopes = np.sign(taps) * abs(taps) ** (case.p - 1) * answers ** (1 - case.p)
+        return np.where(taps == 0, 0, slopes)
+
+    def backward(self, case, x, grad_output):
+        windows = self.windows(case)
+        slopes = self.slopes(case, self.taps(case, x, windows), windows)
+        shares = slopes * grad_output.astype(slopes.dtype).reshape(*slopes.shape[:2], 1)
+        size = math.prod(x.shape[2:])
+        received = np.zeros((len(shares), size + 1), shares.dtype)
+        self.scatter(received, (np.arange(len(shares))[:, None, None], windows.cells), shares)
+        return received[:, :size].reshape(x.shape).astype(x.dtype)
+
+
+class Unpool(PlainPool):
+    supports: ClassVar = {"op": ["max_unpool"]}
+
+    def unpooled_shape(self, case, values):
+        return case.input_shape
+
+    def cleared(self, case, size, dtype):
+        return np.zeros(size, dtype)
+
+    def addresses(self, case, indices, plane):
+        """`indices` has a row for each plane, and `plane` is the size of one."""
+        return indices + np.arange(len(indices))[:, None] * plane
+
+    def scatter(self, received, where, shares):
+        received[where] = shares
+
+    def unpool(self, case, values, indices):
+        shape = self.unpooled_shape(case, values)
+        rows = math.prod(shape[:2]), math.prod(values.shape[2:])
+        where = self.addresses(case, indices.reshape(rows), math.prod(shape[2:]))
+        output = self.cleared(case, math.prod(shape), values.dtype)
+        inside = where < output.size
+        self.scatter(output, where[inside], values.reshape(rows)[inside])
+        return output.reshape(shape)
+
+
+def instead_of(step, function, base=PlainPool):
+    return type(function.__name__, (base,), {step: function})()
+
+
+def registrar(faults, usual_base=PlainPool):
+    """A decorator that puts a function in the place of one step, and notes its class of fault."""
+
+    def wrong(fault, step, base=usual_base):
+        def register(function):
+            faults[function.__name__] = fault
+            return instead_of(step, function, base)
+
+        return register
+
+    return wrong
