@@ -16,8 +16,10 @@ from poolcheck.kernels.forward import (
     global_max_pool,
     max_pool,
 )
+from poolcheck.kernels.lp import global_lp_pool, global_lp_pool_backward, lp_pool, lp_pool_backward
 from poolcheck.kernels.precompiling import precompile
 from poolcheck.kernels.threads import set_num_threads
+from poolcheck.kernels.unpool import max_unpool
 
 __all__ = [
     "adaptive_avg_pool",
@@ -28,10 +30,15 @@ __all__ = [
     "avg_pool_backward",
     "global_avg_pool",
     "global_avg_pool_backward",
+    "global_lp_pool",
+    "global_lp_pool_backward",
     "global_max_pool",
     "global_max_pool_backward",
+    "lp_pool",
+    "lp_pool_backward",
     "max_pool",
     "max_pool_backward",
+    "max_unpool",
     "precompile",
     "set_num_threads",
 ]

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 
 FLOATS = {np.dtype(t): np.dtype(t).name for t in ("f4", "f8", "f2", ml_dtypes.bfloat16)}
 NUMBERS = FLOATS | {np.dtype(t): t for t in ("int8", "uint8", "int32", "int64")}
+BYTES = {np.dtype(t): t for t in ("int8", "uint8")}
 
 _GROUP_CELLS = 1 << 16
 

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+from poolcheck.errors import InvalidPool
+from poolcheck.kernels.quantization import Rescaling
+
 PerAxis: TypeAlias = int | Sequence[int]
 
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
@@ -46,6 +49,8 @@ class Pool(NamedTuple):
     backward: bool = False
     count_include_pad: bool = False
     divisor_override: int | None = None
+    power: float | None = None  # An Lp pool reduces |x|^power, and takes the root.
+    rescaling: Rescaling | None = None
 
 
 def whole_axis(length: int) -> Axis:
@@ -67,9 +72,9 @@ def sliding_axes(
     dilations = _integers("dilation", dilation, rank, least=1)
     margins = _integers("pads", pads, 2 * rank, least=0)
     if auto_pad not in _AUTO_PADS:
-        raise ValueError(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
+        raise InvalidPool(f"auto_pad must be one of {', '.join(_AUTO_PADS)}, not {auto_pad!r}")
     if auto_pad != "NOTSET" and any(margins):
-        raise ValueError(f"pads {margins} cannot be given together with auto_pad {auto_pad}")
+        raise InvalidPool(f"pads {margins} cannot be given together with auto_pad {auto_pad}")
     each_axis = zip(lengths, kernels, strides, dilations, margins, margins[rank:], strict=False)
     return tuple([_sliding_axis(*numbers, auto_pad, bool(ceil_mode)) for numbers in each_axis])
 
@@ -96,9 +101,11 @@ def _sliding_axis(
         steps += rest > 0
         steps -= steps * stride >= begin + length
     if steps < 0:
-        raise ValueError(f"no window fits: it spans {span} cells, and the padded axis has {padded}")
+        raise InvalidPool(
+            f"no window fits: it spans {span} cells, and the padded axis has {padded}"
+        )
     if max(padded, span) > _LONGEST:
-        raise ValueError(f"a window or a padded axis of {max(padded, span)} cells is too long")
+        raise InvalidPool(f"a window or a padded axis of {max(padded, span)} cells is too long")
     # What has no effect takes one value, so that equal pools take equal paths.
     stride = stride if steps else kernel
     return Axis(length, steps + 1, kernel, stride, dilation if kernel > 1 else 1, begin, end)
@@ -122,7 +129,7 @@ def checked_divisor(divisor_override: int | None) -> int | None:
     except TypeError:
         raise TypeError(f"divisor_override must be an integer, not {divisor_override!r}") from None
     if divisor == 0:
-        raise ValueError("divisor_override must not be 0")
+        raise InvalidPool("divisor_override must not be 0")
     return divisor
 
 
@@ -135,7 +142,7 @@ def _integers(name: str, given: Any, count: int, least: int) -> tuple[int, ...]:
     except TypeError:
         raise TypeError(f"{name} must be an integer or a sequence of them, not {given!r}") from None
     if len(numbers) != count:
-        raise ValueError(f"{name} must be one number or {count} for this input, not {numbers}")
+        raise InvalidPool(f"{name} must be one number or {count} for this input, not {numbers}")
     if min(numbers) < least:
-        raise ValueError(f"{name} must be at least {least}, not {given!r}")
+        raise InvalidPool(f"{name} must be at least {least}, not {given!r}")
     return numbers

@@ -16,8 +16,11 @@ from poolcheck.kernels.native.converting import WIDENED
 from poolcheck.kernels.native.keys import KEYED
 from poolcheck.kernels.native.memory import VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES, Settings
+from poolcheck.kernels.quantization import Rescaling
 from poolcheck.kernels.tables import Table, table_of
 from poolcheck.kernels.windows import Windows, windows_of
+
+_EXACT_TAPS = 1 << 16  # float32 holds the sum of so many differences of bytes exactly.
 
 
 class Link(NamedTuple):
@@ -32,6 +35,15 @@ class Chain:
     def __init__(self, pool: Pool, dtype: str, planes: int, channels: int) -> None:
         wide = WIDENED.get(dtype, dtype)
         self.windows = [windows_of(axis, pool.backward) for axis in pool.axes]
+        taps = math.prod([min(windows.taps, windows.length) for windows in self.windows])
+        far = "_far" * bool(pool.rescaling and pool.reduction == "sum" and taps > _EXACT_TAPS)
+        wide = "float64" if far else wide
+        rescaling = np.array(pool.rescaling or Rescaling(), wide) if wide != dtype else None
+        power = (
+            None
+            if pool.power is None
+            else np.array([1.0 if pool.power == math.inf else pool.power])
+        )
         keyed = pool.indices and not methods.should_go_direct(
             self.windows, channels, VECTOR_BYTES // ITEMSIZES[wide]
         )
@@ -46,7 +58,9 @@ class Chain:
         self.source_slab = math.prod(self._shape[1:])
 
         if wide != dtype:
-            self._add("widen", dtype)
+            self._add("widen" + far, dtype, rescaling)
+        if power is not None:
+            self._add("power", wide, power)
         if keyed:
             self._add("pack", wide)
         if self.woven:
@@ -64,8 +78,10 @@ class Chain:
             self._shape[-1], self._in_lanes = 1, False
         if keyed:
             self._add("unpack", wide)
+        if power is not None:
+            self._add("root", wide, power)
         if wide != dtype:
-            self._add("narrow", dtype)
+            self._add("narrow" + far, dtype, rescaling)
         self.target_slab = math.prod(self._shape[1:])
 
     def keep(self, table: Table) -> int:
@@ -111,8 +127,8 @@ class Chain:
             method, divisors = "divide_evenly", np.array([shared], self.work_type)
         self._link((method, self.work_type, "mean"), len(self.windows) - 1, divisors)
 
-    def _add(self, method: str, dtype: str) -> None:
-        self._link((method, dtype, "max"), len(self.windows) - 1)
+    def _add(self, method: str, dtype: str, constants: Array | None = None) -> None:
+        self._link((method, dtype, "max"), len(self.windows) - 1, constants)
 
     def _link(
         self,

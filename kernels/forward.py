@@ -1,9 +1,17 @@
-"""The six pools. `x` is [N, C, *spatial] with any strides, and is never modified."""
+"""Max and average pools. `x` is [N, C, *spatial] with any strides, and is never modified.
+
+With `quantization=(scale, zero_point, output_scale, output_zero_point)`, `x` and the result hold
+int8 or uint8 stored integers. Results round to the nearest and saturate.
+"""
 
 from __future__ import annotations
 
-from poolcheck.kernels.arrays import FLOATS, NUMBERS, Array, spatial_shape
+from collections.abc import Sequence
+from typing import Any
+
+from poolcheck.kernels.arrays import BYTES, FLOATS, NUMBERS, Array, spatial_shape
 from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, checked_divisor, sliding_axes
+from poolcheck.kernels.quantization import rescaling_for
 from poolcheck.kernels.running import run
 
 
@@ -17,15 +25,16 @@ def max_pool(
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
     return_indices: bool = False,
+    quantization: Sequence[float] | None = None,
 ) -> Array | tuple[Array, Array]:
     """The maximum of each window, and on request its row-major index in the plane.
 
     `pads` lists all begins, then all ends. Padding is ignored, NaN wins, and so does the first of
     equal maxima. An empty window gives -inf, or an integer type's minimum, and the index -1.
     """
-    lengths = spatial_shape(x, NUMBERS)
+    lengths = _lengths(x, NUMBERS, quantization)
     axes = sliding_axes(lengths, kernel, stride, pads, dilation, auto_pad, ceil_mode)
-    return _maximum(x, axes, return_indices)
+    return _maximum(x, axes, return_indices, quantization)
 
 
 def avg_pool(
@@ -39,40 +48,66 @@ def avg_pool(
     ceil_mode: bool = False,
     count_include_pad: bool = False,
     divisor_override: int | None = None,
+    quantization: Sequence[float] | None = None,
 ) -> Array:
     """The sum of each window over the number of its input taps, or over `divisor_override`.
 
     `count_include_pad` counts the taps on padding too, but never those that `ceil_mode` leaves
     hanging beyond it.
     """
-    lengths = spatial_shape(x, FLOATS)
+    lengths = _lengths(x, FLOATS, quantization)
     axes = sliding_axes(lengths, kernel, stride, pads, dilation, auto_pad, ceil_mode)
-    divisor = checked_divisor(divisor_override)
-    return run(Pool(axes, "sum", False, False, bool(count_include_pad), divisor), x)[0]
+    pool = Pool(
+        axes,
+        "sum",
+        count_include_pad=bool(count_include_pad),
+        divisor_override=checked_divisor(divisor_override),
+        rescaling=rescaling_for(x, quantization),
+    )
+    return run(pool, x)[0]
 
 
 def adaptive_max_pool(
-    x: Array, output_size: PerAxis, *, return_indices: bool = False
+    x: Array,
+    output_size: PerAxis,
+    *,
+    return_indices: bool = False,
+    quantization: Sequence[float] | None = None,
 ) -> Array | tuple[Array, Array]:
     """`max_pool` where window i of n covers [floor(i L / n), ceil((i + 1) L / n))."""
-    return _maximum(x, adaptive_axes(spatial_shape(x, NUMBERS), output_size), return_indices)
+    axes = adaptive_axes(_lengths(x, NUMBERS, quantization), output_size)
+    return _maximum(x, axes, return_indices, quantization)
 
 
-def adaptive_avg_pool(x: Array, output_size: PerAxis) -> Array:
+def adaptive_avg_pool(
+    x: Array, output_size: PerAxis, *, quantization: Sequence[float] | None = None
+) -> Array:
     """`avg_pool` over the windows of `adaptive_max_pool`."""
-    return run(Pool(adaptive_axes(spatial_shape(x, FLOATS), output_size), "sum"), x)[0]
+    axes = adaptive_axes(_lengths(x, FLOATS, quantization), output_size)
+    return run(Pool(axes, "sum", rescaling=rescaling_for(x, quantization)), x)[0]
 
 
-def global_max_pool(x: Array, *, return_indices: bool = False) -> Array | tuple[Array, Array]:
+def global_max_pool(
+    x: Array, *, return_indices: bool = False, quantization: Sequence[float] | None = None
+) -> Array | tuple[Array, Array]:
     """The maximum of each plane. The spatial axes stay, with length 1."""
-    return adaptive_max_pool(x, 1, return_indices=return_indices)
+    return adaptive_max_pool(x, 1, return_indices=return_indices, quantization=quantization)
 
 
-def global_avg_pool(x: Array) -> Array:
+def global_avg_pool(x: Array, *, quantization: Sequence[float] | None = None) -> Array:
     """The mean of each plane. The spatial axes stay, with length 1."""
-    return adaptive_avg_pool(x, 1)
+    return adaptive_avg_pool(x, 1, quantization=quantization)
 
 
-def _maximum(x: Array, axes: tuple[Axis, ...], indices: bool) -> Array | tuple[Array, Array]:
-    results = run(Pool(axes, "max", bool(indices)), x)
+def _lengths(x: Array, dtypes: dict[Any, str], quantization: object) -> tuple[int, ...]:
+    return spatial_shape(x, dtypes if quantization is None else BYTES)
+
+
+def _maximum(
+    x: Array, axes: tuple[Axis, ...], indices: bool, quantization: Sequence[float] | None
+) -> Array | tuple[Array, Array]:
+    rescaling = rescaling_for(x, quantization)
+    if rescaling is not None and rescaling.changes_nothing:
+        rescaling = None
+    results = run(Pool(axes, "max", bool(indices), rescaling=rescaling), x)
     return (results[0], results[1]) if indices else results[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from poolcheck.kernels.backward import max_pool_backward
 from poolcheck.kernels.native.catalogue import address_of, specialisations
+from poolcheck.kernels.unpool import max_unpool
 
 
 def precompile() -> None:
@@ -15,3 +16,5 @@ def precompile() -> None:
     # This reaches the rest: the driver, the window tables and the scatter.
     for dtype in (np.float32, np.float64):
         max_pool_backward(np.zeros((1, 1, 2), dtype), np.zeros((1, 1, 1), dtype), 2)
+    for name in ("int8", "float16", "float32", "float64"):
+        max_unpool(np.zeros((1, 1, 1), name), np.zeros((1, 1, 1), np.int64), (1, 1, 2))

@@ -14,6 +14,7 @@ from poolcheck.kernels.native import (
     direct,
     dividing,
     keys,
+    powers,
     tabled,
     weaving,
 )
@@ -43,6 +44,10 @@ _OTHERS: dict[str, tuple[Callable[[Step], None], tuple[str, ...]]] = {
     "unweave": (weaving.unweave, _COMPARED),
     "widen": (converting.widen, tuple(converting.WIDENED)),
     "narrow": (converting.narrow, tuple(converting.WIDENED)),
+    "widen_far": (partial(converting.widen, wide_type="float64"), ("int8", "uint8")),
+    "narrow_far": (partial(converting.narrow, wide_type="float64"), ("int8", "uint8")),
+    "power": (powers.power, _SUMMED),
+    "root": (powers.root, _SUMMED),
     "direct": (direct.direct, tuple(keys.KEYED)),
     "pack": (keys.pack, tuple(keys.KEYED)),
     "unpack": (keys.unpack, tuple(keys.KEYED)),

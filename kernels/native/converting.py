@@ -9,7 +9,15 @@ from __future__ import annotations
 from poolcheck.kernels.native.control import vectors
 from poolcheck.kernels.native.memory import Pointer
 from poolcheck.kernels.native.step import ELEMENTS, Step
-from poolcheck.kernels.native.values import INT32, Value, bits_of, larger, select
+from poolcheck.kernels.native.values import (
+    INT32,
+    Value,
+    bits_of,
+    larger,
+    math_call,
+    select,
+    smaller,
+)
 
 WIDENED = {
     "float16": "float32",
@@ -24,8 +32,9 @@ _MAGNITUDE = 0x7FFFFFFF
 _EXPONENT_SHIFT = (127 - 15) << 23  # The difference between the two formats' biases.
 
 
-def widen(step: Step) -> None:
-    target = Pointer.at(step.tile.target, ELEMENTS[WIDENED[step.dtype]])
+def widen(step: Step, wide_type: str = "") -> None:
+    target = Pointer.at(step.tile.target, ELEMENTS[wide_type or WIDENED[step.dtype]])
+    zero_point = Pointer.at(step.settings.divisors, target.element)[0]
     source = Pointer.at(step.tile.source, step.element, target.lanes)
     for at, mask in vectors(step.cells, target.lanes):
         cells = (source + at).load(mask)
@@ -34,13 +43,14 @@ def widen(step: Step) -> None:
         elif step.dtype == "bfloat16":
             wide = (cells.to(INT32) << 16).view(_FLOAT32)
         else:
-            wide = cells.to(target.element, signed=step.dtype != "uint8")
+            wide = cells.to(target.element, signed=step.dtype != "uint8") - zero_point
         (target + at).store(wide, mask)
 
 
-def narrow(step: Step) -> None:
-    """Floats round to the nearest, ties to even. For integers, -inf becomes their minimum."""
-    source = Pointer.at(step.tile.source, ELEMENTS[WIDENED[step.dtype]])
+def narrow(step: Step, wide_type: str = "") -> None:
+    """To the nearest, ties to even. Integers are rescaled and saturate, and NaN counts as 0."""
+    source = Pointer.at(step.tile.source, ELEMENTS[wide_type or WIDENED[step.dtype]])
+    ratio, zero_point = (Pointer.at(step.settings.divisors, source.element)[n] for n in (1, 2))
     target = Pointer.at(step.tile.target, step.element, source.lanes)
     for at, mask in vectors(step.cells, source.lanes):
         wide = (source + at).load(mask)
@@ -51,7 +61,9 @@ def narrow(step: Step) -> None:
             cells = select(wide.is_nan(), 0x7FC0, _round_off(bits, 16))
         else:
             lowest = 0 if step.dtype == "uint8" else -(1 << (bits_of(step.element) - 1))
-            cells = larger(wide, lowest).to(INT32)
+            highest = lowest + (1 << bits_of(step.element)) - 1
+            exact = select(wide.is_nan(), 0, wide) * ratio + zero_point
+            cells = math_call("rint", smaller(larger(exact, lowest), highest)).to(INT32)
         (target + at).store(cells.to(step.element), mask)
 
 

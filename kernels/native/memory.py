@@ -18,6 +18,7 @@ from poolcheck.kernels.native.values import (
     as_value,
     bits_of,
     builder,
+    intrinsic,
     is_float,
     shuffle,
 )
@@ -29,13 +30,6 @@ VECTOR_BYTES = 64
 @cache
 def has_avx512() -> bool:
     return "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
-
-
-def _call(name: str, result: Type, *arguments: Any) -> Any:
-    module = builder.get().module
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = module.globals.get(name) or ir.Function(module, signature, name)
-    return builder.get().call(function, arguments)
 
 
 class Pointer:
@@ -70,7 +64,9 @@ class Pointer:
         if mask is None:
             return Value(builder.get().load(address, align=1))
         others = as_value(fill, self.element).broadcast(self.lanes)
-        return Value(_call(self._masked("load"), vector, address, INT32(1), mask.raw, others.raw))
+        return Value(
+            intrinsic(self._masked("load"), vector, address, INT32(1), mask.raw, others.raw)
+        )
 
     def load_spaced(self, gap: Operand, count: int, mask: Value | None = None) -> list[Value]:
         return [(self + as_value(gap) * n).load(mask) for n in range(count)]
@@ -81,7 +77,7 @@ class Pointer:
         if mask is None:
             builder.get().store(vector.raw, address, align=1)
         elif has_avx512():
-            _call(self._masked("store"), ir.VoidType(), vector.raw, address, INT32(1), mask.raw)
+            intrinsic(self._masked("store"), ir.VoidType(), vector.raw, address, INT32(1), mask.raw)
         else:
             self._store_in_pieces(vector, mask)
 
@@ -104,7 +100,7 @@ class Pointer:
         """Fetch a line into the second-level cache, which allows the most misses at a time."""
         start = builder.get().bitcast(self.raw, ir.IntType(8).as_pointer())
         address = builder.get().gep(start, [bytes_ahead.raw])
-        _call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
+        intrinsic("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 
     def _as_vector(self) -> tuple[Any, Type]:
         vector = ir.VectorType(self.element, self.lanes)

@@ -79,12 +79,18 @@ class Value:
         """Whether 0 <= self < stop, in one unsigned comparison."""
         return Value(builder.get().icmp_unsigned("<", *_matched(self, stop)))
 
+    def constant(self, number: float) -> Value:
+        """A number of the same type, in as many lanes."""
+        return as_value(number, self.element).broadcast(self.lanes)
+
     def is_nan(self) -> Value:
         return unordered(self, self)
 
     def to(self, element: Type, *, signed: bool = True) -> Value:
         """The same number in another type."""
-        if is_float(self.element):
+        if is_float(self.element) and is_float(element):
+            name = "fpext" if bits_of(element) > bits_of(self.element) else "fptrunc"
+        elif is_float(self.element):
             name = "fptosi"
         elif is_float(element):
             name = "sitofp" if signed else "uitofp"
@@ -129,6 +135,20 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     return Value(
         builder.get().select(condition.raw, first.broadcast(lanes).raw, second.broadcast(lanes).raw)
     )
+
+
+def intrinsic(name: str, result: Type, *arguments: Any) -> Any:
+    module = builder.get().module
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = module.globals.get(name) or ir.Function(module, signature, name)
+    return builder.get().call(function, arguments)
+
+
+def math_call(name: str, *vectors: Value) -> Value:
+    """One of LLVM's functions of float vectors, such as "sqrt"."""
+    first = vectors[0]
+    full_name = f"llvm.{name}.v{first.lanes}f{bits_of(first.element)}"
+    return Value(intrinsic(full_name, first.raw.type, *[vector.raw for vector in vectors]))
 
 
 def unordered(left: Value, right: Value) -> Value:

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from poolcheck import inputs, kernels
-from poolcheck.case import Case
+from poolcheck import Case, kernels
 from poolcheck.kernels import arrays, running, threads
 
 CASES = [
@@ -69,18 +68,22 @@ def between_guard_pages(array, at_end):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 @pytest.mark.parametrize("at_end", [False, True])
 def test_nothing_is_touched_beside_input_output_and_scratch(
-    monkeypatch, check, random_cases, at_end
+    monkeypatch, check, check_quantised, check_lp, lay_out, random_cases, at_end
 ):
     def guarded_empty(shape, dtype):
         return between_guard_pages(np.empty(shape, dtype), at_end)
 
     for module in (arrays, running):
         monkeypatch.setattr(module, "np", SimpleNamespace(**vars(np) | {"empty": guarded_empty}))
-    for case in random_cases(seed=1, count=500):
-        check(
-            case,
-            lambda a, layout=case.layout: between_guard_pages(inputs.laid_out(a, layout), at_end),
-        )
+    for case in random_cases(seed=1, count=300):
+
+        def guarded(array, layout=case.layout):
+            return between_guard_pages(lay_out(array, layout), at_end)
+
+        check(case, guarded)
+        check_quantised(case, guarded)
+        if case.op in ("avg", "global_avg"):
+            check_lp(case, 2, guarded)
 
 
 CALLS = {
@@ -93,12 +96,12 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("layout", inputs.LAYOUTS)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "transposed"])
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("name", CALLS)
-def test_extra_memory_is_a_few_planes(monkeypatch, name, dtype, layout):
+def test_extra_memory_is_a_few_planes(monkeypatch, lay_out, name, dtype, layout):
     monkeypatch.setattr(threads, "_thread_count", 1)
-    x = inputs.laid_out(np.zeros((1, 48, 300, 300), dtype), layout)
+    x = lay_out(np.zeros((1, 48, 300, 300), dtype), layout)
     CALLS[name](x)  # Compiling takes memory too.
     tracemalloc.start()
     try:

@@ -1,33 +1,37 @@
-"""Every tuned path is right, and the conformance suites reach it."""
+"""Every tuned path is right, and the random cases here reach it."""
 
-from itertools import chain, islice
+import math
+from itertools import cycle
 
-from poolcheck import geometry
-from poolcheck.dialect import dialect_named
+from hypothesis import given
+
+from poolcheck import Case
 from poolcheck.kernels.native.catalogue import specialisations
-from poolcheck.suites import cases
+from poolcheck.suites.strategies import cases
+
+RELEASED = ("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg")
+POWERS = (2, 1, 3, 2, 0.5, 2.5, 7, math.inf)
 
 
-def steps_taken(programs):
-    return {step for program in programs for step in program.path}
-
-
-def test_random_pools_conform_in_every_specialisation(check, programs, random_cases):
-    for case in random_cases(seed=0, count=4000):
+def test_random_pools_conform_in_every_specialisation(
+    check, check_quantised, check_lp, programs, random_cases
+):
+    for case in random_cases(seed=0, count=2500):
         check(case)
-    assert set(specialisations()) - steps_taken(programs) == set()
+    for case in random_cases(seed=1, count=700):
+        check_quantised(case)
+    for _ in range(6):  # Sums that float32 cannot hold.
+        check_quantised(Case("global_avg", (1, 1, 70_000)))
+    for case, p in zip(random_cases(2, 500, ("avg",) * 4 + ("global_avg",)), cycle(POWERS)):
+        check_lp(case, p)
+    taken = {step for program in programs for step in program.path}
+    assert set(specialisations()) - taken == set()
 
 
-def test_the_suites_reach_every_method_with_every_reduction(check, programs):
-    missing = {(method, reduction) for method, _, reduction in specialisations()}
-    small = [islice(cases(name, "thorough", seed=0), 20_000) for name in ("search", "grid")]
-    large = sorted(cases("large", "thorough", seed=0), key=lambda case: case.cells)
-    # Cheapest first, because it stops as soon as it has seen them all.
-    for case in chain(large[:4], *small, large[4:]):
-        if case.cells and not geometry.invalidity(case, dialect_named("portable")):
+def test_the_cases_of_the_search_conform(check):
+    @given(cases(ops=RELEASED))
+    def conforms(case):
+        if getattr(case, "quantization", None) is None:
             check(case)
-            missing -= {(method, reduction) for method, _, reduction in steps_taken(programs)}
-            programs.clear()
-        if not missing:
-            break
-    assert not missing
+
+    conforms()

@@ -4,8 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from poolcheck import kernels
-from poolcheck.case import Case
+from poolcheck import Case, kernels
 
 NARROW_FLOATS = [np.float16, ml_dtypes.bfloat16]
 

@@ -7,8 +7,7 @@ import threading
 
 import pytest
 
-from poolcheck import kernels
-from poolcheck.case import Case
+from poolcheck import Case, kernels
 from poolcheck.kernels import threads
 
 FORKING = """

@@ -1,0 +1,67 @@
+"""Stored integers: `x` stands for scale * (x - zero_point), on each side of a pool."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poolcheck.errors import InvalidPool
+from poolcheck.kernels.arrays import Array
+
+_RANGES = {np.dtype(np.int8): range(-128, 128), np.dtype(np.uint8): range(256)}
+_LARGEST = float(np.finfo(np.float32).max)
+_FAR = 2.0**100  # A ratio further from 1 gives the same outputs, and would leave float32's range.
+
+
+class Rescaling(NamedTuple):
+    """An output is `ratio` times the pool of x - `zero_point`, plus `output_zero_point`."""
+
+    zero_point: int = 0
+    ratio: float = 1.0
+    output_zero_point: int = 0
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.ratio == 1 and self.zero_point == self.output_zero_point
+
+
+def rescaling_for(x: Array, quantization: Sequence[float] | None) -> Rescaling | None:
+    if quantization is None:
+        return None
+    try:
+        scale, zero_point, output_scale, output_zero_point = quantization
+    except (TypeError, ValueError):
+        raise TypeError(
+            "quantization must be (scale, zero_point, output_scale, output_zero_point), "
+            f"not {quantization!r}"
+        ) from None
+    ratio = _scale("scale", scale) / _scale("output_scale", output_scale)
+    return Rescaling(
+        _zero_point("zero_point", zero_point, x),
+        min(max(ratio, 1 / _FAR), _FAR),
+        _zero_point("output_zero_point", output_zero_point, x),
+    )
+
+
+def _scale(name: str, given: float) -> float:
+    try:
+        rounded = float(np.float32(given)) if 0 < given <= _LARGEST else math.nan
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {given!r}") from None
+    if not rounded > 0:
+        raise InvalidPool(f"{name} must be positive and finite as a float32, not {given}")
+    return rounded
+
+
+def _zero_point(name: str, given: float, x: Array) -> int:
+    try:
+        number = operator.index(given)  # type: ignore[arg-type]
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {given!r}") from None
+    if number not in _RANGES[x.dtype]:
+        raise InvalidPool(f"{name} must lie in the range of {x.dtype}, and {number} does not")
+    return number
