@@ -22,9 +22,14 @@ from poolcheck import kernels
 
 paddle.disable_signal_handler()
 
+SCALE, ZERO_POINT = 0.05, -3
+
 
 class Task(NamedTuple):
-    """`goal` is "values", "indices" or "gradient"; `upstream` is there for the last."""
+    """`goal` is "values", "indices" or "gradient"; `upstream` is there for the last.
+
+    An int8 `x` is quantised by SCALE and ZERO_POINT, and so is the output.
+    """
 
     workload: Workload
     goal: str
@@ -46,6 +51,10 @@ def with_kernels(task):
     if load.is_sliding:
         fields = {"kernel": load.size, "stride": load.stride, "pads": load.pad}
         fields |= {"dilation": load.dilation, "ceil_mode": load.ceil_mode}
+    if load.p:
+        fields["p"] = load.p
+    if task.x.dtype == np.int8:
+        fields["quantization"] = (SCALE, ZERO_POINT) * 2
     forward = getattr(kernels, f"{load.op}_pool")
     if task.goal == "values":
         yield lambda: forward(x, **fields), np.asarray
@@ -59,17 +68,28 @@ def with_kernels(task):
 
 
 def _function(functional, load):
+    if load.p:
+        pool = getattr(functional, f"lp_pool{load.rank}d")
+        return lambda x, size, **options: pool(
+            x, float(load.p), size if load.is_sliding else load.shape[2:], **options
+        )
     name = load.op.replace("global", "adaptive")
     return getattr(functional, f"{name}_pool{load.rank}d")
 
 
+def torch_pool(load):
+    options = {"stride": load.stride, "ceil_mode": load.ceil_mode} if load.is_sliding else {}
+    if load.op in ("max", "avg"):
+        options["padding"] = load.pad
+        options |= {"dilation": load.dilation} if load.is_max else {"count_include_pad": False}
+    return _function(torch.nn.functional, load), options
+
+
 def with_torch(task):
     load, x = task.workload, torch.from_numpy(task.x)
-    options = {"return_indices": True} if task.goal == "indices" else {}
-    if load.is_sliding:
-        options |= {"stride": load.stride, "padding": load.pad, "ceil_mode": load.ceil_mode}
-        options |= {"dilation": load.dilation} if load.is_max else {"count_include_pad": False}
-    pool = _function(torch.nn.functional, load)
+    pool, options = torch_pool(load)
+    if task.goal == "indices":
+        options["return_indices"] = True
     if task.goal == "gradient":
         y, upstream = (
             pool(x.requires_grad_(), load.size, **options),
@@ -89,18 +109,18 @@ def with_paddle(task):
         if load.rank == 1 or task.goal == "indices" or (load.is_max and not load.is_sliding):
             return
         options["data_format"] = "NHWC" if load.rank == 2 else "NDHWC"
-    if load.dilation > 1:
+    if load.dilation > 1 or (load.p and load.rank == 3):
         return
-    x = paddle.to_tensor(_as_stored(task, task.x), stop_gradient=task.goal != "gradient")
+    x = paddle.to_tensor(as_stored(task, task.x), stop_gradient=task.goal != "gradient")
     pool = _function(paddle.nn.functional, load)
 
     def unpack(y):
-        return _as_logical(task, _last(y).numpy())
+        return as_logical(task, _last(y).numpy())
 
     if task.goal == "gradient":
         y, upstream = (
             pool(x, load.size, **options),
-            paddle.to_tensor(_as_stored(task, task.upstream)),
+            paddle.to_tensor(as_stored(task, task.upstream)),
         )
         yield lambda: paddle.grad(y, x, upstream, retain_graph=True), unpack
     else:
@@ -113,28 +133,31 @@ def with_onnxruntime(task):
         return
     if indices and (task.channels_last or not load.is_sliding):
         return
-    model, feed = _onnx_model(task).SerializeToString(), {"x": _as_stored(task, task.x)}
+    model, feed = _onnx_model(task).SerializeToString(), {"x": as_stored(task, task.x)}
     plane = np.prod(load.shape[2:])
 
     def unpack(outputs):
-        return outputs[1] % plane if indices else _as_logical(task, outputs[0])
+        return outputs[1] % plane if indices else as_logical(task, outputs[0])
 
+    for session in sessions(model, task.threads):
+        yield lambda session=session: session.run(None, feed), unpack
+
+
+def sessions(model, threads):
     # The highest level moves to blocked channels, which is faster for some pools and not others.
     levels = onnxruntime.GraphOptimizationLevel
     for level in (levels.ORT_ENABLE_ALL, levels.ORT_ENABLE_BASIC):
         options = onnxruntime.SessionOptions()
-        options.graph_optimization_level, options.intra_op_num_threads = level, task.threads
+        options.graph_optimization_level, options.intra_op_num_threads = level, threads
         # Or its idle thread would take a core from the next contender.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        yield lambda session=session: session.run(None, feed), unpack
+        yield onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def _onnx_model(task):
-    load, axes = task.workload, range(2, len(task.workload.shape))
-    kind, attributes = "MaxPool" if load.is_max else "AveragePool", {}
+def onnx_attributes(load):
+    attributes = {"p": load.p} if load.p else {}
     if load.is_sliding:
-        attributes = {
+        attributes |= {
             "kernel_shape": [load.size] * load.rank,
             "strides": [load.stride] * load.rank,
             "pads": [load.pad] * 2 * load.rank,
@@ -142,8 +165,13 @@ def _onnx_model(task):
         }
         if load.dilation > 1:
             attributes["dilations"] = [load.dilation] * load.rank
-    else:
-        kind = f"Global{kind}"
+    return attributes
+
+
+def _onnx_model(task):
+    load, axes = task.workload, range(2, len(task.workload.shape))
+    kind = "LpPool" if load.p else "MaxPool" if load.is_max else "AveragePool"
+    kind, attributes = kind if load.is_sliding else f"Global{kind}", onnx_attributes(load)
     types = {"y": TensorProto.FLOAT} | ({"i": TensorProto.INT64} if task.goal == "indices" else {})
     nodes = [helper.make_node(kind, ["x"], list(types), **attributes)]
     if task.channels_last:  # ONNX has only this way to say it; the optimiser fuses what it can.
@@ -154,7 +182,7 @@ def _onnx_model(task):
             helper.make_node(kind, ["a"], ["b"], **attributes),
             helper.make_node("Transpose", ["b"], ["y"], perm=[0, *axes, 1]),
         ]
-    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, _as_stored(task, task.x).shape)
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, as_stored(task, task.x).shape)
     outputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
     graph = helper.make_graph(nodes, "pool", [x], outputs)
     # From opset 19 on, AveragePool takes a slower kernel.
@@ -163,7 +191,7 @@ def _onnx_model(task):
 
 def with_ncnn(task):
     load = task.workload
-    if task.goal != "values" or task.channels_last or load.dilation > 1:
+    if task.goal != "values" or task.channels_last or load.dilation > 1 or load.p:
         return
     settings = "4=1" if load.op.startswith("global") else f"7=1 8={load.size}"
     if load.is_sliding:
@@ -192,11 +220,11 @@ def _last(result):
     return result[-1] if isinstance(result, tuple | list) else result
 
 
-def _as_stored(task, array):
+def as_stored(task, array):
     return np.moveaxis(array, 1, -1) if task.channels_last else array
 
 
-def _as_logical(task, array):
+def as_logical(task, array):
     return np.moveaxis(array, -1, 1) if task.channels_last else array
 
 

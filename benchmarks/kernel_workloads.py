@@ -13,6 +13,7 @@ class Workload(NamedTuple):
     pad: int = 0
     dilation: int = 1
     ceil_mode: bool = False
+    p: int = 0
 
     @property
     def rank(self):
@@ -24,7 +25,7 @@ class Workload(NamedTuple):
 
     @property
     def is_sliding(self):
-        return self.op in ("max", "avg")
+        return self.op in ("max", "avg", "lp")
 
     def __str__(self):
         words = ["x".join(map(str, self.shape)), self.op.replace("_", " ")]
@@ -34,6 +35,8 @@ class Workload(NamedTuple):
             words.append(f"to {self.size}")
         if self.dilation > 1:
             words.append(f"dilation {self.dilation}")
+        if self.p:
+            words.append(f"p {self.p}")
         return " ".join(words + ["ceil"] * self.ceil_mode)
 
 
@@ -60,4 +63,14 @@ MORE = [
     Workload((4, 64, 65, 65), "max", 3, 1, dilation=2),
     Workload((8, 768, 17, 17), "avg", 5, 3),
     Workload((1, 3, 512, 512), "max", 21, 1, 10),
+]
+LP = [
+    Workload((8, 64, 112, 112), "lp", 3, 2, p=2),
+    Workload((8, 128, 56, 56), "lp", 2, 2, p=2),
+    Workload((8, 128, 56, 56), "lp", 2, 2, p=1),
+    Workload((8, 128, 56, 56), "lp", 2, 2, p=3),
+    Workload((8, 192, 35, 35), "lp", 3, 1, p=4),
+    Workload((8, 128, 4096), "lp", 4, 4, p=2),
+    Workload((2, 32, 32, 56, 56), "lp", 2, 2, p=2),
+    Workload((8, 2048, 7, 7), "global_lp", p=3),
 ]
