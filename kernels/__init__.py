@@ -18,8 +18,8 @@ from poolcheck.kernels.forward import (
 )
 from poolcheck.kernels.lp import global_lp_pool, global_lp_pool_backward, lp_pool, lp_pool_backward
 from poolcheck.kernels.precompiling import precompile
+from poolcheck.kernels.scatter import max_unpool
 from poolcheck.kernels.threads import set_num_threads
-from poolcheck.kernels.unpool import max_unpool
 
 __all__ = [
     "adaptive_avg_pool",

@@ -17,6 +17,9 @@ NUMBERS = FLOATS | {np.dtype(t): t for t in ("int8", "uint8", "int32", "int64")}
 BYTES = {np.dtype(t): t for t in ("int8", "uint8")}
 
 _GROUP_CELLS = 1 << 16
+# By the number of axes: the order that moves the channels last, and the one that moves them back.
+_TO_LAST = {ndim: (0, *range(2, ndim), 1) for ndim in (3, 4, 5)}
+_FROM_LAST = {ndim: (0, ndim - 1, *range(1, ndim - 1)) for ndim in (3, 4, 5)}
 
 
 def spatial_shape(x: Array, dtypes: dict[Any, str]) -> tuple[int, ...]:
@@ -43,19 +46,20 @@ def check_companion(name: str, array: Array, shape: tuple[int, ...], dtype: Any)
         raise ValueError(f"{name} must have the output's shape {shape}, not {array.shape}")
 
 
-def channels_moved_last(x: Array) -> Array:
-    return x.transpose(0, *range(2, x.ndim), 1)
-
-
 def is_channels_last(x: Array) -> bool:
-    return not x.flags.c_contiguous and channels_moved_last(x).flags.c_contiguous
+    return not x.flags.c_contiguous and x.transpose(_TO_LAST[x.ndim]).flags.c_contiguous
+
+
+def are_dense(channels_last: bool, *arrays: Array) -> bool:
+    """Whether all lie without gaps in that layout."""
+    moved = [each.transpose(_TO_LAST[each.ndim]) for each in arrays] if channels_last else arrays
+    return all(each.flags.c_contiguous for each in moved)
 
 
 def allocate(shape: tuple[int, ...], dtype: Any, channels_last: bool) -> Array:
     if not channels_last:
         return np.empty(shape, dtype)
-    memory = np.empty((shape[0], *shape[2:], shape[1]), dtype)
-    return memory.transpose(0, -1, *range(1, len(shape) - 1))
+    return np.empty((shape[0], *shape[2:], shape[1]), dtype).transpose(_FROM_LAST[len(shape)])
 
 
 def plane_groups(shape: tuple[int, ...], least: int = 1) -> Iterator[tuple[slice, slice]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,6 +50,7 @@ class Pool(NamedTuple):
     count_include_pad: bool = False
     divisor_override: int | None = None
     power: float | None = None  # An Lp pool reduces |x|^power, and takes the root.
+    shares: bool = False  # In place of the root, its derivative times the upstream gradient.
     rescaling: Rescaling | None = None
 
 
@@ -58,6 +59,21 @@ def whole_axis(length: int) -> Axis:
 
 
 def sliding_axes(
+    lengths: tuple[int, ...],
+    kernel: PerAxis,
+    stride: PerAxis,
+    pads: PerAxis,
+    dilation: PerAxis,
+    auto_pad: str,
+    ceil_mode: bool,
+) -> tuple[Axis, ...]:
+    # A cache would take (2.0, 2.0) for (2, 2), so only plain integers go through it.
+    plain = type(kernel) is type(stride) is type(pads) is type(dilation) is int
+    find = _remembered_sliding if plain and type(auto_pad) is str else _sliding
+    return find(lengths, kernel, stride, pads, dilation, auto_pad, bool(ceil_mode))
+
+
+def _sliding(
     lengths: tuple[int, ...],
     kernel: PerAxis,
     stride: PerAxis,
@@ -76,7 +92,10 @@ def sliding_axes(
     if auto_pad != "NOTSET" and any(margins):
         raise InvalidPool(f"pads {margins} cannot be given together with auto_pad {auto_pad}")
     each_axis = zip(lengths, kernels, strides, dilations, margins, margins[rank:], strict=False)
-    return tuple([_sliding_axis(*numbers, auto_pad, bool(ceil_mode)) for numbers in each_axis])
+    return tuple([_sliding_axis(*numbers, auto_pad, ceil_mode) for numbers in each_axis])
+
+
+_remembered_sliding: Callable[..., tuple[Axis, ...]] = lru_cache(maxsize=256)(_sliding)
 
 
 @lru_cache(maxsize=4096)
@@ -112,7 +131,11 @@ def _sliding_axis(
 
 
 def adaptive_axes(lengths: tuple[int, ...], output_size: PerAxis) -> tuple[Axis, ...]:
-    sizes = _integers("output_size", output_size, len(lengths), least=1)
+    return _adaptive(lengths, _integers("output_size", output_size, len(lengths), least=1))
+
+
+@lru_cache(maxsize=256)
+def _adaptive(lengths: tuple[int, ...], sizes: tuple[int, ...]) -> tuple[Axis, ...]:
     return tuple(
         Axis(length, size, 0)
         if length % size
@@ -134,6 +157,8 @@ def checked_divisor(divisor_override: int | None) -> int | None:
 
 
 def _integers(name: str, given: Any, count: int, least: int) -> tuple[int, ...]:
+    if type(given) is int and given >= least:
+        return (given,) * count
     try:
         if hasattr(given, "__len__") and getattr(given, "shape", None) != ():
             numbers = tuple(map(operator.index, given))

@@ -11,7 +11,7 @@ import numpy as np
 from poolcheck.kernels.arrays import FLOATS, Array, check_companion, spatial_shape
 from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, checked_divisor, sliding_axes
 from poolcheck.kernels.running import run
-from poolcheck.kernels.scattering import max_gradient
+from poolcheck.kernels.scatter import max_gradient
 
 
 def max_pool_backward(

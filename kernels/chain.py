@@ -10,17 +10,13 @@ import numpy as np
 from poolcheck.kernels import methods
 from poolcheck.kernels.arrays import Array
 from poolcheck.kernels.axes import Pool, whole_axis
-from poolcheck.kernels.divisors import divisor_factors, plane_divisors, shared_divisor
-from poolcheck.kernels.native.catalogue import address_of
-from poolcheck.kernels.native.converting import WIDENED
-from poolcheck.kernels.native.keys import KEYED
+from poolcheck.kernels.divisors import divisor_factors, shared_divisor
 from poolcheck.kernels.native.memory import VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES, Settings
 from poolcheck.kernels.quantization import Rescaling
-from poolcheck.kernels.tables import Table, table_of
-from poolcheck.kernels.windows import Windows, windows_of
-
-_EXACT_TAPS = 1 << 16  # float32 holds the sum of so many differences of bytes exactly.
+from poolcheck.kernels.steps.catalogue import METHODS, address_of
+from poolcheck.kernels.steps.index_keys import KEYED
+from poolcheck.kernels.windows import Table, Windows, table_of, windows_of
 
 
 class Link(NamedTuple):
@@ -32,120 +28,124 @@ class Link(NamedTuple):
 class Chain:
     """For contiguous data [planes, *spatial, channels]. It tracks a tile's shape as it grows."""
 
-    def __init__(self, pool: Pool, dtype: str, planes: int, channels: int) -> None:
-        wide = WIDENED.get(dtype, dtype)
-        self.windows = [windows_of(axis, pool.backward) for axis in pool.axes]
-        taps = math.prod([min(windows.taps, windows.length) for windows in self.windows])
-        far = "_far" * bool(pool.rescaling and pool.reduction == "sum" and taps > _EXACT_TAPS)
-        wide = "float64" if far else wide
-        rescaling = np.array(pool.rescaling or Rescaling(), wide) if wide != dtype else None
-        power = (
-            None
-            if pool.power is None
-            else np.array([1.0 if pool.power == math.inf else pool.power])
-        )
-        keyed = pool.indices and not methods.should_go_direct(
-            self.windows, channels, VECTOR_BYTES // ITEMSIZES[wide]
-        )
-        self.pool, self.work_type = pool, KEYED[wide] if keyed else wide
+    def __init__(self, pool: Pool, dtype: str, channels: int) -> None:
+        self.pool, self.windows = pool, [windows_of(axis, pool.backward) for axis in pool.axes]
+        wide = methods.working_type(pool, dtype, self.windows, channels)
+        keyed = pool.indices and not methods.takes_argmax(self.windows, channels, wide)
+        self.work_type = KEYED[wide] if keyed else wide
         self.lanes = VECTOR_BYTES // ITEMSIZES[self.work_type]
-        self.woven = channels == 1 and methods.should_weave(self.windows, planes, self.lanes)
         self.links: list[Link] = []
         self.tables: list[Table] = []  # The settings hold their addresses.
-        self.methods: dict[int, str] = {}
+        self.methods: dict[int, str] = {}  # By the axis that each pools.
         self._shape = [*[windows.length for windows in self.windows], channels]
-        self._early, self._in_lanes = True, False
+        self._early = True
         self.source_slab = math.prod(self._shape[1:])
 
+        rescaling = pool.rescaling or Rescaling()
+        # The maximum that an infinite p asks for has the same two ends as a p of 1.
+        power = np.array([1.0 if pool.power == math.inf else pool.power]) if pool.power else None
         if wide != dtype:
-            self._add("widen" + far, dtype, rescaling)
-        if power is not None:
-            self._add("power", wide, power)
+            self._add(("widen", dtype, wide), np.array(rescaling, wide))
         if keyed:
-            self._add("pack", wide)
-        if self.woven:
-            self._shape[-1], self._in_lanes = self.lanes, True
-            self._add("weave", self.work_type)
+            self._add(("pack", wide, "max"))
+        if pool.power and not pool.backward:
+            self._add(("power", wide, ""), power)
         if pool.backward:
             self._divide()
         self.staged = bool(self.links)
         if pool.indices and not keyed:
-            self._reduce_directly()
+            self._reduce_at_once(("argmax", wide, "max"), None)
+        elif pool.rescaling and wide == dtype:
+            planar = (
+                pool._replace(axes=(*pool.axes, whole_axis(1))) if len(pool.axes) == 1 else pool
+            )
+            factors = np.concatenate([rescaling, divisor_factors(planar, "f4")], dtype="f4")
+            self._reduce_at_once(("byte_mean", dtype, "mean"), factors)
         else:
-            self._reduce()
-        if self.woven:
-            self._add("unweave", self.work_type)
-            self._shape[-1], self._in_lanes = 1, False
+            self._reduce_by_axis()
+        if pool.power:
+            self._add(
+                ("slope" if pool.backward else "share" if pool.shares else "root", wide, ""), power
+            )
         if keyed:
-            self._add("unpack", wide)
-        if power is not None:
-            self._add("root", wide, power)
+            self._add(("unpack", wide, "max"))
         if wide != dtype:
-            self._add("narrow" + far, dtype, rescaling)
+            self._add(("narrow", dtype, wide), np.array(rescaling, wide))
         self.target_slab = math.prod(self._shape[1:])
 
     def keep(self, table: Table) -> int:
         self.tables.append(table)
         return table.address
 
-    def _reduce(self) -> None:
-        pool, last = self.pool, len(self.windows) - 1
+    def _reduce_by_axis(self) -> None:
+        pool, last, work_type = self.pool, len(self.windows) - 1, self.work_type
         undivided = pool.reduction == "sum" and not pool.backward
         pooled = [i for i, axis in enumerate(pool.axes) if not axis.is_untouched] or [0]
+        square = methods.square_method(self.windows, self._shape[-1], work_type)
+        if square:
+            pooled.pop()
         # The last axis costs the most for each cell, so it goes where the tile is smallest.
         for axis in reversed(pooled) if pool.backward else pooled:
-            windows, inner = self.windows[axis], math.prod(self._shape[axis + 1 :])
-            method = self.methods[axis] = methods.method_for(
-                windows, inner, self.lanes, axis == last
-            )
+            windows, inner, columns = self.windows[axis], math.prod(self._shape[axis + 1 :]), None
+            if square and axis == last - 1:
+                method, columns = square, self.windows[last]
+                self._shape[last] = columns.size
+            else:
+                method = methods.method_for(windows, inner, work_type, axis == last, last == 0)
             reduction, divisors = pool.reduction, None
-            if undivided and axis == last and methods.can_average(method, self.windows, inner):
-                reduction, undivided = "mean", False
-                if method == "centred":
-                    divisors = plane_divisors(pool, self.work_type, self.lanes)
-                else:
-                    divisors = divisor_factors(pool, self.work_type)
-            self._shape[axis] = windows.size
+            can_divide = (work_type, "mean") in METHODS[method].variants
+            if undivided and can_divide and (axis == last or columns):
+                reduction, divisors, undivided = "mean", divisor_factors(pool, work_type), False
+            self._shape[axis], self.methods[axis] = windows.size, method
             self._early &= axis > 0
             table = windows.table() if method in methods.TABLED else None
-            self._link((method, self.work_type, reduction), axis, divisors, windows, table)
+            self._link((method, work_type, reduction), axis, divisors, windows, table, columns)
         if undivided:
             self._divide()
 
-    def _reduce_directly(self) -> None:
-        rows, columns = (*self.windows, windows_of(whole_axis(1), False))[:2]
-        second = np.array([columns.length, columns.size, columns.gap], np.int64)
-        table = np.concatenate([rows.table().cells, second, columns.table().cells], axis=None)
+    def _reduce_at_once(self, step: tuple[str, str, str], constants: Array | None) -> None:
+        first, *others = self.windows
+        others = [windows_of(whole_axis(1), False)] * (2 - len(others)) + others
+        parts = [first.table().cells[:2]]
+        for windows in others:
+            parts += [
+                np.array([windows.length, windows.size, windows.gap]),
+                windows.table().cells[:2],
+            ]
         self._shape[:-1], self._early = [windows.size for windows in self.windows], False
-        self._link(("direct", self.work_type, "max"), 0, None, rows, table_of(table))
+        self.methods[0] = step[0]
+        self._link(step, 0, constants, first, table_of(np.concatenate(parts, None, dtype=np.int64)))
 
     def _divide(self) -> None:
         shared = shared_divisor(self.pool)
         if shared is None:
-            method, divisors = "divide", divisor_factors(self.pool, self.work_type)
-        else:
-            method, divisors = "divide_evenly", np.array([shared], self.work_type)
-        self._link((method, self.work_type, "mean"), len(self.windows) - 1, divisors)
+            self._add(
+                ("divide", self.work_type, "mean"), divisor_factors(self.pool, self.work_type)
+            )
+        elif shared != 1:
+            self._add(("divide_evenly", self.work_type, "mean"), np.array([shared], self.work_type))
 
-    def _add(self, method: str, dtype: str, constants: Array | None = None) -> None:
-        self._link((method, dtype, "max"), len(self.windows) - 1, constants)
+    def _add(self, step: tuple[str, str, str], constants: Array | None = None) -> None:
+        self._link(step, len(self.windows) - 1, constants)
 
     def _link(
         self,
         step: tuple[str, str, str],
         axis: int,
-        divisors: Array | None = None,
+        constants: Array | None,
         windows: Windows | None = None,
         table: Table | None = None,
+        columns: Windows | None = None,
     ) -> None:
         shape = self._shape
-        place = (self._early, axis == 0, self._in_lanes, math.prod(shape[1:axis]) if axis else 0)
+        place = (self._early, axis == 0, math.prod(shape[1:axis]) if axis else 0)
         sizes = (shape[axis], math.prod(shape[axis + 1 :]))
-        dividing = (0, 0) if divisors is None else (self.keep(table_of(divisors)), len(divisors))
+        known = 0 if constants is None else self.keep(table_of(constants))
         pooling = (0, 0, 0, 0, 0, 0, 0)
         if windows is not None:
             _, _, length, _, taps, gap, stride, begin = windows
             address = 0 if table is None else self.keep(table)
             pooling = (length, taps, stride, gap, begin, windows.axis.dilation, address)
-        settings = Settings(address_of(*step), *place, *sizes, *dividing, *pooling)
+        beside = (0, 0) if columns is None else (columns.length, columns.begin)
+        settings = Settings(address_of(*step), *place, *sizes, known, *pooling, *beside)
         self.links.append(Link(step, settings, math.prod(shape[1:])))

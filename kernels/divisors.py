@@ -37,13 +37,6 @@ def divisor_factors(pool: Pool, dtype: str) -> Array:
     return factors
 
 
-def plane_divisors(pool: Pool, dtype: str, lanes: int) -> Array:
-    """The divisor of every cell in whole planes that fill a vector, and then one vector again."""
-    factors, columns = divisor_factors(pool, dtype), pool.axes[-1].size
-    plane = np.multiply.outer(factors[columns:], factors[:columns]).ravel()
-    return plane.take(np.arange(-(-lanes // len(plane)) * len(plane) + lanes), mode="wrap")
-
-
 def _counted(pool: Pool) -> tuple[Axis, ...]:
     """The axes, with their padding as part of them if it counts."""
     if not pool.count_include_pad:

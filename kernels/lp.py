@@ -11,14 +11,15 @@ from poolcheck.kernels.arrays import (
     FLOATS,
     Array,
     allocate,
+    are_dense,
     check_companion,
     is_channels_last,
     plane_groups,
     spatial_shape,
 )
 from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, sliding_axes
-from poolcheck.kernels.running import run
-from poolcheck.kernels.scattering import max_gradient
+from poolcheck.kernels.running import execute, planned, run
+from poolcheck.kernels.scatter import max_gradient
 
 
 def lp_pool(
@@ -89,28 +90,33 @@ def _norm(x: Array, axes: tuple[Axis, ...], p: float) -> Array:
 def _gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Array:
     p = _checked_power(p)
     check_companion("upstream", upstream, (*x.shape[:2], *[axis.size for axis in axes]), x.dtype)
-    gradient = allocate(x.shape, x.dtype, is_channels_last(x))
-    if x.size == 0:
+    channels_last = is_channels_last(x)
+    gradient = allocate(x.shape, x.dtype, channels_last)
+    pool = Pool(axes, "sum", divisor_override=1, power=p)
+    in_place = x.itemsize >= 4 and p < math.inf and are_dense(channels_last, x, upstream)
+    if x.size == 0 or (in_place and _fill_gradient(pool, x, upstream, gradient, channels_last)):
         return gradient
-    with np.errstate(all="ignore"):
-        for group in plane_groups(max(x.shape, upstream.shape, key=math.prod)):
-            # In float64, where the two powers of a narrower type stay in range.
-            cells, shares = (each[group].astype(np.float64, order="C") for each in (x, upstream))
-            gradient[group] = _wide_gradient(cells, shares, axes, p)
+    for group in plane_groups(max(x.shape, upstream.shape, key=math.prod)):
+        # In float64, where the powers of a narrower type stay in range.
+        cells, shares = (np.ascontiguousarray(each[group], np.float64) for each in (x, upstream))
+        if p == math.inf:
+            part = max_gradient(Pool(axes, "max", indices=True), np.abs(cells), shares, None)
+            part = np.where((part == 0) | (cells == 0), 0, np.where(cells < 0, -part, part))
+        else:
+            _fill_gradient(pool, cells, shares, part := np.empty_like(cells), False)
+        with np.errstate(over="ignore"):
+            gradient[group] = part
     return gradient
 
 
-def _wide_gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Array:
-    """sign(x) |x|^(p-1), times the sum of upstream y^(1-p) over the windows that hold the cell."""
-    if p == math.inf:
-        received = max_gradient(Pool(axes, "max", indices=True), np.abs(x), upstream, None)
-        slopes = np.sign(x)
-    else:
-        norms = _norm(x, axes, p)
-        shares = upstream * norms ** (1 - p)
-        shares[norms == 0] = 0
-        received = run(Pool(axes, "sum", backward=True, divisor_override=1), shares)[0]
-        slopes = x if p == 2 else np.sign(x) * np.abs(x) ** (p - 1)
-    gradient: Array = received * slopes
-    gradient[(received == 0) | (x == 0)] = 0  # Even where the other factor is not finite.
-    return gradient
+def _fill_gradient(
+    pool: Pool, x: Array, upstream: Array, gradient: Array, channels_last: bool
+) -> bool:
+    """sign(x) |x|^(p-1), times the sum of upstream y^(1-p) over the windows that hold the cell.
+
+    Says whether a wider type could do no better.
+    """
+    shares = allocate(upstream.shape, x.dtype, channels_last)
+    execute(planned(pool._replace(shares=True), x, channels_last), x, shares, upstream)
+    backward = planned(pool._replace(backward=True), x, channels_last)
+    return execute(backward, shares, gradient, x) or x.itemsize == 8

@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 from poolcheck.kernels import methods
 from poolcheck.kernels.axes import Axis, Pool, whole_axis
-from poolcheck.kernels.chain import Chain
+from poolcheck.kernels.chain import Chain, Link
 from poolcheck.kernels.native.driver import Header
 from poolcheck.kernels.native.memory import VECTOR_BYTES, has_avx512
-from poolcheck.kernels.native.step import ITEMSIZES
-from poolcheck.kernels.tables import Table
+from poolcheck.kernels.native.step import ITEMSIZES, Settings
+from poolcheck.kernels.steps.catalogue import address_of
+from poolcheck.kernels.windows import Table, Windows, windows_of
 
 _UNIT = whole_axis(1)
 _CLAIM_BYTES = 256 << 10  # Enough work for a thread's prefetches to pay.
+_FEWEST_CLAIMS = 32  # So that threads finish together.
 _MOST_AHEAD = 128 << 10
-_THREAD_BYTES = 1 << 20  # Waking a thread takes about as long as pooling this much.
+_THREAD_BYTES = 512 << 10  # Waking a thread costs about as much as pooling this much.
 _REMEMBERED_LENGTH = 1 << 15  # The tables of longer axes are too large to keep.
 
 
@@ -37,55 +39,76 @@ def program_for(pool: Pool, dtype: str, planes: int, channels: int) -> Program:
 
 
 def _assemble(pool: Pool, dtype: str, planes: int, channels: int) -> Program:
-    chain = Chain(_simplified(pool), dtype, planes, channels)
+    chain = Chain(_simplified(pool), dtype, channels)
     leading, itemsize = chain.windows[0], ITEMSIZES[dtype]
     slab_bytes = max(chain.source_slab, chain.target_slab) * ITEMSIZES[chain.work_type]
-    if chain.woven:
-        together, band = chain.lanes, leading.size
-    else:
-        restarts = chain.staged or chain.methods.get(0) in ("slide", "cascade")
-        together, band = methods.tile_shape(leading, slab_bytes, chain.lanes, restarts)
+    restarts = chain.staged or chain.methods.get(0) in methods.RESTARTING
+    together, band = methods.tile_shape(leading, slab_bytes, chain.lanes, restarts)
     together = min(together, planes)
     bands = leading.bands(band)
-    count = len(bands.cells)
-    reach = leading.length if count == 1 else int((bands.cells[:, 3] - bands.cells[:, 2]).max())
-    first_buffer, second_buffer, spare = _scratch(chain, together, reach, band)
-    tiles = -(-planes // together) * count
-    source_slab, target_slab = chain.source_slab * itemsize, chain.target_slab * itemsize
-    read_bytes = together * source_slab * leading.length * band // leading.size
-    written_bytes = together * target_slab * band
+    one_band = len(bands.cells) == 1
+    reach = leading.length if one_band else int((bands.cells[:, 3] - bands.cells[:, 2]).max())
+    source, target = chain.source_slab * itemsize, chain.target_slab * itemsize
+    slabs = source, target, chain.target_slab * 8 if pool.indices else target
+    scratch = _scratch(chain, together, reach, band)
+    program = _program(chain.links, leading, bands, (planes, together, band), slabs, scratch)
+    return program._replace(tables=[*chain.tables, bands], staged=chain.staged)
+
+
+_remembered = lru_cache(maxsize=64)(_assemble)
+
+
+@lru_cache(maxsize=64)
+def scatter_program(
+    dtype: str, reduction: str, planes: int, channels: int, outputs: int, cells: int
+) -> Program:
+    """From [planes, outputs, channels] to [planes, cells, channels], in tiles of whole planes."""
+    step, itemsize = ("scatter", dtype, reduction), ITEMSIZES[dtype]
+    blank = Settings(*[0] * len(Settings._fields))
+    settings = blank._replace(address=address_of(*step), length=outputs, size=cells, inner=channels)
+    slabs = outputs * channels * itemsize, cells * channels * itemsize, outputs * channels * 8
+    tiling = planes, min(planes, methods.TILE_BYTES // 2 // slabs[1] + 1), 1
+    leading = windows_of(_UNIT, False)
+    return _program([Link(step, settings, 0)], leading, leading.bands(1), tiling, slabs, (0, 0, 0))
+
+
+def _program(
+    links: list[Link],
+    leading: Windows,
+    bands: Table,
+    tiling: tuple[int, int, int],
+    slabs: tuple[int, int, int],
+    scratch: tuple[int, int, int],
+) -> Program:
+    """`tiling` is all the planes, those in a tile, and a tile's outputs on the first axis."""
+    planes, together, band = tiling
+    tiles = -(-planes // together) * len(bands.cells)
+    read_bytes = together * slabs[0] * leading.length * band // leading.size
+    written_bytes = together * slabs[1] * band
+    claim = min(_CLAIM_BYTES // max(read_bytes, written_bytes), tiles // _FEWEST_CLAIMS) + 1
     header = Header(
-        steps=len(chain.links),
-        planes=planes,
-        planes_in_tile=together,
-        tiles=tiles,
-        tiles_in_claim=_CLAIM_BYTES // max(read_bytes, written_bytes) + 1,
-        bands=count,
-        band_table=chain.keep(bands),
-        length=leading.length,
-        size=leading.size,
-        source_slab=source_slab,
-        target_slab=target_slab,
-        index_slab=chain.target_slab * 8,
-        second_buffer=first_buffer,
-        spare=first_buffer + second_buffer,
+        len(links),
+        planes,
+        together,
+        tiles,
+        claim,
+        len(bands.cells),
+        bands.address,
+        leading.length,
+        leading.size,
+        *slabs,
+        second_buffer=scratch[0],
+        spare=scratch[0] + scratch[1],
+        scratch_bytes=sum(scratch) + VECTOR_BYTES,
         read_ahead=_ahead(read_bytes),
         write_ahead=_ahead(written_bytes),
     )
     code = list(header)
-    for link in chain.links:
+    for link in links:
         code += link.settings
-    return Program(
-        array("q", code),
-        chain.tables,
-        scratch_bytes=header.spare + spare + VECTOR_BYTES,
-        staged=chain.staged,
-        threads=min(tiles, tiles * (read_bytes + written_bytes) // _THREAD_BYTES),
-        path=tuple([link.specialisation for link in chain.links]),
-    )
-
-
-_remembered = lru_cache(maxsize=64)(_assemble)
+    threads = max(1, min(tiles, tiles * (read_bytes + written_bytes) // _THREAD_BYTES))
+    path = tuple([link.specialisation for link in links])
+    return Program(array("q", code), [bands], header.scratch_bytes, False, threads, path)
 
 
 def _scratch(chain: Chain, planes: int, reach: int, band: int) -> tuple[int, int, int]:
@@ -95,16 +118,14 @@ def _scratch(chain: Chain, planes: int, reach: int, band: int) -> tuple[int, int
     """
     buffers, spare = [0, 0], 0
     for turn, link in enumerate(chain.links[:-1]):
-        positions = reach if link.settings.early else band
-        cells = link.slab * positions * (1 if link.settings.woven else planes)
-        # The slack is for `weave`, which writes whole squares.
-        needed = (cells // chain.lanes + chain.lanes + 1) * VECTOR_BYTES
-        buffers[turn % 2] = max(buffers[turn % 2], needed)
+        cells = link.slab * (reach if link.settings.early else band) * planes
+        buffers[turn % 2] = max(buffers[turn % 2], (cells // chain.lanes + 1) * VECTOR_BYTES)
     for axis, method in chain.methods.items():
-        windows = chain.windows[axis]
-        outputs = windows.size if axis else band
-        spare = max(spare, methods.spare_cells(method, windows, outputs, chain.lanes))
-    return buffers[0], buffers[1], spare * ITEMSIZES[chain.work_type]
+        outputs = chain.windows[axis].size if axis else band
+        spare = max(
+            spare, methods.spare_bytes(method, chain.windows[axis:], outputs, chain.work_type)
+        )
+    return buffers[0], buffers[1], spare
 
 
 def _ahead(tile_bytes: int) -> int:

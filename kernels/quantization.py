@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,12 +40,24 @@ def rescaling_for(x: Array, quantization: Sequence[float] | None) -> Rescaling |
             "quantization must be (scale, zero_point, output_scale, output_zero_point), "
             f"not {quantization!r}"
         ) from None
+    plain = type(scale) is type(output_scale) is float
+    plain &= type(zero_point) is type(output_zero_point) is int
+    find = _remembered if plain else _rescaling
+    return find(x.dtype, scale, zero_point, output_scale, output_zero_point)
+
+
+def _rescaling(
+    dtype: Any, scale: float, zero_point: Any, output_scale: float, output_zero_point: Any
+) -> Rescaling:
     ratio = _scale("scale", scale) / _scale("output_scale", output_scale)
     return Rescaling(
-        _zero_point("zero_point", zero_point, x),
+        _zero_point("zero_point", zero_point, dtype),
         min(max(ratio, 1 / _FAR), _FAR),
-        _zero_point("output_zero_point", output_zero_point, x),
+        _zero_point("output_zero_point", output_zero_point, dtype),
     )
+
+
+_remembered = lru_cache(maxsize=256)(_rescaling)
 
 
 def _scale(name: str, given: float) -> float:
@@ -57,11 +70,11 @@ def _scale(name: str, given: float) -> float:
     return rounded
 
 
-def _zero_point(name: str, given: float, x: Array) -> int:
+def _zero_point(name: str, given: Any, dtype: Any) -> int:
     try:
-        number = operator.index(given)  # type: ignore[arg-type]
+        number = operator.index(given)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {given!r}") from None
-    if number not in _RANGES[x.dtype]:
-        raise InvalidPool(f"{name} must lie in the range of {x.dtype}, and {number} does not")
+    if number not in _RANGES[dtype]:
+        raise InvalidPool(f"{name} must lie in the range of {dtype}, and {number} does not")
     return number

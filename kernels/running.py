@@ -7,11 +7,11 @@ from array import array
 
 import numpy as np
 
+from poolcheck.kernels import threads
 from poolcheck.kernels.arrays import NUMBERS, Array, allocate, is_channels_last, plane_groups
 from poolcheck.kernels.axes import Pool
-from poolcheck.kernels.native.driver import driver
+from poolcheck.kernels.native.driver import FAULT, leader
 from poolcheck.kernels.program import Program, program_for
-from poolcheck.kernels.threads import share
 
 _MODEST_SCRATCH = 4 << 20
 _FEW_PLANES = 8
@@ -22,9 +22,8 @@ def run(pool: Pool, x: Array) -> list[Array]:
     """The values, followed by the indices if the pool asks for them."""
     batch, channels = x.shape[:2]
     shape = (batch, channels, *[a.length if pool.backward else a.size for a in pool.axes])
-    dtype = NUMBERS[x.dtype]
     if pool.indices and x.itemsize < 8 and math.prod(x.shape[2:]) > _MOST_POSITIONS:
-        raise ValueError(f"indices in planes of 2**31 cells need float64 or int64, not {dtype}")
+        raise ValueError(f"indices in planes of 2**31 cells need float64 or int64, not {x.dtype}")
     channels_last = is_channels_last(x)
     dense = channels_last or x.flags.c_contiguous
     if not dense and x.ndim > 3 and not pool.indices and x.swapaxes(-1, -2).flags.c_contiguous:
@@ -37,12 +36,11 @@ def run(pool: Pool, x: Array) -> list[Array]:
     if x.size == 0:
         return results
     if dense:
-        planes, inner = (batch, channels) if channels_last else (batch * channels, 1)
-        program = program_for(pool, dtype, planes, inner)
+        program = planned(pool, x, channels_last)
         # Under a tall window, a staged tile can be a whole image with all its channels.
-        few_planes = max(_MODEST_SCRATCH, _FEW_PLANES * math.prod(x.shape[2:]) * 4)
-        if inner == 1 or not program.staged or program.scratch_bytes <= few_planes:
-            _execute(program, x, results)
+        scratch = program.scratch_bytes if channels_last and program.staged else 0
+        if scratch <= _MODEST_SCRATCH or scratch <= _FEW_PLANES * math.prod(x.shape[2:]) * 4:
+            execute(program, x, results[0], results[-1])
             return results
     largest = max(x.shape, shape, key=math.prod)
     for group in plane_groups(largest):
@@ -51,14 +49,22 @@ def run(pool: Pool, x: Array) -> list[Array]:
     return results
 
 
-def _execute(program: Program, x: Array, results: list[Array]) -> None:
-    drive, counter = driver(), array("q", [0])
-    code, source, target = program.code.buffer_info()[0], x.ctypes.data, results[0].ctypes.data
-    indices = results[1].ctypes.data if len(results) > 1 else 0
+def planned(pool: Pool, x: Array, channels_last: bool) -> Program:
+    batch, channels = x.shape[:2]
+    if channels_last:
+        return program_for(pool, NUMBERS[x.dtype], batch, channels)
+    return program_for(pool, NUMBERS[x.dtype], batch * channels, 1)
 
-    # The closure keeps all the memory alive, even if an interrupt ends the caller first.
-    def work(_memory: object = (program, x, results)) -> None:
-        scratch = np.empty(program.scratch_bytes, np.uint8)
-        drive(code, source, target, indices, scratch.ctypes.data, counter.buffer_info()[0])
 
-    share(work, program.threads)
+def execute(program: Program, source: Array, target: Array, companion: Array) -> bool:
+    """Whether no step reported a fault. All three arrays are dense, in the program's layout."""
+    count, board = min(program.threads, threads.thread_count), 0
+    if count > 1:
+        team = threads.team_of(max(count, threads.thread_count))
+        team.wake(count - 1)
+        board = team.board
+    scratch = np.empty(program.scratch_bytes * count, np.uint8)
+    code = program.code.buffer_info()[0]
+    job = array("q", [code, count, id(source), id(target), id(companion), id(scratch), 0, 0, 0])
+    leader()(job.buffer_info()[0], board)
+    return not job[FAULT]

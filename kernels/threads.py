@@ -1,50 +1,63 @@
-"""A pool of helper threads, made on first use and forgotten in a forked child."""
+"""Helper threads, made on first use and forgotten in a forked child.
+
+Waking a thread takes as long as pooling a small layer, so a helper that has done a job watches the
+board for a moment before it sleeps.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import operator
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+import sys
+from array import array
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 
 import numba
 
+from poolcheck.kernels.native.driver import helper
+
 # Numba's default is the number of cores that this process may use.
-_thread_count: int = numba.config.NUMBA_NUM_THREADS
+thread_count: int = numba.config.NUMBA_NUM_THREADS
 
 
 def set_num_threads(n: int) -> None:
     """Use at most `n` threads, the caller's included. Small inputs never use more than one."""
-    global _thread_count
+    global thread_count
     if operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {n}")
-    _thread_count = operator.index(n)
+    thread_count = operator.index(n)
 
 
-def share(work: Callable[[], None], most: int) -> None:
-    """Run `work` on up to `most` threads. Each call must go on until nothing is left to claim."""
-    count = min(most, _thread_count)
-    if count < 2:
-        work()
-        return
-    helpers = []
-    with suppress(RuntimeError):  # No new threads while the interpreter exits: work alone.
-        for _ in range(count - 1):
-            helpers.append(_executor(_thread_count - 1).submit(work))
-    try:
-        work()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+class Team:
+    def __init__(self, threads: int) -> None:
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
+        self._board = array("q", [0, 0, ctypes.cast(give_way, ctypes.c_void_p).value or 0])
+        self.board = self._board.buffer_info()[0]
+        self._executor = ThreadPoolExecutor(threads, thread_name_prefix="poolcheck-kernels")
+        self._shifts: dict[int, Future[None]] = {}
+
+    def wake(self, helpers: int) -> None:
+        for number in range(helpers):
+            if number not in self._shifts or self._shifts[number].done():
+                try:
+                    self._shifts[number] = self._executor.submit(self._watch)
+                except RuntimeError:  # No new threads while the interpreter exits: work alone.
+                    return
+
+    def _watch(self) -> None:
+        helper()(self.board)
 
 
 @lru_cache(maxsize=1)
-def _executor(helpers: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(helpers, thread_name_prefix="poolcheck-kernels")
+def team_of(threads: int) -> Team:
+    helper()  # Compiled here, where no fork or exit can catch it half done.
+    return Team(threads - 1)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_executor.cache_clear)
+    os.register_at_fork(after_in_child=team_of.cache_clear)

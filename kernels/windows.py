@@ -14,10 +14,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolcheck.compiling import compiled
+from poolcheck.kernels.arrays import Array
 from poolcheck.kernels.axes import Axis
-from poolcheck.kernels.tables import Table, table_of
 
 _REMEMBERED_WINDOWS = 64
+
+
+class Table(NamedTuple):
+    """An array that a program refers to by address."""
+
+    cells: Array
+    address: int
+
+
+def table_of(cells: Array) -> Table:
+    return Table(cells, cells.ctypes.data)
 
 
 class Windows(NamedTuple):
@@ -33,7 +44,7 @@ class Windows(NamedTuple):
     begin: int
 
     def table(self) -> Table:
-        """The first cell of each window, and below it the number of its taps."""
+        """Three rows: a window's first cell, its taps, and how many from it on are the same."""
         return (_remembered_table if self.size <= _REMEMBERED_WINDOWS else _table)(self)
 
     def bands(self, band: int) -> Table:
@@ -46,12 +57,12 @@ class Windows(NamedTuple):
             origin = first * self.stride - self.begin
             end = (last - 1) * self.stride - self.begin + self.axis.span
         else:
-            starts, counts = self.table().cells
+            starts, counts, _ = self.table().cells
             origin = np.minimum.reduceat(np.where(counts, starts, self.length), first)
             end = np.maximum.reduceat(
                 np.where(counts, starts + (counts - 1) * self.gap + 1, 0), first
             )
-            if self.gap == 1:  # `spread` loads from the start of an empty window too.
+            if self.gap == 1:  # `close_windows` loads from the start of an empty window too.
                 origin = np.minimum.reduceat(starts, first)
         origin = np.clip(origin, 0, self.length)
         return table_of(np.stack([first, last, origin, np.clip(end, origin, self.length)], axis=1))
@@ -80,7 +91,7 @@ def _one_band(size: int, length: int) -> Table:
 
 
 def _table(windows: Windows) -> Table:
-    cells = np.empty((2, windows.size), np.int64)
+    cells = np.empty((3, windows.size), np.int64)
     _tabulate(cells, windows.backward, windows.gap, *windows.axis[:6])
     return table_of(cells)
 
@@ -117,3 +128,7 @@ def _tabulate(
                 start %= dilation
         table[0, window] = min(start, cells)
         table[1, window] = max(0, last - start + 1 if gap == 1 else (last - start) // gap + 1)
+    table[2, count - 1] = 1
+    for window in range(count - 1, 0, -1):
+        same = table[0, window - 1] == table[0, window] and table[1, window - 1] == table[1, window]
+        table[2, window - 1] = table[2, window] * same + 1

@@ -35,9 +35,9 @@ def when(condition: Value) -> Iterator[None]:
         yield
 
 
-def both_ways(condition: Value) -> Iterator[bool]:
+def both_ways(condition: Value, likely: bool | None = None) -> Iterator[bool]:
     """Emit the body twice, once for each outcome, which it then knows at compile time."""
-    with builder.get().if_else(condition.raw) as branches:
+    with builder.get().if_else(condition.raw, likely) as branches:
         for outcome, branch in zip((True, False), branches, strict=True):
             with branch:
                 yield outcome

@@ -47,7 +47,7 @@ def _signature(arity: int) -> Any:
 @cache
 def _source_digest() -> str:
     """Numba watches this file only, but keys on closures: so the emitters go in by their hash."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.parent.glob("*/*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
 
 

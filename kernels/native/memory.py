@@ -25,6 +25,9 @@ from poolcheck.kernels.native.values import (
 
 # One register with AVX-512. LLVM splits it in two for AVX2 and in four for Arm.
 VECTOR_BYTES = 64
+REGISTER_BYTES = 32  # For steps that hold many vectors at once, or whose rows are short.
+
+_BYTE = ir.IntType(8)
 
 
 @cache
@@ -44,20 +47,48 @@ class Pointer:
         return cls(builder.get().inttoptr(address.raw, element.as_pointer()), element, lanes)
 
     @classmethod
-    def on_stack(cls, element: Type, cells: int) -> Pointer:
+    def on_stack(cls, element: Type, cells: int, lanes: int = 0) -> Pointer:
         with builder.get().goto_entry_block():
             raw = builder.get().alloca(element, cells)
         raw.align = VECTOR_BYTES
-        return cls(raw, element)
+        return cls(raw, element, lanes)
 
     def __add__(self, cells: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.raw, [as_value(cells).raw]), self.element, self.lanes)
+
+    @property
+    def address(self) -> Value:
+        return Value(builder.get().ptrtoint(self.raw, INT64))
+
+    def otherwise(self, condition: Value, other: Pointer) -> Pointer:
+        """This address if the condition holds, and else the other."""
+        return Pointer(
+            builder.get().select(condition.raw, self.raw, other.raw), self.element, self.lanes
+        )
 
     def __getitem__(self, cell: Operand) -> Value:
         return Value(builder.get().load((self + cell).raw, align=1))
 
     def __setitem__(self, cell: Operand, value: Value) -> None:
         builder.get().store(value.raw, (self + cell).raw, align=1)
+
+    def atomic(self, operation: str, operand: Operand) -> Value:
+        """Change the cell, and give what it held."""
+        return Value(
+            builder.get().atomic_rmw(operation, self.raw, as_value(operand).raw, "seq_cst")
+        )
+
+    def atomic_load(self) -> Value:
+        return Value(builder.get().load_atomic(self.raw, "seq_cst", 8))
+
+    def replace_zero(self, value: Value) -> Value:
+        """Whether the cell held 0, and now holds the value."""
+        outcome = builder.get().cmpxchg(self.raw, INT64(0), value.raw, "seq_cst")
+        return Value(builder.get().extract_value(outcome, 1))
+
+    def clear(self, cells: Value) -> None:
+        start, size = Pointer.at(self.address, _BYTE).raw, cells * (bits_of(self.element) // 8)
+        intrinsic("llvm.memset.p0.i64", ir.VoidType(), start, _BYTE(0), size.raw, ir.IntType(1)(0))
 
     def load(self, mask: Value | None = None, fill: Operand = 0) -> Value:
         address, vector = self._as_vector()
@@ -98,7 +129,7 @@ class Pointer:
 
     def prefetch(self, bytes_ahead: Value) -> None:
         """Fetch a line into the second-level cache, which allows the most misses at a time."""
-        start = builder.get().bitcast(self.raw, ir.IntType(8).as_pointer())
+        start = builder.get().bitcast(self.raw, _BYTE.as_pointer())
         address = builder.get().gep(start, [bytes_ahead.raw])
         intrinsic("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 

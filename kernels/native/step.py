@@ -10,17 +10,19 @@ from typing import Generic, NamedTuple, TypeVar
 
 from llvmlite import ir
 
-from poolcheck.kernels.native.control import Variable, loop, when
-from poolcheck.kernels.native.memory import VECTOR_BYTES, Pointer
+from poolcheck.kernels.native.control import Variable, both_ways, first_lanes, loop, vectors, when
+from poolcheck.kernels.native.memory import Pointer
 from poolcheck.kernels.native.values import (
     Operand,
     Type,
     Value,
     as_value,
     bits_of,
+    exchanged,
     is_float,
     larger,
     select,
+    smaller,
     unordered,
 )
 
@@ -37,6 +39,7 @@ ELEMENTS: dict[str, Type] = {
     "int64": ir.IntType(64),
     "int128": ir.IntType(128),
 }
+_LINE_BYTES = 64
 ITEMSIZES = {name: bits_of(element) // 8 for name, element in ELEMENTS.items()}
 
 
@@ -46,12 +49,10 @@ class Settings(NamedTuple, Generic[Number]):
     address: Number
     early: Number  # The tile is still a band of the input: the first axis is not yet pooled.
     leading: Number  # The step's axis is the first, so the tile holds only a part of it.
-    woven: Number  # The tile's planes lie side by side in the lanes.
     repeat: Number  # Rows for each position on the first axis.
     size: Number
     inner: Number
-    divisors: Number  # The address of a factor for each column, and then one for each row.
-    divisor_count: Number
+    constants: Number  # Their address. A mean has a factor for each column, then for each row.
     length: Number  # This and the rest are 0 unless the step pools.
     kernel: Number  # The most taps in a window.
     stride: Number  # 0 if the windows are not evenly spaced.
@@ -59,6 +60,8 @@ class Settings(NamedTuple, Generic[Number]):
     begin: Number
     period: Number  # Windows this far apart take their taps from the same cells.
     table: Number  # The address of the windows' starts, which their counts follow.
+    width: Number  # The length and the `begin` of the next axis, if the step pools that too.
+    left: Number
 
 
 class Tile(NamedTuple):
@@ -67,7 +70,8 @@ class Tile(NamedTuple):
     source: Value
     target: Value
     spare: Value
-    indices: Value
+    companion: Value  # Indices, or a second operand.
+    fault: Value
     planes: Value
     first: Value
     last: Value
@@ -86,17 +90,18 @@ class Row(NamedTuple):
 class Step:
     """One step on one tile. Its reduction is "max", "sum", or "mean" for a sum that it divides."""
 
-    def __init__(self, reduction: str, dtype: str, settings: Value, *tile: Value) -> None:
+    def __init__(
+        self, reduction: str, dtype: str, vector_bytes: int, settings: Value, *tile: Value
+    ) -> None:
         self.reduction, self.dtype, self.element = reduction, dtype, ELEMENTS[dtype]
-        self.lanes = 8 * VECTOR_BYTES // bits_of(self.element)
+        self.lanes = 8 * vector_bytes // bits_of(self.element)
         self.settings = own = Settings(
             *(Pointer.at(settings)[i] for i in range(len(Settings._fields)))
         )
         self.tile = Tile(*tile)
-        self.source = Pointer.at(self.tile.source, self.element)
-        self.target = Pointer.at(self.tile.target, self.element)
-        self.spare = Pointer.at(self.tile.spare, self.element)
-        self.planes = select(own.woven > 0, 1, self.tile.planes)
+        self.source, self.target, self.spare, self.constants = (
+            Pointer.at(address, self.element, self.lanes) for address in (*tile[:3], own.constants)
+        )
         # The part of the first axis that the tile holds when the step has run.
         self.band_start = select(own.early > 0, self.tile.origin, self.tile.first)
         self.band = select(own.early > 0, self.tile.end, self.tile.last) - self.band_start
@@ -108,7 +113,7 @@ class Step:
         held = select(leading, self.tile.end - self.tile.origin, own.length)
         self.length = select(own.length > 0, held, self.size)
         self.rows_in_plane = select(leading, 1, self.band * own.repeat)
-        self.rows = self.planes * self.rows_in_plane
+        self.rows = self.tile.planes * self.rows_in_plane
 
     @property
     def cells(self) -> Value:
@@ -118,8 +123,8 @@ class Step:
     @property
     def identity(self) -> Value:
         """The result of an empty window, as a scalar."""
-        if self.reduction != "max":
-            return as_value(0.0, self.element)
+        if self.reduction != "max" or self.dtype == "uint8":
+            return as_value(0, self.element)
         lowest = -math.inf if is_float(self.element) else -(1 << (bits_of(self.element) - 1))
         return as_value(lowest, self.element)
 
@@ -130,22 +135,42 @@ class Step:
     @property
     def columns(self) -> Pointer:
         """What each of the tile's columns contributes to the divisor of a mean."""
-        return Pointer.at(self.settings.divisors, self.element) + self.first
+        return self.constants + self.first
 
-    def combine(self, *taps: Value) -> Value:
+    def combine(self, *taps: Value, minding_nan: bool = True) -> Value:
         if self.reduction != "max":
             return reduce(operator.add, taps)
+        if self.dtype == "uint8":
+            return reduce(lambda left, right: select(right.within(left), left, right), taps)
         largest = reduce(larger, taps)
-        if len(taps) == 1 or not is_float(self.element):
+        if len(taps) == 1 or not (minding_nan and is_float(self.element)):
             return largest
         # A NaN in the last tap comes through `larger`. The others are tested two at a time.
         others = taps[:-1]
         tests = map(unordered, others[::2], (*others[1::2], others[-1]))
         return select(reduce(operator.or_, tests), math.nan, largest)
 
+    def lane_for_each(self, vectors: list[Value]) -> Value:
+        """Reduce each of a vector's worth of vectors to one lane, as a tree."""
+        while half := len(vectors) // 2:  # The widest blocks first, as they are cheapest to move.
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [self.combine(*exchanged(*pair, half)) for pair in pairs]
+        return vectors[0]
+
+    def vectors(self, count: Value) -> Iterator[tuple[Value, Value | None]]:
+        """Cover `count` cells. Few processors can mask bytes, so their last vector overlaps."""
+        if bits_of(self.element) > 8:
+            yield from vectors(count, self.lanes)
+            return
+        pairs = count & -2 * self.lanes
+        for at in loop(0, pairs, 2 * self.lanes):
+            yield from ((at, None), (at + self.lanes, None))
+        for at in loop(pairs, count, self.lanes):
+            yield smaller(at, count - self.lanes), None
+
     def each_row(self, inner: Operand = 1) -> Iterator[Row]:
         own = self.settings
-        factors = Pointer.at(own.divisors, self.element) + own.size + self.band_start * own.repeat
+        factors = self.constants + own.size + self.band_start * own.repeat
         in_plane = Variable(0)
         for row in loop(0, self.rows):
             factor = factors[in_plane.get()] if self.reduction == "mean" else self.identity
@@ -164,12 +189,22 @@ class Step:
         processor's own prefetcher join in, and it is twice as fast as these requests alone.
         """
         with when(self.tile.read_ahead > 0):
-            for vector in range(vectors):
-                (cells + vector * self.lanes).prefetch(self.tile.read_ahead)
+            for cell in range(0, vectors * self.lanes, 8 * _LINE_BYTES // bits_of(self.element)):
+                (cells + cell).prefetch(self.tile.read_ahead)
 
     def write(self, cells: Pointer, vector: Value, mask: Value | None = None) -> None:
         cells.prefetch(self.tile.write_ahead)
         cells.store(vector, mask)
+
+    def write_over(self, cell: Value, vector: Value) -> None:
+        """Store a vector whose surplus lanes later stores will replace, unless the tile ends."""
+        for fits in both_ways(cell + self.lanes <= self.cells, likely=True):
+            (self.target + cell).store(
+                vector, None if fits else first_lanes(self.cells - cell, self.lanes)
+            )
+
+    def report_fault(self) -> None:
+        Pointer.at(self.tile.fault).atomic("or", 1)
 
     def window(self, position: Value) -> tuple[Value, Value]:
         """The first cell in the source row, and the tap count, of one of the tile's windows."""

@@ -58,6 +58,7 @@ class Value:
     __mod__ = _arithmetic("urem")
     __and__ = _arithmetic("and_")
     __or__ = _arithmetic("or_")
+    __xor__ = _arithmetic("xor")
     __lshift__ = _arithmetic("shl")
     __rshift__ = _arithmetic("ashr")
     __lt__ = _comparison("<")
@@ -104,6 +105,11 @@ class Value:
         """The same bits as another type."""
         return self._cast("bitcast", element)
 
+    def packed(self, element: Type) -> Value:
+        """The same bits in as many lanes of another width as they fill."""
+        lanes = self.lanes * bits_of(self.element) // bits_of(element)
+        return Value(builder.get().bitcast(self.raw, ir.VectorType(element, lanes)))
+
     def _cast(self, name: str, element: Type) -> Value:
         target = ir.VectorType(element, self.lanes) if self.lanes else element
         return Value(getattr(builder.get(), name)(self.raw, target))
@@ -124,9 +130,8 @@ def _matched(left: Operand, right: Operand) -> tuple[Any, Any]:
     typed = [operand for operand in (left, right) if isinstance(operand, Value)]
     element = typed[0].element if typed else INT64
     lanes = max((operand.lanes for operand in typed), default=0)
-    return as_value(left, element).broadcast(lanes).raw, as_value(right, element).broadcast(
-        lanes
-    ).raw
+    first, second = (as_value(each, element).broadcast(lanes).raw for each in (left, right))
+    return first, second
 
 
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
@@ -151,6 +156,10 @@ def math_call(name: str, *vectors: Value) -> Value:
     return Value(intrinsic(full_name, first.raw.type, *[vector.raw for vector in vectors]))
 
 
+def any_lane(mask: Value) -> Value:
+    return ~Value(builder.get().bitcast(mask.raw, ir.IntType(mask.lanes))).equals(0)
+
+
 def unordered(left: Value, right: Value) -> Value:
     """Whether either is NaN."""
     return Value(builder.get().fcmp_unordered("uno", left.raw, right.raw))
@@ -163,12 +172,6 @@ def smaller(left: Value, right: Operand) -> Value:
 def larger(left: Value, right: Operand) -> Value:
     """The right one if either is NaN, as in x86's maximum instruction."""
     return select(left > right, left, right)
-
-
-def wrapped(place: Value, period: Value) -> Value:
-    """The remainder by `period` of a number that is less than twice as large."""
-    back = place - period
-    return select(back.within(place), back, place)
 
 
 def vector_of(numbers: Iterable[int], element: Type = INT32) -> Value:
@@ -190,7 +193,13 @@ def permute(vector: Value, lanes: Value) -> Value:
     return Value(picked)
 
 
-def unzip(left: Value, right: Value, block: int = 1) -> tuple[Value, Value]:
-    """The even and the odd blocks of lanes of two vectors laid end to end."""
-    evens = [lane for lane in range(2 * left.lanes) if not lane & block]
-    return shuffle(left, right, evens), shuffle(left, right, [lane + block for lane in evens])
+def unzip(left: Value, right: Value) -> tuple[Value, Value]:
+    """The even and the odd lanes of two vectors laid end to end."""
+    evens, odds = (shuffle(left, right, range(odd, 2 * left.lanes, 2)) for odd in (0, 1))
+    return evens, odds
+
+
+def exchanged(left: Value, right: Value, block: int) -> tuple[Value, Value]:
+    """The two vectors, once the odd blocks of the left and the even ones of the right swap."""
+    firsts = [lane + left.lanes - block if lane & block else lane for lane in range(left.lanes)]
+    return shuffle(left, right, firsts), shuffle(left, right, [lane + block for lane in firsts])

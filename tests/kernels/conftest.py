@@ -2,13 +2,14 @@
 
 import math
 import random
+from functools import partial
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from poolcheck import Case, InvalidPool, expected, kernels
-from poolcheck.kernels import running
+from poolcheck.kernels import running, scatter
 
 OPS = ("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg")
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -122,6 +123,14 @@ def assert_averages(got, want, case, x):
     assert_close(got, want, (taps + 3) * float(summed.eps) / 2 * mean_size, case, overflows)
 
 
+def assert_unpools(values, indices, shape, case):
+    planes = shape[0] * shape[1], math.prod(shape[2:])
+    want = np.zeros(planes, values.dtype)
+    if want.size:
+        np.put_along_axis(want, *(a.reshape(planes[0], -1) for a in (indices, values)), axis=1)
+    assert kernels.max_unpool(values, indices, shape).tobytes() == want.tobytes(), case
+
+
 def assert_conforms(case, arrange=None):
     """`arrange` puts each array passed to the kernels in memory; by default the layout does."""
     arrange = arrange or (lambda array: laid_out(array, case.layout))
@@ -132,6 +141,8 @@ def assert_conforms(case, arrange=None):
         values, fields["indices"] = forward(x, return_indices=True, **fields)
         assert fields["indices"].dtype == np.int64
         assert np.array_equal(fields["indices"], want.indices), case
+        if (want.indices >= 0).all():
+            assert_unpools(values, fields["indices"], x.shape, case)
     else:
         values = forward(x, **fields)
     assert (values.shape, values.dtype) == (want.values.shape, x.dtype), case
@@ -206,6 +217,19 @@ def assert_lp(case, p, arrange=None):
         error = np.nan_to_num(high - want + want * roundoff * (4 + 4 * np.abs(np.log(want))))
         overflows = np.maximum(total, high) > float(limits.max) / 2
     assert_close(got, want, error, case, overflows)
+    if case.gradient and np.isfinite(sizes).all() and case.fill not in ("extremes", "subnormal"):
+        upstream = arrange((np.arange(got.size) % 7 + 1).reshape(got.shape).astype(x.dtype))
+        backward = kernels.lp_pool_backward if fields else kernels.global_lp_pool_backward
+        with np.errstate(all="ignore"):
+            shares = np.where(total == 0, 0, upstream.astype(np.float64) * want ** (1 - p))
+            # The gradient of a sum, which `assert_conforms` holds to the oracle.
+            spread = kernels.avg_pool_backward(
+                sizes, shares, **arguments_of(case) | {"divisor_override": 1}
+            )
+            slopes = np.where(sizes == 0, 0, np.sign(x.astype(np.float64)) * sizes ** (p - 1))
+            wanted = (spread * slopes).astype(x.dtype)
+        error = np.abs(spread * slopes) * (3 * taps + 40) * roundoff
+        assert_close(backward(x, upstream, p=p, **fields), wanted, error, case)
 
 
 @pytest.fixture
@@ -242,11 +266,11 @@ def lay_out():
 def programs(monkeypatch):
     """Collects the program of every call, which says what path the call took."""
     seen = []
-    choose = running.program_for
 
-    def recording(*arguments):
+    def recording(choose, *arguments):
         seen.append(choose(*arguments))
         return seen[-1]
 
-    monkeypatch.setattr(running, "program_for", recording)
+    for module, name in ((running, "program_for"), (scatter, "scatter_program")):
+        monkeypatch.setattr(module, name, partial(recording, getattr(module, name)))
     return seen

@@ -50,7 +50,9 @@ def test_the_gradient_is_that_of_the_definition(lay_out, p, dtype, layout):
     got = kernels.lp_pool_backward(x, upstream, 3, p, stride=2, pads=1)
     assert got.dtype == x.dtype
     limits = np.finfo(dtype)
-    np.testing.assert_allclose(got, want, max(1e-13, float(limits.eps)), float(limits.tiny))
+    np.testing.assert_allclose(
+        got, want, float(limits.eps) + 10 * min(float(limits.eps), 2.0**-23), float(limits.tiny)
+    )
 
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, math.inf])

@@ -100,7 +100,7 @@ CALLS = {
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize("name", CALLS)
 def test_extra_memory_is_a_few_planes(monkeypatch, lay_out, name, dtype, layout):
-    monkeypatch.setattr(threads, "_thread_count", 1)
+    monkeypatch.setattr(threads, "thread_count", 1)
     x = lay_out(np.zeros((1, 48, 300, 300), dtype), layout)
     CALLS[name](x)  # Compiling takes memory too.
     tracemalloc.start()

@@ -6,11 +6,11 @@ from itertools import cycle
 from hypothesis import given
 
 from poolcheck import Case
-from poolcheck.kernels.native.catalogue import specialisations
+from poolcheck.kernels.steps.catalogue import specialisations
 from poolcheck.suites.strategies import cases
 
 RELEASED = ("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg")
-POWERS = (2, 1, 3, 2, 0.5, 2.5, 7, math.inf)
+POWERS = (2, 1, 3, 4, 0.5, 2.5, 7, math.inf)
 
 
 def test_random_pools_conform_in_every_specialisation(
@@ -22,6 +22,8 @@ def test_random_pools_conform_in_every_specialisation(
         check_quantised(case)
     for _ in range(6):  # Sums that float32 cannot hold.
         check_quantised(Case("global_avg", (1, 1, 70_000)))
+    for dtype in ("int8", "uint8"):
+        check(Case("max", (1, 40, 99), dtype, kernel=(31,), layout="channels_last"))
     for case, p in zip(random_cases(2, 500, ("avg",) * 4 + ("global_avg",)), cycle(POWERS)):
         check_lp(case, p)
     taken = {step for program in programs for step in program.path}

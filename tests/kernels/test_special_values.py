@@ -40,7 +40,7 @@ def test_an_empty_average_is_zero_over_its_divisor_and_passes_no_gradient():
 
 
 @pytest.mark.parametrize("spoiler", [np.nan, np.inf, 1e30])
-@pytest.mark.parametrize("channels", [1, 16], ids=["cascade", "slide"])
+@pytest.mark.parametrize("channels", [1, 16], ids=["first", "last"])
 def test_a_huge_cell_stays_in_its_own_long_windows(spoiler, channels):
     x = np.ones((1, 1000, channels), np.float32).transpose(0, 2, 1)
     x[:, :, 300] = spoiler

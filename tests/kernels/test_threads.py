@@ -44,7 +44,7 @@ assert os.waitpid(child, 0)[1] == 0
     ids=["planes", "one row", "one image"],
 )
 def test_several_threads_conform(monkeypatch, check, programs, case):
-    monkeypatch.setattr(threads, "_thread_count", 1)
+    monkeypatch.setattr(threads, "thread_count", 1)
     kernels.set_num_threads(3)
     check(case)
     assert programs[0].threads >= 3

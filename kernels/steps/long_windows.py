@@ -6,7 +6,6 @@ logarithm of the window. Nothing is subtracted: a NaN or a huge cell stays in it
 
 from __future__ import annotations
 
-from poolcheck.kernels.native.along import padding_mask
 from poolcheck.kernels.native.control import (
     Variable,
     as_long_as,
@@ -18,11 +17,12 @@ from poolcheck.kernels.native.control import (
 from poolcheck.kernels.native.memory import Pointer
 from poolcheck.kernels.native.step import Step
 from poolcheck.kernels.native.values import Value, select, smaller
+from poolcheck.kernels.steps.small_stride import inside_row
 
 RADIX = 4
 
 
-def cascade(step: Step) -> None:
+def long_windows(step: Step) -> None:
     own, lanes = step.settings, step.lanes
     offset = step.first * own.stride - own.begin - step.origin
     starts = (step.size - 1) * own.stride + 1
@@ -31,7 +31,7 @@ def cascade(step: Step) -> None:
     for source, target, _ in step.each_row():
         for at in loop(0, cells, lanes):
             step.read_ahead(source + offset + at, 1)
-            present = padding_mask(step, offset + at)
+            present = inside_row(step, offset + at, step.length)
             (runs + at).store((source + offset + at).load(present, step.identity))
         (_maxima if step.reduction == "max" else _sums)(step, runs, totals, starts, cells)
         for dense in both_ways(own.stride.equals(1)):

@@ -1,5 +1,7 @@
 """Between the narrow types and the floats that hold them exactly, a tile at a time.
 
+The reduction of these steps names the float. Their constants are a `Rescaling`.
+
 float16 goes by integer arithmetic, because LLVM's own conversion calls a library function that
 Numba does not link on processors without the instruction.
 """
@@ -32,9 +34,9 @@ _MAGNITUDE = 0x7FFFFFFF
 _EXPONENT_SHIFT = (127 - 15) << 23  # The difference between the two formats' biases.
 
 
-def widen(step: Step, wide_type: str = "") -> None:
-    target = Pointer.at(step.tile.target, ELEMENTS[wide_type or WIDENED[step.dtype]])
-    zero_point = Pointer.at(step.settings.divisors, target.element)[0]
+def widen(step: Step) -> None:
+    target = Pointer.at(step.tile.target, ELEMENTS[step.reduction])
+    zero_point = Pointer.at(step.settings.constants, target.element)[0]
     source = Pointer.at(step.tile.source, step.element, target.lanes)
     for at, mask in vectors(step.cells, target.lanes):
         cells = (source + at).load(mask)
@@ -47,10 +49,10 @@ def widen(step: Step, wide_type: str = "") -> None:
         (target + at).store(wide, mask)
 
 
-def narrow(step: Step, wide_type: str = "") -> None:
+def narrow(step: Step) -> None:
     """To the nearest, ties to even. Integers are rescaled and saturate, and NaN counts as 0."""
-    source = Pointer.at(step.tile.source, ELEMENTS[wide_type or WIDENED[step.dtype]])
-    ratio, zero_point = (Pointer.at(step.settings.divisors, source.element)[n] for n in (1, 2))
+    source = Pointer.at(step.tile.source, ELEMENTS[step.reduction])
+    ratio, zero_point = (Pointer.at(step.settings.constants, source.element)[n] for n in (1, 2))
     target = Pointer.at(step.tile.target, step.element, source.lanes)
     for at, mask in vectors(step.cells, source.lanes):
         wide = (source + at).load(mask)

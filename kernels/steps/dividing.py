@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from poolcheck.kernels.native.control import both_ways, loop, vectors
-from poolcheck.kernels.native.memory import Pointer
 from poolcheck.kernels.native.step import Step
 
 
 def divide_evenly(step: Step) -> None:
     """Every window has the same divisor."""
-    divisor = Pointer.at(step.settings.divisors, step.element)[0]
+    divisor = step.constants[0]
     for at, mask in vectors(step.cells, step.lanes):
         (step.target + at).store((step.source + at).load(mask) / divisor, mask)
 

@@ -55,7 +55,7 @@ def pack(step: Step) -> None:
 
     count = step.rows_in_plane * step.size
     first = step.band_start * step.settings.repeat * step.settings.size + step.first
-    for plane in loop(0, step.planes):
+    for plane in loop(0, step.tile.planes):
         for channels_first in both_ways(inner.equals(1)):
             if channels_first:
                 for at, mask in vectors(count, step.lanes):
@@ -73,7 +73,7 @@ def unpack(step: Step) -> None:
     half = ir.IntType(width)
     highest = (1 << (width - 1)) - 1
     source = Pointer.at(step.tile.source, half, 2 * step.lanes)
-    indices = Pointer.at(step.tile.indices, INT64, step.lanes)
+    indices = Pointer.at(step.tile.companion, INT64, step.lanes)
     for at, mask in vectors(step.cells, step.lanes):
         halves = (source + at * 2).load(_doubled(mask))
         lower, cells = (shuffle(halves, halves, range(odd, halves.lanes, 2)) for odd in (0, 1))

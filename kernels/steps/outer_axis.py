@@ -8,7 +8,6 @@ from poolcheck.kernels.native.control import (
     loop,
     specialised,
     uneven_loop,
-    vectors,
     when,
 )
 from poolcheck.kernels.native.memory import Pointer
@@ -16,12 +15,12 @@ from poolcheck.kernels.native.step import Step
 from poolcheck.kernels.native.values import Value, as_value, larger, select, smaller
 
 # More runs read at once than this would evict each other from an 8-way cache.
-STACKED_TAPS = 7
+FEW_ROWS = 7
 _UNROLLED = 4
 _BLOCK_VECTORS = 256
 
 
-def stack(step: Step) -> None:
+def few_rows(step: Step) -> None:
     """Combine the runs of each window directly, with the loop over taps unrolled."""
     own = step.settings
     span = (own.kernel - 1) * own.dilation + 1
@@ -31,11 +30,11 @@ def stack(step: Step) -> None:
         with when(count.equals(own.kernel) & (own.stride > 0)):
             inside = (step.length - span - start) // own.stride + 1
             advance.set(smaller(inside, step.size - position))
-        for taps in specialised(count, range(STACKED_TAPS + 1)):
-            _stack_alike(step, position, advance.get(), start, taps)
+        for taps in specialised(count, range(FEW_ROWS + 1)):
+            _windows_alike(step, position, advance.get(), start, taps)
 
 
-def _stack_alike(step: Step, position: Value, windows: Value, start: Value, taps: int) -> None:
+def _windows_alike(step: Step, position: Value, windows: Value, start: Value, taps: int) -> None:
     own, inner = step.settings, step.settings.inner
     # Windows one cell apart make one long run, which leaves fewer lanes idle.
     joined = own.stride.equals(1)
@@ -45,7 +44,7 @@ def _stack_alike(step: Step, position: Value, windows: Value, start: Value, taps
         for run in loop(0, runs):
             source = row.source + (start + run * own.stride) * inner
             target = row.target + (position + run) * inner
-            for at, mask in vectors(width, step.lanes):
+            for at, mask in step.vectors(width):
                 step.read_ahead(source + at * pace, taps)
                 cells = (source + at).load_spaced(own.dilation * inner, taps, mask)
                 total = step.combine(*cells) if cells else step.blank
@@ -54,7 +53,7 @@ def _stack_alike(step: Step, position: Value, windows: Value, start: Value, taps
                 step.write(target + at, total, mask)
 
 
-def pile(step: Step) -> None:
+def many_rows(step: Step) -> None:
     """Windows too long to unroll, in blocks that stay in the cache while their columns are done."""
     inner, lanes = step.settings.inner, step.lanes
     gap = step.settings.dilation * inner
@@ -65,7 +64,7 @@ def pile(step: Step) -> None:
             target = row_target + position * inner
             for done in loop(0, larger(count, 1), block):
                 first, taps = source + start * inner + done * gap, smaller(count - done, block)
-                for at, mask in vectors(inner, lanes):
+                for at, mask in step.vectors(inner):
                     total = Variable(step.blank)
                     with when(done > 0):
                         total.set((target + at).load(mask))
@@ -78,7 +77,7 @@ def pile(step: Step) -> None:
                     (target + at).store(total.get(), mask)
 
 
-def slide(step: Step) -> None:
+def sliding_rows(step: Step) -> None:
     """Long windows that overlap, at three operations a cell whatever their length.
 
     A window is split at a pivot. The part before it is a stored suffix, and the part after it a
@@ -86,7 +85,7 @@ def slide(step: Step) -> None:
     """
     inner = step.settings.inner
     for source, target, _ in step.each_row(inner):
-        for at, mask in vectors(inner, step.lanes):
+        for at, mask in step.vectors(inner):
             for phase in loop(0, smaller(step.settings.period, step.size)):
                 _slide_column(step, source + at, target + at, phase, mask)
 

@@ -68,9 +68,9 @@ def _pool_vector(
         parts = []
         for part in range(stride):
             cell = start + own.dilation * tap + part * step.lanes
-            present = None if mask is None else padding_mask(step, cell)
+            present = None if mask is None else inside_row(step, cell, step.length)
             parts.append((row.source + cell).load(present, step.identity))
-        return _by_phase(parts)
+        return by_phase(parts)
 
     step.read_ahead(row.source + start, stride)
     if kernel == _ANY_KERNEL:
@@ -89,12 +89,12 @@ def _pool_vector(
     step.write(row.target + at, total, mask)
 
 
-def padding_mask(step: Step, cell: Value) -> Value:
+def inside_row(step: Step, cell: Value, length: Value) -> Value:
     """Which lanes of the vector that starts at this cell of a row lie inside the row."""
-    return (vector_of(range(step.lanes)) + cell.to(INT32)).within(step.length.to(INT32))
+    return (vector_of(range(step.lanes)) + cell.to(INT32)).within(length.to(INT32))
 
 
-def _by_phase(parts: list[Value]) -> list[Value]:
+def by_phase(parts: list[Value]) -> list[Value]:
     """For n vectors laid end to end: lanes 0, n, 2n..., then lanes 1, n + 1, 2n + 1..."""
     if len(parts) == 1:
         return parts
@@ -109,5 +109,5 @@ def _by_phase(parts: list[Value]) -> list[Value]:
             phases.append(shuffle(head, third, picks))
         return phases
     evens, odds = zip(*map(unzip, parts[::2], parts[1::2]), strict=True)
-    pairs = zip(_by_phase(list(evens)), _by_phase(list(odds)), strict=True)
+    pairs = zip(by_phase(list(evens)), by_phase(list(odds)), strict=True)
     return [phase for pair in pairs for phase in pair]
