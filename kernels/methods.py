@@ -114,6 +114,8 @@ def spare_bytes(method: str, windows: list[Windows], size: int, dtype: str) -> i
         return min(first.taps * first.gap, first.length) * VECTOR_BYTES
     if method == "long_windows":
         return (2 * size * first.stride + first.axis.span) * ITEMSIZES[dtype] + 4 * VECTOR_BYTES
+    if method.startswith("square"):
+        return (first.stride + 1) * REGISTER_BYTES
     return _taps(windows) * 8 if method in ("argmax", "byte_mean") else 0
 
 

@@ -47,11 +47,11 @@ class Pointer:
         return cls(builder.get().inttoptr(address.raw, element.as_pointer()), element, lanes)
 
     @classmethod
-    def on_stack(cls, element: Type, cells: int, lanes: int = 0) -> Pointer:
+    def on_stack(cls, element: Type, cells: int) -> Pointer:
         with builder.get().goto_entry_block():
             raw = builder.get().alloca(element, cells)
         raw.align = VECTOR_BYTES
-        return cls(raw, element, lanes)
+        return cls(raw, element)
 
     def __add__(self, cells: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.raw, [as_value(cells).raw]), self.element, self.lanes)

@@ -99,14 +99,14 @@ def by_phase(parts: list[Value]) -> list[Value]:
     if len(parts) == 1:
         return parts
     if len(parts) == 3:
-        first, second, third = parts
-        lanes = first.lanes
-        phases = []
+        # A phase lies in different lanes of each vector, so blends gather it and one move sorts it.
+        lanes, phases = parts[0].lanes, []
         for phase in range(3):
-            cells = range(phase, 3 * lanes, 3)
-            head = shuffle(first, second, (cell % (2 * lanes) for cell in cells))
-            picks = (lane if cell < 2 * lanes else cell - lanes for lane, cell in enumerate(cells))
-            phases.append(shuffle(head, third, picks))
+            cells, blended = range(phase, 3 * lanes, 3), parts[0]
+            for n in (1, 2):
+                picks = (lane + lanes * (n * lanes + lane in cells) for lane in range(lanes))
+                blended = shuffle(blended, parts[n], picks)
+            phases.append(shuffle(blended, blended, (cell % lanes for cell in cells)))
         return phases
     evens, odds = zip(*map(unzip, parts[::2], parts[1::2]), strict=True)
     pairs = zip(by_phase(list(evens)), by_phase(list(odds)), strict=True)

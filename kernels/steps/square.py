@@ -5,10 +5,13 @@ It goes down a strip of columns, and keeps in registers the rows that two window
 
 from __future__ import annotations
 
+import operator
+from functools import reduce
+
 from poolcheck.kernels.native.control import Variable, both_ways, first_lanes, loop, when
 from poolcheck.kernels.native.memory import Pointer
 from poolcheck.kernels.native.step import Step
-from poolcheck.kernels.native.values import Value, any_lane, larger, smaller, unordered
+from poolcheck.kernels.native.values import Value, any_lane, larger, smaller
 from poolcheck.kernels.steps.small_stride import by_phase, inside_row
 
 SQUARES = ((2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3))  # Kernel and stride.
@@ -16,47 +19,43 @@ SQUARES = ((2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3))  # Kernel and stride.
 
 def square(step: Step, kernel: int, stride: int) -> None:
     """A maximum that minds NaN takes twice the work, so only a tile that holds one pays for it."""
-    saw_nan = Variable(step.blank.is_nan())
-    _pool_tile(step, kernel, stride, saw_nan)
+    checksum = Variable(step.blank.constant(0))  # NaN if a cell is, and seldom otherwise.
+    _pool_tile(step, kernel, stride, checksum)
     if step.reduction == "max":
-        with when(any_lane(saw_nan.get())):
+        with when(any_lane(checksum.get().is_nan())):
             _pool_tile(step, kernel, stride, None)
 
 
-def _pool_tile(step: Step, kernel: int, stride: int, saw_nan: Variable | None) -> None:
+def _pool_tile(step: Step, kernel: int, stride: int, checksum: Variable | None) -> None:
     own, lanes = step.settings, step.lanes
     top = step.first * stride - own.begin - step.origin
     # Each group of `stride` vectors gives that many taps. The last ends on the last tap.
     groups = sorted({min(tap, kernel - stride) for tap in range(0, kernel, stride)})
     offsets = [group + part * lanes for group in groups for part in range(stride)]
-    padding = Pointer.on_stack(step.element, (stride + 1) * lanes, lanes)
     for part in range(stride + 1):
-        (padding + part * lanes).store(step.blank)
+        (step.spare + part * lanes).store(step.blank)  # What a row of padding reads.
     done = Variable(0)
 
     def combine(*taps: Value) -> Value:
-        return step.combine(*taps, minding_nan=saw_nan is None)
+        return step.combine(*taps, minding_nan=checksum is None)
 
     def load_row(strip: Pointer, row: Value, masks: list[Value | None]) -> list[Value]:
-        cells = (strip + row * own.width).otherwise(row.within(step.length), padding)
+        cells = (strip + row * own.width).otherwise(row.within(step.length), step.spare)
         loaded = [
             (cells + at).load(mask, step.identity) for at, mask in zip(offsets, masks, strict=True)
         ]
-        if saw_nan is not None and step.reduction == "max":
+        if checksum is not None and step.reduction == "max":
             ends = loaded[:stride] + loaded[-stride:] * (kernel > stride)
-            for pair in zip(ends[::2], (*ends[1::2], ends[-1]), strict=False):
-                saw_nan.set(saw_nan.get() | unordered(*pair))
+            checksum.set(checksum.get() + reduce(operator.add, ends))
         return [combine(*loaded)] if stride == 1 else loaded
 
     def across(columns: list[Value]) -> Value:
         if stride == 1:
             return columns[0]
-        taps = {
-            group + phase: tap
-            for number, group in enumerate(groups)
-            for phase, tap in enumerate(by_phase(columns[number * stride :][:stride]))
-        }
-        return combine(*taps.values())
+        first, second = columns[:stride], columns[stride:]
+        both = list(map(combine, first, second)) or first
+        shared = 2 * stride - kernel  # The phases of the second group that the first holds too.
+        return combine(*by_phase(first)[:shared], *by_phase(both)[shared:])
 
     def pool_strip(plane: Value, at: Value, masks: list[Value | None]) -> None:
         strip = step.source + plane * step.length * own.width + (at * stride - own.left)
@@ -68,7 +67,8 @@ def _pool_tile(step: Step, kernel: int, stride: int, saw_nan: Variable | None) -
             in_plane = plane % step.rows_in_plane + step.band_start * own.repeat
             factors = step.constants + own.inner + in_plane * own.size + step.first
         for position in loop(0, step.size):
-            step.read_ahead(step.source + done.get() * stride * stride, stride * stride)
+            for cell in range(0, stride * stride * lanes, 2 * lanes):
+                (step.source + done.get() * stride * stride + cell).prefetch(step.tile.read_ahead)
             (step.target + done.get()).prefetch(step.tile.write_ahead)
             done.set(done.get() + lanes)
             rows = [[vector.get() for vector in row] for row in kept]
@@ -82,14 +82,19 @@ def _pool_tile(step: Step, kernel: int, stride: int, saw_nan: Variable | None) -
             total = across([combine(*column) for column in zip(*rows, strict=True)])
             if step.reduction == "mean":
                 total = total / (columns * factors[position])
-            step.write_over((plane * step.size + position) * own.inner + at, total)
+            cell = (plane * step.size + position) * own.inner + at
+            if masks[0] is None:
+                (step.target + cell).store(total)
+            else:
+                step.write_over(cell, total)
 
     for plane in loop(0, step.rows):
         for column in loop(0, own.inner, lanes):
             at = smaller(column, larger(own.inner - lanes, 0))  # The last strip may overlap.
             start = at * stride - own.left
             is_inside = (start >= 0) & (start + offsets[-1] + lanes <= own.width)
-            for inside in [False] if saw_nan is None else both_ways(is_inside):
+            is_inside &= own.inner >= lanes
+            for inside in [False] if checksum is None else both_ways(is_inside):
                 masks = [
                     None if inside else inside_row(step, start + n, own.width) for n in offsets
                 ]
