@@ -19,7 +19,7 @@ def pytest_configure(config: pytest.Config) -> None:
     asked = [(config.invocation_params.dir / path).resolve() for path in config.args]
     if (_ROOT / "suites").resolve() not in asked:
         return
-    from poolcheck.adapters.spec import FRAMEWORKS, is_installed
+    from poolcheck.adapters.registry import FRAMEWORKS, is_installed
 
     options = config.option
     options.poolcheck_backend = options.poolcheck_backend or list(filter(is_installed, FRAMEWORKS))

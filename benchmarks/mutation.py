@@ -22,7 +22,7 @@ def failing_findings(names, plan, jobs=1):
         for name in names
     }
     with Runner(list(specs.values()), jobs=jobs) as runner:
-        report = runner.run(plan, {})
+        report = runner.run(plan)
     return {
         name: [f for f in report.findings if f.backend == spec.text and f.fails_gate]
         for name, spec in specs.items()

@@ -1,27 +1,52 @@
 """The `poolcheck` command."""
 
 import gc
+import getpass
 import io
 import os
 import signal
 import sys
 import tempfile
 import traceback
-from typing import Annotated
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
 from poolcheck import __version__
-from poolcheck.cli import checking, showing
+from poolcheck.cli import checking, export, model, showing
 from poolcheck.cli.console import note
+from poolcheck.cli.options import with_groups
 from poolcheck.errors import UsageError
+
+
+def _in_our_words(command: Callable[..., None]) -> Callable[..., None]:
+    """The command line library would give these a status of its own, and no message."""
+
+    @wraps(command)
+    def guarded(**given: Any) -> None:
+        try:
+            command(**given)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            raise UsageError("interrupted") from None
+        except OSError as error:
+            place = error.filename or "standard output"
+            raise UsageError(f"{place}: {error.strerror or error}") from None
+        except EOFError as error:
+            raise RuntimeError("a file or a pipe ended too soon") from error
+
+    return guarded
+
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(checking.run, checking.replay, checking.compare, checking.model),
-    *(showing.explain, showing.repro, showing.export, showing.backends),
+    *(checking.run, checking.replay, checking.compare, model.model),
+    *(showing.explain, showing.repro, export.export, showing.backends),
 ):
-    app.command()(command)
+    app.command()(_in_our_words(with_groups(command)))
 
 
 def _show_version(asked: bool) -> None:
@@ -49,8 +74,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Hypothesis would otherwise leave a .hypothesis folder wherever the command is run.
-    storage = f"{tempfile.gettempdir()}/poolcheck-hypothesis-{os.getuid()}"
-    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", storage)
+    with suppress(OSError, KeyError):
+        storage = f"{tempfile.gettempdir()}/poolcheck-hypothesis-{getpass.getuser()}"
+        os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", storage)
     try:
         app(prog_name="poolcheck")
     except UsageError as error:
@@ -60,4 +86,9 @@ def main() -> None:
     except Exception:  # Status 1 would blame a backend for it.
         traceback.print_exc()
         note("error: this is a fault in poolcheck itself, not in a backend", "red")
+    # What is left in the buffer would fail again at exit, and change the status.
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(2)

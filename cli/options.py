@@ -1,87 +1,142 @@
-"""The options that several commands share."""
+"""The options that several commands share, in groups. Each is declared here and nowhere else."""
 
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-_RUN, _OUTPUT, _WHERE = "What to run", "Output", "Where to run"
+from poolcheck.adapters.registry import FRAMEWORKS, install_hint, is_installed
+from poolcheck.adapters.spec import Spec, parse_spec
+from poolcheck.cli.console import note, progress_bar
+from poolcheck.dialect import DialectLike
+from poolcheck.errors import UsageError, choose
+from poolcheck.runner.runner import DEFAULT_TIMEOUT, Plan, Runner
+from poolcheck.space import Space
+from poolcheck.suites.blocks import DEFAULT_SUITES
+from poolcheck.suites.profiles import PROFILES
 
+_MOST_DEFAULT_JOBS = 4
+
+
+def option(panel: str | None, text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **more)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """A parameter whose type is a dataclass stands for an option for each of that one's fields."""
+    own = inspect.signature(command).parameters
+    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields[name]})
+        command(**given)
+
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name in own
+        for each in (fields[name].values() if name in groups else [own[name]])
+    ]
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {each.name: each.annotation for each in parameters}
+    del flat.__wrapped__
+    return flat
+
+
+_RUN, _WHERE = "What to run", "Where to run"
 Backends = Annotated[
     list[str] | None,
-    Option(
-        "--backend",
-        "-b",
-        metavar="SPEC",
-        help="NAME or NAME@option=value,...; file.py:object for your own. Repeat for more.",
-        show_default=False,
-    ),
-]
-Suites = Annotated[
-    list[str] | None,
-    Option(
-        "--suite",
-        metavar="NAME",
-        help="search, grid, invalid, regressions (the default four), upstream, large or a path.",
-        show_default=False,
-        rich_help_panel=_RUN,
-    ),
-]
-Profile = Annotated[
-    str, Option(metavar="NAME", help="quick, default or thorough.", rich_help_panel=_RUN)
-]
-Seed = Annotated[int, Option(metavar="N", help="Seeds the search suite.", rich_help_panel=_RUN)]
-Minutes = Annotated[
-    float | None,
-    Option(
-        metavar="N",
-        help="After the suites, keep drawing new cases until this time is up.",
-        rich_help_panel=_RUN,
-    ),
+    option(None, "NAME or NAME@option=value,...; file.py:object for your own. Repeat for more.", "SPEC", "--backend", "-b"),
 ]
 Dialect = Annotated[
-    str | None,
-    Option(metavar="NAME", help="Judge by this dialect: portable, torch, onnx, paddle or ncnn."),
+    str | None, option(None, "Judge by this dialect: a name such as torch, or a .toml file.", "NAME")
 ]
-Baseline = Annotated[
-    Path | None, Option(metavar="FILE.toml", help="Known faults, which do not fail the run.")
-]
-UpdateBaseline = Annotated[
-    bool,
-    Option("--update-baseline", help="Add the new faults to the baseline, and drop the fixed."),
-]
-Json = Annotated[
-    Path | None, Option("--json", metavar="FILE", help="The whole report.", rich_help_panel=_OUTPUT)
-]
-Junit = Annotated[Path | None, Option(metavar="FILE", help="JUnit XML.", rich_help_panel=_OUTPUT)]
-Html = Annotated[
-    Path | None, Option(metavar="FILE", help="One self-contained page.", rich_help_panel=_OUTPUT)
-]
-Markdown = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="A summary for a CI job page.", rich_help_panel=_OUTPUT),
-]
-Jobs = Annotated[
-    int | None,
-    Option(
-        "--jobs",
-        "-j",
-        min=1,
-        max=1024,
-        metavar="N",
-        help="Processes. By default one a core, up to 4.",
-        rich_help_panel=_WHERE,
-    ),
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.", rich_help_panel=_WHERE)
+Profile = Annotated[str, option(_RUN, "quick, default or thorough.", "NAME")]
+Minutes = Annotated[
+    float | None, option(_RUN, "Keep drawing new cases until this time is up, and stop then.", "N")
 ]
 Timeout = Annotated[
-    float,
-    Option(
-        metavar="SECONDS",
-        help="How long one small case may take before it is a hang.",
-        rich_help_panel=_WHERE,
-    ),
+    float, option(_WHERE, "How long one small case may take before it is a hang.", "SECONDS")
 ]
-Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.", show_default=False)]
+Out = Annotated[Path, option(None, "The folder to write to.", "DIR", show_default=False)]
+
+
+@dataclass
+class Selection:
+    suite: Annotated[
+        list[str] | None,
+        option(_RUN, "search, grid, invalid, regressions (the default four), upstream, large or a path.", "NAME"),
+    ] = None
+    seed: Annotated[int, option(_RUN, "Seeds the search suite.", "N")] = 0
+    op: Annotated[list[str] | None, option(_RUN, "Only this op. Repeat for more.", "NAME")] = None
+    rank: Annotated[list[int] | None, option(_RUN, "Only this many spatial axes.", "N")] = None
+    dtype: Annotated[list[str] | None, option(_RUN, "Only this type.", "NAME")] = None
+    quantized: Annotated[bool, option(_RUN, "Quantised cases alone.", None, "--quantized")] = False
+
+    @property
+    def files(self) -> list[Path]:
+        return list(map(Path, self.suite or ()))
+
+    def plan(self, profile: str, minutes: float | None = None, records: bool = False) -> Plan:
+        if minutes is not None:
+            _check_positive("--minutes", minutes)
+        asked = Space.asked(self.op or None, self.rank or None, self.dtype or None, self.quantized or None)
+        profile = choose("profile", profile, PROFILES)
+        plan = Plan(self.suite or DEFAULT_SUITES, profile, self.seed, minutes, asked, records=records)
+        plan.check()
+        return plan
+
+
+@dataclass
+class Setting:
+    dialect: Dialect = None
+    jobs: Annotated[
+        int | None,
+        option(_WHERE, "Processes. By default one a core, up to 4.", "N", "--jobs", "-j", min=1, max=1024),
+    ] = None
+    scheduler: Annotated[str | None, option(_WHERE, "Run on this Dask cluster.", "ADDRESS")] = None
+    timeout: Timeout = DEFAULT_TIMEOUT
+
+    @contextmanager
+    def runner(self, specs: Sequence[Spec], dialect: DialectLike | None = None) -> Iterator[Runner]:
+        """`dialect` holds unless --dialect is given."""
+        _check_positive("--timeout", self.timeout)
+        if self.jobs and self.scheduler:
+            raise UsageError("give either --jobs or --scheduler: a cluster has its own number of workers")
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        with (
+            progress_bar() as watcher,
+            Runner(
+                specs,
+                dialect=self.dialect or dialect,
+                jobs=self.jobs or min(cores or 1, _MOST_DEFAULT_JOBS),
+                scheduler=self.scheduler,
+                timeout=self.timeout,
+                watcher=watcher,
+            ) as runner,
+        ):
+            yield runner
+
+
+def chosen_specs(given: Sequence[str] | None) -> list[Spec]:
+    """With none given, every installed framework."""
+    if given:
+        return list(map(parse_spec, given))
+    for name in FRAMEWORKS:
+        if not is_installed(name):
+            note(f"{name} is not installed, so it is left out. To add it: {install_hint(name)}")
+    return [parse_spec(name) for name in FRAMEWORKS if is_installed(name)]
+
+
+def _check_positive(name: str, value: float) -> None:
+    if not 0 < value < math.inf:
+        raise UsageError(f"{name} must be a number above 0, got {value}")

@@ -1,60 +1,61 @@
 """From a report to files, the terminal and an exit status."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
-from poolcheck.adapters.spec import Spec
 from poolcheck.cli.console import note, output
+from poolcheck.cli.options import option
 from poolcheck.errors import UsageError
 from poolcheck.files import check_writable, write_atomically
-from poolcheck.report import Finding, Report
+from poolcheck.report import Report
 from poolcheck.report_schema import report_json
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.terminal import print_report
-from poolcheck.runner.baseline import read_baseline, update_baseline
+from poolcheck.runner.baseline.read import Baseline, read_baseline
+from poolcheck.runner.baseline.update import Revision, update_baseline
+
+_OUTPUT = "Output"
 
 
 @dataclass
 class Outputs:
-    """Making one checks every path, so that no run is lost to a slip in a file name."""
+    baseline: Annotated[
+        Path | None, option(None, "Known faults, which do not fail the run.", "FILE.toml")
+    ] = None
+    update_baseline: Annotated[
+        bool, option(None, "Add the new faults to the baseline, and drop the fixed.", None, "--update-baseline")
+    ] = False
+    json: Annotated[Path | None, option(_OUTPUT, "The whole report.", "FILE", "--json")] = None
+    junit: Annotated[Path | None, option(_OUTPUT, "JUnit XML.", "FILE")] = None
+    html: Annotated[Path | None, option(_OUTPUT, "One self-contained page.", "FILE")] = None
+    markdown: Annotated[Path | None, option(_OUTPUT, "A summary for a CI job page.", "FILE")] = None
+    verbose: Annotated[bool, option(_OUTPUT, "Print every finding in full.", None, "--verbose")] = False
 
-    json: Path | None
-    junit: Path | None
-    html: Path | None
-    markdown: Path | None
-    baseline: Path | None = None
-    update: bool = False
-    inputs: Sequence[Path] = ()
-
-    def __post_init__(self) -> None:
-        if self.update and not self.baseline:
+    def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:
+        """Check every path, so that no run is lost to a slip in a file name, and read the baseline."""
+        if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE.toml")
         paths = [path for path in (self.json, self.junit, self.html, self.markdown) if path]
-        used = [path.resolve() for path in (*paths, *self.inputs, self.baseline) if path]
+        used = [path.resolve() for path in (*paths, *inputs, self.baseline) if path]
         for path in paths:
             check_writable(path)
             if used.count(path.resolve()) > 1:
                 raise UsageError(f"cannot write {path}: this command uses that file twice")
-        self.known: dict[str, list[Finding]] = {}
-        if self.baseline and self.update:
+        if self.baseline and self.update_baseline:
             check_writable(self.baseline)
-        if self.baseline and (self.baseline.exists() or not self.update):
-            self.known = read_baseline(self.baseline)
+        self._read = read_baseline(self.baseline, not self.update_baseline) if self.baseline else None
+        return self._read
 
-    def finish(self, report: Report, specs: Sequence[Spec]) -> NoReturn:
-        idle = [backend.spec for backend in report.backends if not backend.judged]
+    def finish(self, report: Report, revisions: Sequence[Revision]) -> NoReturn:
         # A replay says of each case that it is unsupported, which is an answer in itself.
-        in_vain = report.complete and bool(idle) and report.results is None
-        added = sum(finding.fails_gate for finding in report.findings)
-        updating = self.update and report.complete and not in_vain
-        dropped = update_baseline(self.baseline, report, specs) if self.baseline and updating else 0
+        if report.complete and report.results is None and not report.error:
+            report.error = _why_in_vain(report, self.update_baseline)
+        updated = self._update(report, revisions) if self.update_baseline else ""
         writers: dict[Callable[[Report], str | bytes], Path | None] = {
             report_json: self.json,
             junit_xml: self.junit,
@@ -64,11 +65,40 @@ class Outputs:
         for write, path in writers.items():
             if path:
                 write_atomically(path, write(report))
-        print_report(output(), report, str(self.json) if self.json else None)
-        if updating:
-            note(f"Updated {self.baseline}: {added} added, {dropped} removed as fixed.")
-        elif self.update:
-            note(f"{self.baseline} is left as it was, since the run is not whole.")
-        if in_vain:
-            raise UsageError(f"nothing was judged on {', '.join(idle)}: every case is unsupported")
+        print_report(output(), report, str(self.json) if self.json else None, self.verbose)
+        if updated:
+            note(updated)
+        if report.error:
+            raise UsageError(report.error)
         raise typer.Exit(2 if not report.complete else int(report.failed))
+
+    def _update(self, report: Report, revisions: Sequence[Revision]) -> str:
+        assert self._read
+        if not report.complete or report.error:
+            return f"{self.baseline} is left as it was, since the run is not whole."
+        try:
+            update_baseline(self._read, revisions)
+        except UsageError as error:
+            report.error = str(error)
+            return ""
+        for finding in report.findings:
+            finding.known |= finding.outcome == "fail"
+        counts = {
+            name: sum(len(getattr(revision, name)) for revision in revisions)
+            for name in ("added", "fixed", "widened", "upgraded")
+        }
+        more = "".join(f", {counts[name]} {name}" for name in ("widened", "upgraded") if counts[name])
+        return f"Updated {self.baseline}: {counts['added']} added, {counts['fixed']} removed as fixed{more}."
+
+
+def _why_in_vain(report: Report, updating: bool) -> str:
+    lost = {f.backend for f in report.findings if f.kind == "unsupported" and not updating}
+    for backend in report.backends:
+        if not backend.judged and backend.spec not in lost:
+            why = "it offers no case that was asked for"
+            if backend.unsupported:
+                why = "every case is unsupported"
+            elif backend.left_out:
+                why = "the baseline does not cover what was asked for"
+            return f"nothing was judged on {backend.spec}: {why}"
+    return ""

@@ -10,11 +10,11 @@ from typing import Any
 import pytest
 
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.case import OPS
 from poolcheck.errors import UsageError, choose
 from poolcheck.notation import describe
+from poolcheck.ops import DEFAULT_OPS, OPS
 from poolcheck.report import Report
-from poolcheck.runner.baseline import read_baseline
+from poolcheck.runner.baseline.read import read_baseline
 from poolcheck.runner.runner import Plan, Runner
 from poolcheck.suites.profiles import PROFILES
 
@@ -30,7 +30,7 @@ class Gate:
             self.known = (
                 read_baseline(Path(options.poolcheck_baseline))
                 if options.poolcheck_baseline
-                else {}
+                else None
             )
         except UsageError as error:
             raise pytest.UsageError(f"poolcheck: {error}") from None
@@ -49,17 +49,30 @@ class Gate:
             )
         return report
 
+    def _loaded(self, spec: Spec) -> Runner:
+        if self._runner is None or self._runner.specs != [spec]:
+            self._stack.close()
+            self._runner = None
+            self._runner = self._stack.enter_context(Runner([spec]))
+        return self._runner
+
+    def ops(self, spec: Spec) -> list[str]:
+        """What a user's backend opts in to is known only once it is loaded."""
+        try:
+            is_known = spec.home and not spec.option("ops")
+            space = spec.adapter().offer() if is_known else self._loaded(spec).backends[0].space
+        except UsageError:  # Each of its tests will say so.
+            return list(DEFAULT_OPS)
+        offered = {variant.op for variant in space.variants}
+        return [op for op in OPS if op in DEFAULT_OPS or op in offered]
+
     def report(self, spec: Spec, op: str) -> Report:
         if (spec, op) not in self._reports:
-            if self._runner is None or self._runner.specs != [spec]:
-                self._stack.close()
-                self._runner = None
-                self._runner = self._stack.enter_context(Runner([spec]))
-            report = self._runner.run(
-                Plan(profile=self.profile, seed=self.seed, ops=[op]), self.known
+            report = self._loaded(spec).run(
+                Plan(profile=self.profile, seed=self.seed, only_ops=[op]), self.known
             )
             if not report.complete:
-                raise KeyboardInterrupt
+                raise UsageError(report.error) if report.error else KeyboardInterrupt
             self._reports[spec, op] = report
         return self._reports[spec, op]
 
@@ -71,7 +84,7 @@ class Conformance(pytest.Collector):
 
     def collect(self) -> Iterator[pytest.Item]:
         for spec in self.gate.specs:
-            for op in OPS:
+            for op in self.gate.ops(spec):
                 for rank in 1, 2, 3:
                     name = f"{spec.text}-{op}-{rank}d"
                     yield Check.from_parent(

@@ -4,27 +4,36 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import cloudpickle
 
 from poolcheck.adapters.spec import Spec, parse_spec
+from poolcheck.dialect import DialectLike
 from poolcheck.errors import UsageError
 from poolcheck.notation import describe
-from poolcheck.runner.baseline import read_baseline
+from poolcheck.runner.baseline.read import read_baseline
 from poolcheck.runner.runner import Plan, Runner
-from poolcheck.suites.units import DEFAULT_SUITES
+from poolcheck.space import Space
+from poolcheck.suites.blocks import DEFAULT_SUITES
+
+_LITTLE_EVIDENCE = 100
 
 
 def assert_conforms(
     backend: object,
     *,
-    dialect: str | None = None,
+    dialect: DialectLike | None = None,
     profile: str = "quick",
     seed: int = 0,
     suites: Sequence[str | os.PathLike[str]] = DEFAULT_SUITES,
     baseline: str | os.PathLike[str] | None = None,
+    ops: Sequence[str] | None = None,
+    ranks: Sequence[int] | None = None,
+    dtypes: Sequence[str] | None = None,
+    quantized: bool | None = None,
 ) -> None:
     """Raise `AssertionError`, with the findings, unless `backend` conforms.
 
@@ -32,19 +41,21 @@ def assert_conforms(
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     spec = parse_spec(backend) if isinstance(backend, str) else _spec_of(backend)
-    known = read_baseline(Path(baseline)) if baseline else {}
+    known = read_baseline(Path(baseline)) if baseline else None
     names = [suites] if isinstance(suites, str) else [os.fspath(suite) for suite in suites]
+    plan = Plan(names, profile, seed, asked=Space.asked(ops, ranks, dtypes, quantized))
+    plan.check()
     with Runner([spec], dialect=dialect) as runner:
-        report = runner.run(Plan(names, profile, seed), known)
+        report = runner.run(plan, known)
     if not report.complete:
-        raise KeyboardInterrupt
+        raise UsageError(report.error) if report.error else KeyboardInterrupt
     (summary,) = report.backends
+    if failures := [describe(f, summary.title) for f in report.findings if f.fails_gate]:
+        raise AssertionError(f"{spec.text} does not conform:\n\n" + "\n\n".join(failures))
     if not summary.judged:
         raise AssertionError(f"{spec.text} calls every case unsupported, so nothing was judged")
-    if failures := [
-        describe(finding, summary.title) for finding in report.findings if finding.fails_gate
-    ]:
-        raise AssertionError(f"{spec.text} does not conform:\n\n" + "\n\n".join(failures))
+    if "grid" in plan.drawn and summary.with_output < _LITTLE_EVIDENCE:
+        warnings.warn(f"only {summary.with_output} cases with an output were judged", stacklevel=2)
 
 
 def _spec_of(backend: object) -> Spec:
@@ -69,4 +80,8 @@ def _spec_of(backend: object) -> Spec:
         if by_value:
             cloudpickle.unregister_pickle_by_value(module)
     name = f"{stem}:{getattr(named, '__name__', '')}"
-    return Spec(name, name, pickled=pickled)
+    file = getattr(module, "__file__", None) or ""
+    target = f"{file}:{name.partition(':')[2]}" if file.endswith(".py") else ""
+    if stem == "__main__" or not target:
+        return Spec(name, name, pickled=pickled)
+    return Spec(name, name, target=target, pickled=pickled)

@@ -19,7 +19,7 @@ from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.runner.judge import Verdict
 from poolcheck.runner.workers.wire import Answer
-from poolcheck.validity import invalidity
+from poolcheck.validity import validity
 
 _ORDER = {name: number for number, name in enumerate(RULES)}
 ERRATIC = ("crash", "timeout", "nondeterministic")  # These may not show on every call.
@@ -50,6 +50,8 @@ class Failure:
     @cached_property
     def face(self) -> str:
         """How it shows, in words that other cases of the same fault would share."""
+        if not self.verdict.differences:
+            return self.verdict.outcome
         kind, symptom = self.difference.kind, self.difference.symptom
         if self.verdict.outcome != "fail":
             return f"open: {symptom}"
@@ -79,11 +81,22 @@ class Failure:
                 self._tried[names] = self._follows(names)
         return self._tried[names]
 
+    def refutes(self, names: tuple[str, ...]) -> bool:
+        """Whether these rules would have made this answer, which is right, another."""
+        if not (result := self.answer.result) or not all(map(self.bears_on, names)):
+            return False
+        reading = self._changed(names)
+        if any(axis.size < 1 for axis in reading.axes):
+            return True
+        return any(each.outcome == "fail" for each in compare(reading.reference(), result))
+
     def bears_on(self, name: str) -> bool:
         """Whether the rule could change anything here."""
-        if invalidity(self.case, self.dialect):
-            return False
-        return self._changed((name,)) != self.reading
+        return self._is_valid and self._changed((name,)) != self.reading
+
+    @cached_property
+    def _is_valid(self) -> bool:
+        return not validity(self.case, self.dialect, self.features).invalid
 
     def _changed(self, names: tuple[str, ...]) -> Reading:
         reading = self.reading

@@ -1,44 +1,55 @@
-"""Where tasks run: in this process, in several, or on a Dask cluster."""
+"""Where tasks run on this machine: in this process, or in several."""
 
 from __future__ import annotations
 
 import multiprocessing
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple, TypeVar
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from poolcheck.errors import UsageError
-from poolcheck.runner.workers.backend import stop_servers
+from poolcheck.runner.workers.backend import Backend, can_fork
+from poolcheck.runner.workers.orphans import die_with
 
-Label = TypeVar("Label")
+
+class Task(NamedTuple):
+    label: Any  # It stays in this process.
+    run: Callable[[Backend], Any]
+    backend: Backend
 
 
-class Pool(NamedTuple):
-    executor: Executor
-    width: int  # How many tasks to keep in flight.
+class Pool:
+    def __init__(self, executor: Executor, width: int) -> None:
+        self.executor, self.width = executor, width  # How many tasks to keep in flight.
 
-    def completed(
-        self, tasks: Iterable[tuple[Label, Callable[[], Any]]]
-    ) -> Iterator[tuple[Label, Any]]:
-        """Each task's result as it comes. Tasks are taken only as there is room for them."""
-        waiting, running = iter(tasks), dict[Future[Any], Label]()
-        try:
+    def completed(self, tasks: Iterator[Task]) -> Iterator[tuple[Any, Any]]:
+        """Each task's label and result as it comes. `tasks` is asked again after each."""
+        running: dict[Future[Any], Any] = {}
+        with self.telling_trouble():
             while True:
-                while len(running) < self.width and (task := next(waiting, None)):
-                    running[self.executor.submit(task[1])] = task[0]
+                while len(running) < self.width and (task := next(tasks, None)):
+                    running[self.submit(task)] = task.label
                 if not running:
                     return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                for future in self.next_done(list(running)):
                     yield running.pop(future), future.result()
+
+    def submit(self, task: Task) -> Future[Any]:
+        return self.executor.submit(task.run, task.backend)
+
+    def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
+        return wait(futures, return_when=FIRST_COMPLETED).done
+
+    @contextmanager
+    def telling_trouble(self) -> Iterator[None]:
+        try:
+            yield
         except BrokenProcessPool:
-            raise UsageError(
-                "a job process was killed, perhaps for memory: try fewer --jobs"
-            ) from None
+            raise UsageError("a job process was killed, perhaps for memory: try fewer --jobs") from None
 
 
 class _Inline(Executor):
@@ -54,9 +65,13 @@ def local_pool(jobs: int) -> Iterator[Pool]:
         yield Pool(_Inline(), 1)
         return
     others = set(multiprocessing.active_children())
-    executor = ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _become_job)
+    context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     try:
+        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(),))
         executor.submit(int).result()  # Fork them all now, before any thread is started.
+    except OSError as error:
+        raise UsageError(f"the job processes cannot be started ({error}): try --jobs 1") from None
+    try:
         yield Pool(executor, jobs + 1)
     finally:
         for job in set(multiprocessing.active_children()) - others:
@@ -64,41 +79,8 @@ def local_pool(jobs: int) -> Iterator[Pool]:
         executor.shutdown(cancel_futures=True)
 
 
-def _become_job() -> None:
+def _become_job(parent: int) -> None:
     """The main process handles signals, and a job never outlives it."""
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            threading.Event().wait(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def dask_pool(address: str, run: str) -> Iterator[Pool]:
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError:
-        raise UsageError(
-            "--scheduler needs Dask: in a poolcheck checkout, pip install '.[dask]'"
-        ) from None
-    try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError, TypeError) as error:
-        raise UsageError(f"cannot reach the Dask scheduler at {address}: {error}") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=30)
-        except TimeoutError:
-            raise UsageError(f"the Dask scheduler at {address} has no workers") from None
-        try:
-            yield Pool(client.get_executor(pure=False), 2 * sum(client.nthreads().values()))
-        except KilledWorker as error:
-            raise UsageError(f"one task killed several Dask workers: {error}") from None
-        finally:
-            with suppress(OSError):
-                client.run(stop_servers, run, on_error="ignore")
+    die_with(parent, getattr(signal, "SIGKILL", signal.SIGTERM))

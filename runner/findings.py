@@ -1,149 +1,143 @@
-"""From a cause to the finding that a report shows."""
+"""From causes and known faults to the findings that a report shows."""
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 
-import numpy as np
-
-from poolcheck import inputs
-from poolcheck.geometry import invalidity
-from poolcheck.notation import excerpt
-from poolcheck.oracles.reference import Reference
-from poolcheck.report import Finding, Picture
-from poolcheck.result import Array
-from poolcheck.runner.judge.diagnosis import Failure
-from poolcheck.runner.judge.model import model_of
-from poolcheck.runner.judge.rules import RULES
-from poolcheck.runner.judge.verdict import DECLARED
-from poolcheck.runner.triage.cause import Cause
+from poolcheck.features import ODDITIES
+from poolcheck.ops import OPS
+from poolcheck.oracles.rules import RULES
+from poolcheck.region import Clause, Region, alternatives
+from poolcheck.report import KINDS, Finding
+from poolcheck.runner import evidence
+from poolcheck.runner.diagnosis import ERRATIC, Failure
+from poolcheck.runner.gate import Fault
+from poolcheck.runner.reduce.cause import Cause, gravity
+from poolcheck.runner.reduce.reducer import simplified
+from poolcheck.runner.reduce.statistics import in_reading_order
+from poolcheck.runner.tally import Sample
 from poolcheck.runner.workers.backend import Backend
 
-
-def findings_of(backend: Backend, causes: Sequence[Cause], taken: set[str]) -> list[Finding]:
-    """`taken` has the ids that are in use, and gains the new ones."""
-    findings = []
-    for group in _across_ops(causes):
-        cause = group[0]
-        failure, difference = cause.witness, cause.witness.difference
-        finding = Finding(
-            id=cause.known_as or _new_id(backend, cause, taken),
-            backend=backend.spec.text,
-            outcome=difference.outcome,
-            kind=difference.kind,
-            case=failure.case.written_out(),
-            count=sum(each.count for each in group),
-            symptom=difference.symptom,
-            other_symptoms=sorted(
-                {s for each in group for s in each.other_symptoms} - {difference.symptom}
-            ),
-            detail=difference.detail,
-            rule=cause.rule,
-            triggers=sorted(cause.triggers.intersection(*(each.triggers for each in group))),
-            ops=list(dict.fromkeys(each.op for each in group)),
-            seen_in=sorted({f"{each.op} {rank}D" for each in group for rank in each.ranks}),
-            confirmed=cause.confirmed,
-            known=bool(cause.known_as),
-        )
-        if cause.rule:
-            finding.cause = RULES[cause.rule].text
-        elif failure.can_be_diagnosed:
-            finding.cause = "no single changed rule reproduces this output"
-        with np.errstate(all="ignore"):
-            _show_arrays(finding, failure)
-        taken.add(finding.id)
-        findings.append(finding)
-    return findings
+_SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By gravity.
+_VERBS = {
+    **{kind: f"wrong {kind}" for kind in ("value", "shape", "dtype", "index", "gradient")},
+    **{"rejects-valid": "refuses", "accepts-invalid": "accepts", "crash": "crashes on"},
+    **{"timeout": "hangs on", "nondeterministic": "unsteady on", "input-modified": "changes input of"},
+    "unsupported": "no longer offers",
+}
 
 
-def _across_ops(causes: Sequence[Cause]) -> list[list[Cause]]:
-    """Ops often share code, and then its faults."""
-    groups: list[list[Cause]] = []
-    for cause in causes:
-        for group in groups:
-            first, new_op = group[0], all(each.op != cause.op for each in group)
-            if _follows_rule_of(first, cause) or (new_op and _same_fault(first, cause)):
-                group.append(cause)
-                break
-        else:
-            groups.append([cause])
-    return groups
+def of_defect(backend: Backend, faces: Sequence[Cause]) -> tuple[Finding, Region]:
+    """The first of `faces` names it, and the gravest gives the witness."""
+    first = faces[0]
+    shown = min(faces, key=lambda cause: gravity(cause.worst or cause.witness))
+    region = simplified(clause for cause in faces for clause in cause.region)
+    finding = _of_failure(backend, shown.worst or shown.witness, {p for c in faces for p in c.places})
+    finding.kinds = _in_order({finding.kind}.union(*(cause.kinds for cause in faces)))
+    finding.count, finding.rule = sum(cause.count for cause in faces), first.rule
+    finding.cause = RULES[first.rule].text if first.rule else ""
+    finding.earlier, finding.repeats = [c.written_out() for c in first.earlier], first.repeats
+    finding.confirmed = shown.confirmed
+    finding.change = next((cause.change for cause in faces if cause.change), "")
+    finding.inside = sorted({id_ for cause in faces if cause.change for id_ in cause.inside})
+    finding.other_symptoms = sorted({c.witness.difference.symptom for c in faces[1:]} - {finding.symptom, ""})
+    finding.name = first.rule or _name(first, finding)
+    _describe(finding, shown.worst or shown.witness, region, backend)
+    return finding, region
 
 
-def _follows_rule_of(one: Cause, other: Cause) -> bool:
-    """In an op with few geometries, too few neighbours fail to single out the rule."""
-    if one.known_as or other.known_as or one.op == other.op or one.key != other.key:
-        return False
-    alike = one.witness.case.is_max == other.witness.case.is_max
-    return alike and bool(one.rule) and other.witness.follows((one.rule,), values_too=True)
+def of_fault(backend: Backend, fault: Fault, failure: Failure | None, sample: Sample | None) -> Finding:
+    """Without a `failure` it is shown as it was stored."""
+    places = {*(sample.places if sample else ()), (fault.witness.op, fault.witness.rank)}
+    if failure:
+        finding = _of_failure(backend, failure, places)
+    else:
+        finding = Finding("", backend.spec.text, "fail", fault.kinds[0], fault.witness, ops=fault.ops)
+    finding.id, finding.name, finding.known = fault.id, fault.name, True
+    finding.kinds = _in_order({finding.kind, *fault.kinds})
+    finding.count = sample.cases if sample else 0
+    finding.rule, finding.cause = fault.rule, fault.cause
+    finding.reason, finding.link = fault.reason, fault.link
+    finding.earlier, finding.repeats = fault.earlier, fault.repeats
+    _describe(finding, failure, fault.region, backend)
+    return finding
 
 
-def _same_fault(one: Cause, other: Cause) -> bool:
-    if one.known_as or other.known_as:
-        return one.known_as == other.known_as
-    arithmetic = one.key[1] in ("value", "index", "gradient") and not (
-        one.rule and RULES[one.rule].ops == "sliding"
-    )
-    if arithmetic and one.witness.case.is_max != other.witness.case.is_max:
-        return False
-    return (one.key, one.rule) == (other.key, other.rule) and (
-        bool(one.rule) or one.is_another_face_of(other)
+def of_open_point(backend: Backend, sample: Sample) -> Finding:
+    finding = _of_failure(backend, sample.smallest, sample.places)
+    finding.count, finding.name = sample.cases, slug(f"open {finding.symptom}")
+    evidence.show(finding, sample.smallest, backend.adapter)
+    return finding
+
+
+def as_fault(finding: Finding, region: Region) -> Fault:
+    return Fault(
+        *(finding.id, finding.name, region, finding.case, finding.kinds, finding.cause),
+        *(finding.rule, finding.earlier, finding.repeats),
     )
 
 
-def _new_id(backend: Backend, cause: Cause, taken: set[str]) -> str:
-    """From what the cause is, and not from its witness, so that it holds from seed to seed."""
-    op, triggers = cause.witness.case.op, sorted(cause.triggers)
-    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in backend.spec.name)
-    essence: list[object] = [
-        backend.spec.identity,
-        op,
-        cause.key,
-        cause.rule or sorted(cause.signature),
-    ]
-    while True:
-        digest = hashlib.sha256(repr(essence).encode()).hexdigest()[:6]
-        if (
-            found := f"{name[:40].strip('-')}-{op.replace('_', '-')}-{cause.key[1]}-{digest}"
-        ) not in taken:
-            return found
-        essence.append(triggers)
+def give_id(finding: Finding, backend: Backend, taken: set[str]) -> None:
+    """From what the fault is, and not from its witness, so that it holds from seed to seed."""
+    name, number = finding.name, 1
+    while (id_ := f"{slug(backend.spec.identity)}-{finding.name}") in taken:
+        number += 1
+        finding.name = f"{name}-{number}"
+    finding.id = id_
+    taken.add(id_)
 
 
-def _show_arrays(finding: Finding, failure: Failure) -> None:
-    case, result, mask = failure.case, failure.answer.result, failure.difference.mask
-    if result is not None and finding.kind == "accepts-invalid":
-        finding.want, finding.got = "an error", excerpt(result.values)
-    if invalidity(case, failure.dialect) or finding.symptom == DECLARED:
-        return
-    own_reading = result is not None and finding.outcome == "fail"
-    reference = (failure.model if own_reading else model_of(case, failure.dialect)).reference()
-    want = _wanted(reference, finding.kind)
-    if finding.kind == "rejects-valid":
-        finding.want = excerpt(want)
-    if result is None or finding.kind not in ("shape", "value", "index", "gradient"):
-        return
-    got = {"index": result.indices, "gradient": result.gradient}.get(finding.kind, result.values)
-    assert got is not None
-    if mask is not None and mask.shape == want.shape:
-        finding.element = list(map(int, np.unravel_index(mask.argmax(), mask.shape)))
-    finding.want, finding.got = excerpt(want, finding.element), excerpt(got, finding.element)
-    if want.ndim != got.ndim:
-        finding.want, finding.got = f"shape {list(want.shape)}", f"shape {list(got.shape)}"
-    if finding.element and want.size > 1:
-        at = tuple(finding.element)
-        finding.detail = f"at {finding.element}: want {excerpt(want[at])}, got {excerpt(got[at])}"
-    if max(case.cells, want.size, got.size) <= inputs.WRITTEN_OUT_CELLS:
-        finding.picture = Picture(list(want.shape), _flat(want), list(got.shape), _flat(got))
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-")
 
 
-def _wanted(reference: Reference, kind: str) -> Array:
-    if kind == "index":
-        return reference.indices
-    exact = reference.backward.gradient if kind == "gradient" else reference.values
-    return inputs.cast(exact, reference.case.dtype)
+def _of_failure(backend: Backend, failure: Failure, places: Collection[tuple[str, int]]) -> Finding:
+    lost = failure.verdict.outcome == "unsupported"
+    return Finding(
+        id="",
+        backend=backend.spec.text,
+        outcome="fail" if lost else failure.verdict.outcome,
+        kind="unsupported" if lost else failure.difference.kind,
+        kinds=failure.verdict.kinds,
+        case=failure.case.written_out().replace(),
+        symptom="" if lost else failure.difference.symptom,
+        stage=failure.answer.stage,
+        ops=[op for op in OPS if any(op == own for own, _ in places)],
+        seen_in=sorted(f"{op} {rank}D" for op, rank in places),
+    )
 
 
-def _flat(array: Array) -> list[float | str]:
-    return list(map(inputs.json_number, inputs.numbers(array.real)))
+def _describe(finding: Finding, failure: Failure | None, region: Region, backend: Backend) -> None:
+    finding.region = [list(clause.terms) for clause in region]
+    own = [clause for clause in region if not failure or clause.holds(failure.features)]
+    finding.triggers = [term for clause in own[:1] for term in _words(clause)]
+    grave = {*ERRATIC, "input-modified"}.intersection(finding.kinds)
+    if grave or (finding.rule and RULES[finding.rule].strays):
+        finding.severity = "memory"
+    elif failure:
+        finding.severity = _SEVERITY[gravity(failure)]
+    else:
+        finding.severity = {"rejects-valid": "refusal", "accepts-invalid": "lax"}.get(finding.kind, "wrong")
+    if failure:
+        evidence.show(finding, failure, backend.adapter)
+
+
+def _words(clause: Clause) -> list[str]:
+    return [term for term in clause.terms if alternatives(term)[0] not in OPS]
+
+
+def _name(cause: Cause, finding: Finding) -> str:
+    witness = cause.witness
+    verb = _VERBS[witness.difference.kind if witness.verdict.differences else "unsupported"]
+    if cause.earlier:
+        return slug(f"{verb.removesuffix(' on')} after earlier calls")
+    own = [clause for clause in cause.region if clause.holds(witness.features)]
+    words = [word for clause in own[:1] for word in _words(clause) if word != "invalid"]
+    words = [word for word in words if word in ODDITIES] or words
+    op = [witness.case.op] * (len(finding.ops) == 1 or not words)
+    return slug(" ".join([verb, *op, *in_reading_order(words)[:2]]))
+
+
+def _in_order(kinds: Iterable[str]) -> list[str]:
+    return sorted(kinds, key=KINDS.index)

@@ -2,46 +2,37 @@
 
 from __future__ import annotations
 
-import itertools
 import platform
 import time
-import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from poolcheck import __version__
 from poolcheck.adapters.spec import Spec
-from poolcheck.case import OPS, Case
+from poolcheck.case import Case
 from poolcheck.compiling import on_first_compile
-from poolcheck.dialect import dialect_named
+from poolcheck.dialect import DialectLike, dialect_of
+from poolcheck.errors import UsageError
 from poolcheck.oracles import expected
-from poolcheck.report import Finding, Report
-from poolcheck.runner import hazards, sampling, tasks
-from poolcheck.runner.executors import dask_pool, local_pool
-from poolcheck.runner.ledger import Ledger, excused_ops
-from poolcheck.runner.workers import backend as backends
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.suites.profiles import PROFILES
-from poolcheck.suites.units import DEFAULT_SUITES, Unit, in_parts, search_units, units_of
+from poolcheck.report import SEVERITIES, Finding, Report
+from poolcheck.runner import evidence, hazards
+from poolcheck.runner.baseline.read import Baseline
+from poolcheck.runner.baseline.update import Revision
+from poolcheck.runner.check import Check, Step
+from poolcheck.runner.cluster import dask_pool, described
+from poolcheck.runner.conclusion import Conclusion
+from poolcheck.runner.executors import Task, local_pool
+from poolcheck.runner.gate import Gate
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.workers.backend import Backend, Loader
+
+__all__ = ["DEFAULT_TIMEOUT", "Plan", "Runner", "Watcher"]
 
 DEFAULT_TIMEOUT = 10.0
-_ROUND_UNITS = 24
-
-
-@dataclass(frozen=True)
-class Plan:
-    suites: Sequence[str] = DEFAULT_SUITES
-    profile: str = "default"
-    seed: int = 0
-    minutes: float | None = None
-    ops: Sequence[str] = OPS
-
-    @cached_property
-    def units(self) -> list[Unit]:
-        return units_of(self.suites, self.profile, self.seed)
 
 
 class Watcher:
@@ -49,9 +40,7 @@ class Watcher:
 
     def say(self, text: str) -> None: ...
 
-    def begin(self, stage: str, steps: int) -> None: ...
-
-    def advance(self) -> None: ...
+    def progress(self, done: int, planned: int) -> None: ...
 
 
 class Runner:
@@ -61,164 +50,170 @@ class Runner:
         self,
         specs: Sequence[Spec],
         *,
-        dialect: str | None = None,
+        dialect: DialectLike | None = None,
         jobs: int = 1,
         scheduler: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         watcher: Watcher | None = None,
     ) -> None:
         self.specs = list({spec.text: spec for spec in specs}.values())
-        self.dialect = dialect and dialect_named(dialect).name
+        self.dialect = dialect_of(dialect) if dialect else None
         self.jobs, self.scheduler, self.timeout = jobs, scheduler, timeout
         self.watcher = watcher or Watcher()
-        self._run = uuid.uuid4().hex
+        self.revisions: list[Revision] = []  # What the last run would change in the baseline.
 
     def __enter__(self) -> Runner:
         with ExitStack() as stack:
-            stack.callback(backends.stop_servers, self._run)
-            load = partial(backends.load, run=self._run, timeout=self.timeout, dialect=self.dialect)
             if self.scheduler:
-                self.pool = stack.enter_context(dask_pool(self.scheduler, self._run))
-                loading = ((spec, partial(load, spec, say=Watcher().say)) for spec in self.specs)
-                loaded = dict(self.pool.completed(loading))
-                self.backends = [replace(loaded[spec], server=None) for spec in self.specs]
+                self.pool = stack.enter_context(dask_pool(self.scheduler))
+                loaded = [described(self.pool, spec, self.timeout) for spec in self.specs]
             else:
+                loaders = []
                 for spec in self.specs:
-                    backends.start(spec, self._run, self.timeout)
+                    loaders.append(Loader(spec, self.timeout))
+                    stack.callback(loaders[-1].stop)
                 with on_first_compile(lambda: self.watcher.say("Compiling the oracles, once.")):
                     _compile_oracles()
-                self.backends = [load(spec, say=self.watcher.say) for spec in self.specs]
                 self.pool = stack.enter_context(local_pool(self.jobs))
+                loaded = [loader.backend(self.watcher.say) for loader in loaders]
+            self.backends = list(map(self._with_dialect, loaded))
             self._stack = stack.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)
 
+    def _with_dialect(self, backend: Backend) -> Backend:
+        imposed = self.dialect or backend.spec.option("dialect")
+        return replace(backend, dialect=dialect_of(imposed)) if imposed else backend
+
     def run(
-        self, plan: Plan, known: Mapping[str, Sequence[Finding]], only: Sequence[Backend] = ()
+        self, plan: Plan, baseline: Baseline | None = None, gates: Mapping[str, Gate] | None = None
     ) -> Report:
-        """`known` is by `Spec.identity`. If it is interrupted, the report is marked incomplete."""
-        report = Report(
-            dialect=self.dialect or "",
-            suites=list(plan.suites),
-            profile=plan.profile,
-            seed=plan.seed,
-        )
-        ledgers = []
-        for backend in only or self.backends:
-            its = known.get(backend.spec.identity, ())
-            ledgers.append(Ledger(backend, [f for f in its if set(excused_ops(f)) & set(plan.ops)]))
-        deadline = plan.minutes and time.monotonic() + 60 * plan.minutes
-        try:
-            for units in _rounds(plan):
-                self._sweep(ledgers, units, plan.ops, deadline)
-                self._triage(ledgers, units[0].profile.backend_seconds / 2.5)
-                if not deadline or time.monotonic() > deadline:
-                    break
-            self._cross_check(ledgers, report)
-        except KeyboardInterrupt:
-            report.complete = False
-        return _finished(report, ledgers)
+        """If it cannot be finished, the report says so. `gates` names the only backends to run."""
+        report = self._report("run", baseline)
+        report.suites, report.profile, report.seed = list(plan.suites), plan.profile, plan.seed
+        gates = gates or self._gates(baseline)
+        checks = [Check(each, plan, gates[each.spec.text]) for each in self.backends if each.spec.text in gates]
+        deadline = time.monotonic() + 60 * plan.minutes if plan.minutes else None
+        with _noting_trouble(report):
+            self._drive({check: check.rounds(deadline) for check in checks}, deadline)
+        self._conclude(checks, report)
+        if report.complete and len(checks) > 1:
+            with _noting_trouble(report):
+                self._cross_check(report)
+        return report
 
     def replay(
-        self, cases: Mapping[str, Sequence[Case]], known: Mapping[str, Sequence[Finding]]
-    ) -> Report:
-        """`cases` is by spec, as typed."""
-        report = Report(command="replay", dialect=self.dialect or "")
-        ledgers = [
-            Ledger(backend, known.get(backend.spec.identity, ())) for backend in self.backends
-        ]
-        work = [
-            ((position, order), partial(tasks.replay, ledger.backend, part))
-            for position, ledger in enumerate(ledgers)
-            for order, part in enumerate(in_parts(cases[ledger.backend.spec.text]))
-        ]
-        results = {}
-        try:
-            for (position, order), (tally, found) in self._stage("Replaying", work):
-                ledgers[position].add(tally, order)
-                results[position, order] = found
-            self._triage(ledgers, PROFILES["quick"].backend_seconds / 6)
-        except KeyboardInterrupt:
-            report.complete = False
-        report.results = [result for key in sorted(results) for result in results[key]]
-        return _finished(report, ledgers)
-
-    def _stage(
         self,
-        name: str,
-        work: Sequence[tuple[Any, Callable[[], Any]]],
-        deadline: float | None = None,
-    ) -> Iterator[tuple[Any, Any]]:
-        self.watcher.begin(name, len(work))
-        in_time = itertools.takewhile(
-            lambda _: not deadline or time.monotonic() < deadline, work[1:]
+        cases: Mapping[str, Sequence[Case]],
+        baseline: Baseline | None = None,
+        records: bool = False,
+        earlier: Mapping[str, Sequence[Case]] | None = None,
+    ) -> Report:
+        """`cases` is by spec, as typed. `earlier` has, by label, the calls that a case needs first."""
+        report, gates = self._report("replay", baseline), self._gates(baseline)
+        report.results = []
+        plan = Plan((), "quick", records=records)
+        checks = [Check(backend, plan, gates[backend.spec.text]) for backend in self.backends]
+        with _noting_trouble(report):
+            self._drive({c: c.replay(cases[c.backend.spec.text], earlier or {}) for c in checks})
+        self._conclude(checks, report)
+        return report
+
+    def _gates(self, baseline: Baseline | None) -> dict[str, Gate]:
+        return {spec.text: baseline.gate_for(spec) if baseline else Gate() for spec in self.specs}
+
+    def _report(self, command: str, baseline: Baseline | None) -> Report:
+        return Report(
+            poolcheck=__version__,
+            platform=f"{platform.system()} {platform.machine()}",
+            command=command,
+            dialect=self.dialect.name if self.dialect else "",
+            baseline=str(baseline.path) if baseline else "",
         )
-        for done in self.pool.completed(itertools.chain(work[:1], in_time)):
-            self.watcher.advance()
-            yield done
 
-    def _sweep(
-        self, ledgers: list[Ledger], units: list[Unit], ops: Sequence[str], deadline: float | None
-    ) -> None:
-        sampled = [unit for unit in units if unit.can_be_sampled]
-        work: list[tuple[Any, Callable[[], Any]]] = []
-        fast = []
-        for ledger in ledgers:
-            shares = sampling.shares(ledger.backend, sampled)
-            if shares is None:
-                fast.append(ledger)
-                continue
-            ledger.notes = ["It is slow, so it ran a well-spread sample of the profile's cases"]
-            for order, share in enumerate(shares):
-                work.append(
-                    (
-                        ([ledger], ("sample", order)),
-                        partial(tasks.sweep_sample, ledger.backend, *share, ops),
-                    )
-                )
-        for order, unit in enumerate(units):
-            if takers := fast if unit.can_be_sampled else ledgers:
-                task = partial(tasks.sweep_unit, [taker.backend for taker in takers], unit, ops)
-                work.append(((takers, (unit.suite, order)), task))
-        for (takers, label), tallies in self._stage("Running cases", work, deadline):
-            for ledger, tally in zip(takers, tallies, strict=True):
-                ledger.add(tally, label)
+    def _drive(self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None = None) -> None:
+        queue = _Queue(rounds, deadline)
+        for done, ((check, step), result) in enumerate(self.pool.completed(queue), 1):
+            step.take(result)
+            queue.running[check] -= 1
+            self.watcher.progress(done, queue.planned)
 
-    def _triage(self, ledgers: list[Ledger], seconds: float) -> None:
-        work = [
-            ((ledger, op), task) for ledger in ledgers for op, task in ledger.triage_tasks(seconds)
-        ]
-        work.sort(key=lambda task: OPS.index(task[0][1]))  # The longest first.
-        for (ledger, op), triaged in self._stage("Shrinking failures", work):
-            ledger.settle(op, triaged)
+    def _conclude(self, checks: list[Check], report: Report) -> None:
+        taken = {fault.id for check in checks for fault in check.gate.faults}
+        self.revisions = [Conclusion(check, report, taken).revision for check in checks]
+        report.findings.sort(key=importance)
 
-    def _cross_check(self, ledgers: list[Ledger], report: Report) -> None:
+    def _cross_check(self, report: Report) -> None:
         # A converter has the dialect of its source, so it can add no hazard of its own.
-        quick = [ledger.backend for ledger in ledgers if ledger.backend.adapter.milliseconds < 20]
-        if len(quick) > 1:
-            work = [(backend.spec.text, partial(hazards.probe, backend)) for backend in quick]
-            answers = dict(self._stage("Cross-checking", work))
-            report.hazards = hazards.hazards({spec: answers[spec] for spec, _ in work})
+        quick = [backend for backend in self.backends if backend.milliseconds < 20]
+        failing = [f for f in report.findings if f.outcome == "fail" and f.case.cells < 4096]
+        work = [
+            Task(each.spec.text, partial(_opinions, [f.case for f in failing if f.backend != each.spec.text]), each)
+            for each in quick * (len(quick) > 1)
+        ]
+        found = dict(self.pool.completed(iter(work)))
+        report.hazards = hazards.hazards({task.label: found[task.label][0] for task in work})
+        for spec in (task.label for task in work):
+            asked = [finding for finding in failing if finding.backend != spec]
+            for finding, answer in zip(asked, found[spec][1], strict=True):
+                finding.others |= {spec: answer} if answer else {}
 
 
-def _rounds(plan: Plan) -> Iterator[list[Unit]]:
-    """The suites, then for a campaign ever new search units, a bounded number at a time."""
-    units = plan.units
-    yield units
-    profile = units[0].profile
-    for start in itertools.count(profile.search_units, _ROUND_UNITS):
-        yield search_units(profile, plan.seed, range(start, start + _ROUND_UNITS))
+class _Queue:
+    """The backends take turns. It runs dry whenever all of them wait for steps that are running."""
+
+    def __init__(self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None) -> None:
+        self.rounds, self.deadline, self.planned = rounds, deadline, 0
+        self.running = dict.fromkeys(rounds, 0)
+        self._waiting = {check: deque[Step]() for check in rounds}
+        self._turns = deque(rounds)
+
+    def __iter__(self) -> _Queue:
+        return self
+
+    def __next__(self) -> Task:
+        for _ in range(len(self._turns)):
+            self._turns.rotate(-1)
+            if step := self._next_of(check := self._turns[-1]):
+                self.running[check] += 1
+                return Task((check, step), step.run, check.backend)
+        raise StopIteration
+
+    def _next_of(self, check: Check) -> Step | None:
+        waiting = self._waiting[check]
+        while True:
+            while not waiting:
+                if self.running[check] or (steps := next(self.rounds[check], None)) is None:
+                    return None
+                waiting += steps
+                self.planned += len(steps)
+            step = waiting.popleft()
+            if not (step.may_be_cut and self.deadline and time.monotonic() > self.deadline):
+                return step
+            check.steps_cut += 1
 
 
-def _finished(report: Report, ledgers: list[Ledger]) -> Report:
-    report.poolcheck, report.platform = __version__, f"{platform.system()} {platform.machine()}"
-    for ledger in ledgers:
-        if not report.complete:
-            ledger.settle_without_running()
-        ledger.write_into(report)
-    return report
+@contextmanager
+def _noting_trouble(report: Report) -> Iterator[None]:
+    """What has been judged is worth a report, whatever stops the run."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        report.complete = False
+    except UsageError as error:
+        report.complete, report.error = False, str(error)
+
+
+def importance(finding: Finding) -> tuple[object, ...]:
+    severity = (*SEVERITIES, "").index(finding.severity)
+    return finding.outcome != "fail", finding.known, severity, -finding.count
+
+
+def _opinions(cases: list[Case], backend: Backend) -> tuple[Any, list[str]]:
+    brief: Callable[[Case], str] = partial(evidence.answer_in_brief, backend)
+    return hazards.probe(backend), list(map(brief, cases))
 
 
 def _compile_oracles() -> None:

@@ -1,177 +1,180 @@
-"""One unit of cases on one backend: run them all, judge them all, and count."""
+"""Some blocks of cases on one backend: run them, judge them, put them to the gate, and count."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from poolcheck.case import Case
-from poolcheck.features import Features, features
-from poolcheck.runner.judge.diagnosis import Failure
-from poolcheck.runner.judge.verdict import Verdict, judge
-from poolcheck.runner.shielding import Shield
+from poolcheck.features import features
+from poolcheck.runner import pins
+from poolcheck.runner.calls import Caller, Trial, stacks
+from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.gate import Gate
+from poolcheck.runner.judge import Verdict, judge
+from poolcheck.runner.reduce.statistics import mask_of
+from poolcheck.runner.tally import Lead, Sample, Tally
 from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import STRESS_CALLS, Session
+from poolcheck.runner.workers.session import Session
 from poolcheck.runner.workers.wire import DEATHS, Answer
+from poolcheck.space import Space
+from poolcheck.suites.blocks import Block
 
-_STEP = 250
-_MOST_HUNTS = 2
-# Where stray writes are likeliest. These run last, so that they disturb few other cases.
-_RISKY = frozenset({"invalid", "empty axis", "negative SAME total"})
-_RISKY_BACKWARD = frozenset({"empty window", "dropped window", "infinity", "NaN", "extreme values"})
 
-# A hang costs so much that what one unit learns of it is kept for the next.
-_hang_shields: dict[tuple[str, str], Shield] = {}
+class Placed(NamedTuple):
+    trial: Trial
+    place: tuple[str, int]
+    pin: str | None
+    is_counted: bool = True
 
 
 @dataclass
-class Tally:
-    outcomes: Counter[tuple[str, int, str]] = field(default_factory=Counter)  # By op and rank.
-    unsupported: Counter[str] = field(default_factory=Counter)
-    coverage: Counter[str] = field(default_factory=Counter)
-    failures: list[Failure] = field(default_factory=list)
-    skipped: int = 0
-    untraced: int = 0
-
-    def add(self, other: Tally) -> None:
-        self.outcomes.update(other.outcomes)
-        self.unsupported.update(other.unsupported)
-        self.coverage.update(other.coverage)
-        self.failures += other.failures
-        self.skipped += other.skipped
-        self.untraced += other.untraced
-
-
-def _is_risky(case: Case, present: Features) -> bool:
-    return not _RISKY.isdisjoint(present) or (
-        case.gradient and case.is_max and not _RISKY_BACKWARD.isdisjoint(present)
-    )
-
-
 class Sweep:
-    """With `every_case`, as in a replay, none is skipped and each failure is confirmed alone."""
+    gate: Gate = field(default_factory=Gate)
+    records: bool = False
+    asked: Space = Space()  # noqa: RUF009
+    replays: bool = False  # Then no case is skipped, and each one's outcome is kept.
 
-    def __init__(self, backend: Backend, cases: Sequence[Case], every_case: bool = False) -> None:
-        self.backend, self.every_case, self.tally = backend, every_case, Tally()
-        self.cases = list(cases)
-        self.answers: dict[int, Answer] = {}
-        self.features: dict[int, Features] = {}
-        for number, case in enumerate(cases):
-            if reason := backend.adapter.unsupported(case):
-                self.answers[number] = Answer("unsupported", reason)
-            else:
-                self.cases[number] = asked = backend.asked(case)
-                self.features[number] = features(asked)
-        self._crashes = Shield(deaths_to_skip=8)
-        self._hangs = _hang_shields.setdefault((backend.run, backend.spec.text), Shield(3))
-        self._since_fork: list[int] = []
-        self._hunts = 0
+    def run(self, blocks: Sequence[Block], backend: Backend) -> Tally:
+        tally, placed, trials = Tally(), list[Placed](), list[Trial]()
+        for block in blocks:
+            own = list(self._placed(block, backend, tally))
+            sent = [each.trial for each in own if not each.trial.verdict]
+            if block.suite in ("search", "fills") and backend.milliseconds < 20:
+                sent = list(stacks(sent, lambda case: _takes_batches(backend, case)))
+            placed += own
+            trials += sent
+        with Session(backend) as session:
+            caller = Caller(session, self.replays)
+            caller.run(trials)
+            tally.has_hung = session.has_hung
+            # These are no cases of a suite: a stack that fails only whole, or a death at exit.
+            extras = [Trial(**{**vars(t), "features": features(t.case)}) for t in caller.extras]
+            placed += [Placed(trial, ("", 0), None, False) for trial in extras]
+            failures = [self._count(each, backend, tally) for each in placed]
+            if self.records and backend.milliseconds < 20:
+                _unpin_unsteady(session, placed, failures, tally)
+        if self.replays:
+            listed = placed[: len(placed) - len(extras)]
+            tally.results = {
+                (blocks[0].index, number): Failure(t.case, backend.dialect, t.answer, t.verdict)
+                for number, (t, *_) in enumerate(listed)
+                if t.verdict
+            }
+            tally.results = {key: without_arrays(each) for key, each in tally.results.items()}
+        judged = [each.trial.features for each in placed if _is_judged(each.trial)]
+        tally.coverage.update(itertools.chain.from_iterable(judged))
+        if all(block.variant for block in blocks):
+            turned_down = sum(trial.answer.status == "unsupported" for trial in trials)
+            tally.counts.update({"drawn": len(trials), "turned down": turned_down})
+        return tally
 
-    def run(self) -> dict[int, Verdict]:
-        """The verdict of each case that was not skipped, by its position."""
-        risky = {n for n, present in self.features.items() if _is_risky(self.cases[n], present)}
-        with Session(self.backend) as self.session:
-            self._run([number for number in self.features if number not in risky], 2)
-            invalid = {number for number in risky if "invalid" in self.features[number]}
-            self._run(sorted(risky - invalid), STRESS_CALLS if self.every_case else 2)
-            # One that is accepted may read past its input, which shows only as the heap changes.
-            self._run(sorted(invalid), STRESS_CALLS if self.every_case else 10)
-            verdicts = {number: self._verdict(number) for number in sorted(self.answers)}
-        self._count(verdicts)
-        return verdicts
+    def _placed(self, block: Block, backend: Backend, tally: Tally) -> Iterator[Placed]:
+        cases = block.cases()
+        if not block.variant:
+            cases = list(map(backend.asked, cases))
+        groups = [cases] if block.variant else [[case] for case in cases]
+        has_pins = block.is_fixed and bool(self.records or self.gate.pins)
+        is_offered = bool(block.variant) and block.space & backend.space == block.space
+        for group in groups:
+            digest = pins.digest_of(group) if has_pins else ""
+            pinned = pins.decoded(self.gate.pins[digest]) if digest in self.gate.pins else None
+            if has_pins and self.records:
+                tally.pins[digest] = dict(pinned or ()) if pinned is not None else dict.fromkeys(range(len(group)), pins.NOT_RUN)
+                tally.digests |= {(block.space, block.name): digest} if block.variant else {}
+            for position, case in enumerate(group):
+                pin = None if pinned is None else pinned.get(position, pins.RIGHT)
+                if trial := self._trial(case, pin, is_offered, backend, tally):
+                    tally.counts["unpinned"] += has_pins and pin is None
+                    yield Placed(trial, (digest, position), pin)
 
-    def _run(self, numbers: list[int], calls: int) -> None:
-        while numbers := [number for number in numbers if not self._is_settled(number)]:
-            step = numbers[:_STEP]
-            answers, death = self.session.until_death([self.cases[n] for n in step], calls)
-            self.answers.update(zip(step, answers, strict=False))
-            self._since_fork += step[: len(answers)]
-            if death:
-                self._blame(step[len(answers) :], death)
-        if self.backend.adapter.milliseconds < 20 and self.session.retire():
-            self._hunt()
-        self._since_fork = []
+    def _trial(
+        self, case: Case, pin: str | None, is_offered: bool, backend: Backend, tally: Tally
+    ) -> Trial | None:
+        trial = Trial(case, features(case), may_skip=pin in (None, pins.ANYTHING, pins.NOT_RUN))
+        if self.asked.allowed and self.asked.refusal(case):
+            self._note_unrun(trial, pin, tally)
+            return None
+        if not is_offered and (reason := backend.space.refusal(case, trial.features)):
+            trial.answer, trial.verdict = Answer("unsupported", reason), Verdict("unsupported")
+        if self.gate.faults:
+            trial.in_crash_region = any(f.corrupts_memory for f in self.gate.holding(trial.features))
+        return trial
 
-    def _is_settled(self, number: int) -> bool:
-        if number in self.answers or self.every_case:
-            return number in self.answers
-        op, present = self.cases[number].op, self.features[number]
-        return self._hangs.skips(op, present) or self._crashes.skips(op, present)
+    def _note_unrun(self, trial: Trial, pin: str | None, tally: Tally) -> None:
+        if pin and pins.is_wrong(pin):
+            tally.unrun.update(fault.id for fault in self.gate.holding(trial.features))
 
-    def _blame(self, waiting: list[int], death: Answer) -> None:
-        if (batch := self.backend.adapter.batch) > 1:  # It may have been any case in the model.
-            self.answers |= {n: self.session.alone(self.cases[n]) for n in waiting[:batch]}
-        elif (answer := self.session.verify(self.cases[waiting[0]], death)).status in DEATHS:
-            self._record_death(waiting[0], answer)
+    def _count(self, placed: Placed, backend: Backend, tally: Tally) -> Failure | None:
+        trial, (digest, position), pin, is_counted = placed
+        case, verdict, failure = trial.case, trial.verdict, None
+        if not verdict:
+            tally.counts["skipped"] += 1
+            self._note_unrun(trial, pin, tally)
+            return None
+        tally.outcomes[case.op, case.rank, verdict.outcome] += is_counted
+        if verdict.outcome == "unsupported":
+            tally.unsupported[trial.answer.message[:120]] += 1
         else:
-            self.answers[waiting[0]] = answer
-            self._hunt()
-        self._since_fork = []
+            tally.counts["with output"] += trial.features.isdisjoint(_NO_OUTPUT)
+            if verdict.outcome != "fail":
+                tally.passes.add(mask_of(trial.features))
+        if verdict.outcome != "pass":
+            failure = Failure(case, backend.dialect, trial.answer, verdict)
+            failure.features = trial.features
+            file_lead(Lead(failure, self.gate.decide(failure, pin), pin, placed.place, trial.calls, trial.turn, is_counted), tally)
+        if digest in tally.pins:
+            tally.pins[digest][position] = pins.pin_of(failure) if failure else pins.RIGHT
+        return failure
 
-    def _record_death(self, number: int, death: Answer) -> None:
-        self.answers[number], op = death, self.cases[number].op
-        survivors = [
-            present
-            for other, present in self.features.items()
-            if self.cases[other].op == op
-            and other in self.answers
-            and self.answers[other].status == "returned"
-        ]
-        shield = self._crashes if death.status == "crash" else self._hangs
-        shield.learn(op, self.features[number], survivors)
 
-    def _hunt(self) -> None:
-        """The worker died of something earlier: halve its cases until one dies alone."""
-        suspects, self._hunts = self._since_fork, self._hunts + 1
-        while len(suspects) > 1 and (self.every_case or self._hunts <= _MOST_HUNTS):
-            half = len(suspects) // 2
-            suspects = suspects[half:] if self._dies(suspects[half:]) else suspects[:half]
-        if len(suspects) == 1:
-            answer = self.session.verify(self.cases[suspects[0]], Answer("crash"))
-            if answer.status in DEATHS:
-                self._record_death(suspects[0], answer)
-                if self.every_case:  # There may be another.
-                    self._since_fork.remove(suspects[0])
-                    if self._since_fork and self._dies(self._since_fork):
-                        self._hunt()
-                return
-        self.tally.untraced += 1
+_NO_OUTPUT = frozenset({"invalid", "empty batch", "empty axis"})
 
-    def _dies(self, numbers: list[int]) -> bool:
-        calls = min(STRESS_CALLS, 2 + 200 // len(numbers))
-        return (
-            self.session.in_fresh_worker([self.cases[n] for n in numbers], calls)[-1].status
-            in DEATHS
-        )
 
-    def _verdict(self, number: int) -> Verdict:
-        case, answer = self.cases[number], self.answers[number]
-        verdict = judge(case, self.backend.dialect, answer)
-        if self.every_case and verdict.outcome == "fail" and answer.status != "crash":
-            for _ in range(1 if answer.repeats else 5):
-                self.answers[number] = self.session.alone(case)
-                verdict = judge(case, self.backend.dialect, self.answers[number])
-                if verdict.outcome == "fail":
-                    break
-        return verdict
+def file_lead(lead: Lead, tally: Tally) -> None:
+    """File a case that did not pass under what the gate has decided."""
+    failure, decision = lead.failure, lead.decision
+    sample = Sample.of(failure, lead.is_counted)
+    if decision.is_red:
+        tally.leads.append(lead)
+    elif failure.verdict.outcome == "fail":
+        tally.excused[decision.inside] = sample.joined(tally.excused.get(decision.inside))
+    elif failure.verdict.outcome == "unspecified":
+        point = failure.difference.symptom
+        for samples in [tally.open_points] + [tally.changed] * bool(decision.change):
+            samples[point] = sample.joined(samples.get(point))
 
-    def _count(self, verdicts: dict[int, Verdict]) -> None:
-        tally = self.tally
-        tally.skipped = len(self.cases) - len(verdicts)
-        open_points: dict[object, list[Failure]] = defaultdict(list)
-        for number, (outcome, differences) in verdicts.items():
-            case, answer = self.cases[number], self.answers[number]
-            tally.outcomes[case.op, case.rank, outcome] += 1
-            if outcome == "unsupported":
-                tally.unsupported[answer.message[:120]] += 1
-                continue
-            tally.coverage.update(self.features[number])
-            for difference in differences:
-                found = (
-                    tally.failures if outcome == "fail" else open_points[case.op, difference.key]
-                )
-                found.append(Failure(case, self.backend.dialect, answer, difference))
-        for alike in open_points.values():  # One example of an open point is enough.
-            tally.failures.append(min(alike, key=lambda failure: failure.case.cells))
-            tally.failures[-1].weight = len(alike)
+
+def without_arrays(failure: Failure) -> Failure:
+    differences = tuple(each._replace(mask=None) for each in failure.verdict.differences)
+    verdict = failure.verdict._replace(differences=differences)
+    return Failure(failure.case, failure.dialect, failure.answer._replace(parts=()), verdict)
+
+
+def _is_judged(trial: Trial) -> bool:
+    return trial.verdict is not None and trial.verdict.outcome != "unsupported"
+
+
+def _takes_batches(backend: Backend, case: Case) -> bool:
+    return not backend.space.refusal(case.replace(input=None))
+
+
+def _unpin_unsteady(
+    session: Session, placed: list[Placed], failures: list[Failure | None], tally: Tally
+) -> None:
+    """An answer that changes with the order of the calls holds stray memory: pin it as anything."""
+    wrong = [
+        (each.place, failure)
+        for each, failure in zip(placed, failures, strict=True)
+        if failure and each.place[0] in tally.pins and failure.answer.status == "returned"
+    ][::-1]
+    answers = session.answers([failure.case for _, failure in wrong], calls=3)
+    for ((digest, position), failure), answer in zip(wrong, answers, strict=True):
+        if answer == failure.answer:
+            continue
+        pin, case = tally.pins[digest][position], failure.case
+        again = Failure(case, failure.dialect, answer, judge(case, failure.dialect, answer))
+        if answer.status in DEATHS or again.verdict.outcome == "pass" or not pins.matches(pin, again):
+            tally.pins[digest][position] = pins.OPEN * pin.startswith(pins.OPEN) + pins.ANYTHING

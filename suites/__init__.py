@@ -25,7 +25,11 @@ def cases(
 
     A named suite has Lp pools, unpooling and quantised cases only if an argument names them.
     """
-    space, work = Space.asked(ops, ranks, dtypes, quantized), blocks.profile_named(profile)
+    return cases_within(Space.asked(ops, ranks, dtypes, quantized), suite, profile, seed)
+
+
+def cases_within(space: Space, suite: str, profile: str, seed: int) -> Iterator[Case]:
+    work = blocks.profile_named(profile)
     (suite,) = blocks.suite_names([suite])
     if suite in blocks.DRAWN_SUITES:
         for block in blocks.drawn_blocks(suite, space, work, seed):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from poolcheck.case import Case
 from poolcheck.errors import UsageError, choose, unknown
-from poolcheck.ops import Variant
+from poolcheck.ops import VARIANTS, Variant
 from poolcheck.space import Space
 from poolcheck.suites import grid, invalid
 from poolcheck.suites.files import read_cases
@@ -38,6 +39,15 @@ class Block:
     @property
     def name(self) -> str:
         return f"{self.suite} {self.variant} {self.index}"
+
+    @staticmethod
+    def named(name: str, space: Space) -> Block | None:
+        """None if this release has no such fixed block."""
+        parts = re.fullmatch(r"(grid|fills|invalid) (.+) (\d{1,6})", name)
+        if not parts or parts[2] not in VARIANTS:
+            return None
+        size = _FILLS_BLOCK_CASES if parts[1] == "fills" else grid.BLOCK_CASES
+        return Block(parts[1], space, VARIANTS[parts[2]], int(parts[3]), size)
 
     @property
     def is_fixed(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from poolcheck.case import Case
 from poolcheck.case_schema import CASE_FORMAT
+from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.files import json_values, located, read_text
 from poolcheck.report_schema import is_report, parse_report
@@ -19,7 +20,8 @@ _ENDINGS = (".json", ".jsonl", ".ndjson")
 class Stored(NamedTuple):
     case: Case
     backend: str = ""  # For a finding: whose it is, and the dialect that its run imposed.
-    imposed_dialect: str = ""
+    imposed_dialect: Dialect | None = None
+    earlier: tuple[Case, ...] = ()  # For a fault of state: the calls to make first.
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -46,7 +48,12 @@ def _cases(value: Any, line: int, several: bool) -> Iterator[Stored]:
     if is_report(value):
         report = parse_report(value)
         for finding in report.findings:
-            yield Stored(finding.case.replace(label=finding.id), finding.backend, report.dialect)
+            rules = report.backend(finding.backend).dialect_rules
+            imposed = report.dialect and (
+                dialect_of(report.dialect) if report.dialect in BUILT_IN else Dialect(report.dialect, **rules)
+            )
+            case, earlier = finding.case.replace(label=finding.id), finding.earlier * finding.repeats
+            yield Stored(case, finding.backend, imposed or None, tuple(earlier))
     elif isinstance(value, dict) and isinstance(value.get("case"), dict):  # An exported vector.
         with located(f"line {line}"):
             check_format(value, CASE_FORMAT)

@@ -222,6 +222,7 @@ RULES = {
         _MAXIMA,
         _first_tap_past_input,
         ("index", "gradient"),
+        strays=True,
     ),
     "unset-index-lacks-depth": Rule(
         "where no cell is above the start value, the index does not scale the depth by the plane",
@@ -243,6 +244,8 @@ RULES = {
         (Max,),
         amending(_follows_minus_one),
         ("gradient",),
+        strays=True,
+        one_with="starts-from-lowest-float32",
     ),
     "shares-ties": Rule(
         "equal maxima share the gradient equally",

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     patchy: bool = False
     # The error is one of rounding, so another CPU may give another.
     varies: bool = False
+    strays: bool = False  # It has the backend write where it must not.
     # A rule that is one defect with this one, where a backend follows both.
     one_with: str = ""
     # The dialect rules that would accept it, if some library has it as a convention.

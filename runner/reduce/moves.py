@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from poolcheck import geometry, inputs
-from poolcheck.case import SPELLINGS, Case
+from poolcheck.case import Case
+from poolcheck.config import SPELLINGS, Quantization
 from poolcheck.result import Array
 
 Move: TypeAlias = Callable[[Case], Case]
@@ -79,7 +80,7 @@ def _smaller(name: str, axis: int, shrink: Callable[[int], int], case: Case) -> 
 def _smaller_in_step(name: str, axis: int, shrink: Callable[[int], int], case: Case) -> Case:
     """A smaller window, and an input shorter by as much, so that the edges stay as they were."""
     smaller = _smaller(name, axis, shrink, case)
-    if smaller is case or geometry.bad_argument(case):
+    if smaller is case or not geometry.has_axes(case):
         return case
     lost = geometry.axes(case)[axis].span - geometry.axes(smaller)[axis].span
     return _cropped(smaller, 2 + axis, case.input_shape[2 + axis] - lost, from_end=False)
@@ -97,7 +98,7 @@ def _even_pads(pick: Callable[[int, int], int], case: Case) -> Case:
 
 
 def _explicit_pads(case: Case) -> Case:
-    if case.auto_pad == "NOTSET" or geometry.bad_argument(case):
+    if case.auto_pad == "NOTSET" or not geometry.has_axes(case):
         return case
     axes = geometry.axes(case)
     pads = tuple(axis.begin for axis in axes) + tuple(axis.end for axis in axes)
@@ -116,6 +117,12 @@ def _not_empty(case: Case) -> Case:
 
 def retyped(dtype: str, case: Case) -> Case:
     """The same values in another dtype; the ends of the range become the ends of the new range."""
+    if dtype not in case.definition.dtypes(bool(case.quantization)):
+        return case
+    if dtype in inputs.INTEGER_DTYPES and case.dtype not in inputs.INTEGER_DTYPES:
+        return case.replace(dtype=dtype, input=None, fill="distinct", gradient=False).written_out()
+    if case.quantization:
+        case = case.replace(quantization=case.quantization._replace(zero_point=1, output_zero_point=1))
     if case.input is None:
         return case.replace(dtype=dtype)
     old, new = inputs.RANGES[case.dtype], inputs.RANGES[dtype]
@@ -162,18 +169,39 @@ def _replacing(unwanted: Callable[[Array, Array], Array]) -> Move:
     return partial(_revalued, change)
 
 
+def _requantized(change: Callable[[Quantization], Quantization]) -> Move:
+    def move(case: Case) -> Case:
+        return case.replace(quantization=case.quantization and change(case.quantization))
+
+    return move
+
+
+def _with_plain_option(number: int, step: int, case: Case) -> Case:
+    """One of the op's own options, at its plainest value or at one of the next."""
+    for name, values in list(case.definition.options.items())[number : number + 1]:
+        for value in list(dict.fromkeys(values))[step : step + 1]:
+            return case.replace(**{name: value})
+    return case
+
+
 def _option_moves() -> Iterator[Move]:
+    yield lambda case: case.replace(quantization=None, dtype="float32") if case.quantization else case
+    yield _requantized(lambda q: Quantization(1.0, q.zero_point, 1.0, q.zero_point))
+    yield _requantized(lambda q: Quantization(1.0, 0, 1.0, 0))
+    yield _requantized(lambda q: q._replace(zero_point=0, output_zero_point=0))
+    yield _requantized(lambda q: q._replace(zero_point=0))
+    yield _requantized(lambda q: q._replace(output_zero_point=q.zero_point))
+    for ratio in 1.0, 2.0, 0.5:
+        yield _requantized(lambda q, ratio=ratio: q._replace(scale=1.0, output_scale=ratio))  # type: ignore[misc]
+    yield from (partial(_with_plain_option, number, step) for step in range(3) for number in range(2))
     yield _set(spelling=())
     for word in SPELLINGS:
         yield lambda case, word=word: case.replace(
             spelling=tuple(w for w in case.spelling if w != word)
         )  # type: ignore[misc]
-    for flag in "unbatched", "gradient", "return_indices", "count_include_pad", "ceil_mode":
+    for flag in "unbatched", "gradient", "ceil_mode":
         yield _set(**{flag: False})
     yield _set(layout="contiguous")
-    yield _set(divisor_override=None)
-    yield lambda case: case.replace(divisor_override=case.divisor_override and 2)
-    yield lambda case: case.replace(divisor_override=case.divisor_override and 1)
     yield partial(retyped, "float32")
     yield lambda case: retyped("float16", case) if case.dtype == "bfloat16" else case
     yield partial(refilled, "positive")
@@ -212,6 +240,7 @@ def _value_moves() -> Iterator[Move]:
     yield partial(_revalued, lambda values, _: np.arange(1, values.size + 1))
     yield partial(_revalued, lambda values, _: np.arange(values.size, 0, -1))
     yield partial(_revalued, lambda values, _: -np.arange(1, values.size + 1))
+    yield partial(_revalued, lambda values, _: np.full(values.size, values[0]))
     yield _replacing(lambda values, _: values != values)
     yield _replacing(lambda values, _: values == np.inf)
     yield _replacing(lambda values, _: values == -np.inf)

@@ -1,4 +1,4 @@
-"""Neighbours of a witness. What all the failing ones share is what the fault needs."""
+"""Neighbours of a failing case. What all the failing ones share is what the fault needs."""
 
 from __future__ import annotations
 
@@ -9,19 +9,21 @@ import numpy as np
 
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.config import Quantization
 from poolcheck.features import ODDITIES, Features, features
-from poolcheck.runner.triage.moves import retyped, with_item
-from poolcheck.suites.axes import Given, Mode, axes_by_oddities
+from poolcheck.ops import Variant
+from poolcheck.runner.reduce.moves import refilled, retyped, with_item
+from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_oddities
 
 
 def other_geometries(case: Case) -> list[Case]:
-    """The witness with another small axis in place of one of its own, and no new oddity."""
-    if case.input is None or geometry.bad_argument(case):
+    """The case with another small axis in place of one of its own, and no new oddity."""
+    if case.input is None or case.cells > 300 or not geometry.has_axes(case):
         return []
     oddities = features(case) & ODDITIES
     per_axis = [_along(case, axis, oddities) for axis in range(case.rank)]
     mixed = (probe for turn in itertools.zip_longest(*per_axis) for probe in turn if probe)
-    found = [_filled(probe, case, turn) for turn, probe in enumerate(mixed)]
+    found = [_filled(probe, case, turn) for turn, probe in enumerate(itertools.islice(mixed, 120))]
     return [probe for probe in dict.fromkeys(found) if features(probe) & ODDITIES <= oddities]
 
 
@@ -42,10 +44,10 @@ def _along(case: Case, axis: int, oddities: Features) -> Iterator[Case]:
     for other in dict.fromkeys(
         [Mode(), Mode(ceil_mode=case.ceil_mode), mode] if case.rank == 1 else [mode]
     ):
-        groups = [axes for key, axes in axes_by_oddities(other).items() if key <= oddities]
+        groups = [axes for key, axes in axes_by_oddities(other, Numbers()).items() if key <= oddities]
         base = case.replace(auto_pad=other.auto_pad, ceil_mode=other.ceil_mode)
         for axes in groups:
-            wanted = 24 if axes is groups[-1] and other == mode else 5
+            wanted = 16 if axes is groups[-1] and other == mode else 4
             for given in *axes[: wanted // 2], *axes[wanted // 2 :: len(axes) * 2 // wanted + 1]:
                 yield _with_axis(base, axis, given)
 
@@ -74,28 +76,54 @@ def _filled(probe: Case, witness: Case, turn: int = 0) -> Case:
     return probe.replace(input=inputs.numbers(inputs.cast(values, probe.dtype)))
 
 
-def other_options(case: Case, kind: str) -> Iterator[Case]:
-    """The witness with one option changed, to learn whether the fault is tied to it."""
-    integers = inputs.INTEGER_DTYPES if case.dtype in inputs.INTEGER_DTYPES else ()
-    for dtype in *inputs.FLOAT_DTYPES, *integers:
+def other_options(case: Case, variants: list[Variant]) -> Iterator[Case]:
+    """The case with one thing changed that shrinking only ever takes away."""
+    for dtype in case.definition.dtypes(bool(case.quantization)):
         yield retyped(dtype, case)
     if "lowest value" in features(case) and case.is_max and case.input and not case.gradient:
-        yield from (_with_same_order(case, dtype) for dtype in ("float32", "int32", "uint8"))
-    if kind == "rejects-valid":
-        yield case.replace(input=(1,) * case.cells if case.input else None)
+        dtypes = () if case.quantization else ("float32", "int32", "uint8")
+        yield from (_with_same_order(case, dtype) for dtype in dtypes)
+    floats = case.dtype in inputs.FLOAT_DTYPES
+    for fill in inputs.PLAIN_FILLS + inputs.FLOAT_FILLS * floats:
+        yield refilled(fill, case)
     batch, channels, *lengths = case.input_shape
     if not case.unbatched:
         yield case.replace(input_shape=(channels, batch, *lengths))
-    if case.is_sliding and case.rank > 1 and case.input and not geometry.bad_argument(case):
-        yield from _without_ones(case)
-    yield case.replace(layout="channels_last")
-    yield case.replace(layout="transposed")
-    yield case.replace(return_indices=case.is_max)
-    yield case.replace(count_include_pad=case.op == "avg")
+    if case.input and case.cells <= 300:
+        for planes in (1, channels + 1), (1, 2 * channels), (1, 16):
+            yield _filled(case.replace(input_shape=(*planes, *lengths)), case)
+        if case.is_sliding and case.rank > 1 and geometry.has_axes(case):
+            yield from _without_ones(case)
+    yield from (case.replace(layout=layout) for layout in inputs.LAYOUTS)
+    yield case.replace(gradient=floats and case.definition.has_gradient)
+    for name, values in case.definition.options.items():
+        yield from (case.replace(**{name: value}) for value in dict.fromkeys(values))
     if case.rank < 3:
         for position in 0, case.rank:
             yield _with_new_axis(case, position, case.rank + 1)
         yield _with_new_axis(case, 0, 3)
+    for variant in variants:
+        yield from _as_variant(case, variant)
+
+
+def _as_variant(case: Case, variant: Variant) -> Iterator[Case]:
+    """Ops often share code, and then its faults."""
+    blank = Case(variant.op, case.input_shape)
+    op, own = blank.definition, case.definition
+    if variant == case.variant or (op.windows != own.windows and op.family != own.family):
+        return
+    fields = {name: getattr(blank, name) for name in own.fields if name not in op.fields}
+    fields |= {name: values[0] for name, values in op.options.items() if name not in own.fields}
+    if op.windows != own.windows:
+        whole = {"sliding": {"kernel": case.input_shape[2:]}, "adaptive": {"output_size": (1,) * case.rank}}
+        fields |= whole.get(op.windows, {})
+    quantization = (case.quantization or Quantization(1.0, 0, 1.0, 0)) if variant.quantized else None
+    other = case.replace(op=op.name, quantization=quantization, **fields)
+    other = other.replace(gradient=case.gradient and op.has_gradient)
+    if case.dtype not in (dtypes := op.dtypes(variant.quantized)):
+        other = retyped(dtypes[-1] if variant.quantized else dtypes[0], other)
+    if features(other).isdisjoint(op.never_drawn):
+        yield other
 
 
 def _with_same_order(case: Case, dtype: str) -> Case:

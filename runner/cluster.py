@@ -1,0 +1,106 @@
+"""Running tasks on a Dask cluster. Each of its workers loads a backend when it first needs it."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from poolcheck.adapters.spec import Spec
+from poolcheck.errors import UsageError
+from poolcheck.runner.executors import Pool, Task
+from poolcheck.runner.workers.backend import Backend, Loader
+
+
+class _Cluster(Pool):
+    def __init__(self, client: Any, address: str) -> None:
+        super().__init__(client.get_executor(pure=False), 2 * sum(client.nthreads().values()))
+        self.client, self.address = client, address
+        self.run = uuid.uuid4().hex  # The cluster outlives this run, and may serve others.
+
+    def submit(self, task: Task) -> Future[Any]:
+        return self.executor.submit(_with_local_server, self.run, task.run, task.backend)
+
+    def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
+        while not (done := wait(futures, 1, FIRST_COMPLETED).done):
+            if self.client.status != "running" or any(each.cancelled() for each in futures):
+                raise CancelledError
+        return done
+
+    @contextmanager
+    def telling_trouble(self) -> Iterator[None]:
+        from distributed import KilledWorker
+
+        try:
+            yield
+        except KilledWorker as error:
+            raise UsageError(f"one task killed several Dask workers: {error}") from None
+        except Exception as error:
+            if isinstance(error, CancelledError | ConnectionError) or self.client.status != "running":
+                raise UsageError(f"the Dask scheduler at {self.address} has gone") from None
+            raise
+
+
+@contextmanager
+def dask_pool(address: str) -> Iterator[Pool]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: in a poolcheck checkout, pip install '.[dask]'") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise UsageError(f"cannot reach the Dask scheduler at {address}: {error}") from None
+    try:
+        try:
+            client.wait_for_workers(1, timeout=30)
+        except TimeoutError:
+            raise UsageError(f"the Dask scheduler at {address} has no workers") from None
+        pool = _Cluster(client, address)
+        try:
+            yield pool
+        finally:
+            if client.status == "running":
+                with suppress(Exception):  # It may go at this very moment.
+                    client.run(_stop_servers, pool.run, on_error="ignore")
+    finally:
+        with suppress(Exception):
+            client.close(timeout=2)
+
+
+def described(pool: Pool, spec: Spec, timeout: float) -> Backend:
+    """The backend, as one of the cluster's workers finds it."""
+    assert isinstance(pool, _Cluster)
+    with pool.telling_trouble():
+        (future,) = pool.next_done([pool.executor.submit(_loaded_here, pool.run, spec, timeout)])
+        backend: Backend = future.result()
+    return backend
+
+
+def _loaded_here(run: str, spec: Spec, timeout: float) -> Backend:
+    from distributed import get_worker
+
+    own = vars(get_worker())
+    loaded: dict[Spec, tuple[Loader, Backend]] = own.setdefault(f"poolcheck {run}", {})
+    with own.setdefault("poolcheck lock", threading.Lock()):
+        if spec not in loaded:
+            loader = Loader(spec, timeout)
+            try:
+                loaded[spec] = loader, loader.backend(lambda _: None)
+            except BaseException:
+                loader.stop()
+                raise
+    return loaded[spec][1]
+
+
+def _with_local_server(run: str, task: Callable[[Backend], Any], backend: Backend) -> Any:
+    return task(replace(backend, address=_loaded_here(run, backend.spec, backend.timeout).address))
+
+
+def _stop_servers(run: str, dask_worker: Any) -> None:
+    for loader, _ in vars(dask_worker).pop(f"poolcheck {run}", {}).values():
+        loader.stop()

@@ -1,0 +1,129 @@
+"""A pin: what a backend did on one fixed case, in a few characters that hold across CPUs."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.case import Case
+from poolcheck.oracles.differences import DECLARED
+from poolcheck.result import Array
+from poolcheck.runner.diagnosis import ERRATIC, Failure
+
+RIGHT, UNSUPPORTED, ANYTHING, NOT_RUN = "", "-", "*", "!"
+OPEN = "?"  # Starts the pin of an `unspecified` answer.
+PATTERN = r"[-*!]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?"
+
+
+def digest_of(cases: Sequence[Case]) -> str:
+    """Pins are found by the content of their cases, so a changed suite cannot misplace one."""
+    return hashlib.sha256("".join(case.digest for case in cases).encode()).hexdigest()[:12]
+
+
+def encoded(pins: Mapping[int, str]) -> str:
+    return " ".join(f"{position}:{pin}" for position, pin in sorted(pins.items()) if pin)
+
+
+def decoded(text: str) -> dict[int, str]:
+    return {int(at): pin for at, _, pin in (word.partition(":") for word in text.split())}
+
+
+def is_wrong(pin: str) -> bool:
+    return pin not in (RIGHT, UNSUPPORTED, NOT_RUN) and not pin.startswith(OPEN)
+
+
+def pin_of(failure: Failure) -> str:
+    if failure.verdict.outcome == "unsupported":
+        return UNSUPPORTED
+    if any(kind in ERRATIC for kind in failure.verdict.kinds):
+        return ANYTHING
+    exact, sketch, _ = _fingerprint(failure)
+    return exact + f"~{sketch:.2f}" * bool(sketch)
+
+
+def matches(pin: str, failure: Failure) -> bool:
+    if pin == (ANYTHING if failure.verdict.outcome == "fail" else OPEN + ANYTHING):
+        return True
+    exact, sketch, tolerance = _fingerprint(failure)
+    pinned, _, number = pin.partition("~")
+    return pinned == exact and abs(float(number or 0) - sketch) <= tolerance + 0.006
+
+
+@np.errstate(all="ignore")
+def _fingerprint(failure: Failure) -> tuple[str, float, float]:
+    """A hash of all that no CPU changes, a sum over the rest, and how far rounding moves that."""
+    answer, verdict, result = failure.answer, failure.verdict, failure.answer.result
+    # The type of an error, and not its wording, which changes between releases.
+    exact: list[object] = [answer.stage, answer.message.partition(":")[0] * bool(answer.stage)]
+    sketch = tolerance = 0.0
+    if result is not None:
+        exact += [result.values.shape, result.values.dtype.name, result.declared_shape]
+    for difference in verdict.differences:
+        exact.append(difference.kind)
+        if result is None or difference.symptom == DECLARED:
+            continue
+        parts = {"value": result.values, "index": result.indices, "gradient": result.gradient}
+        if difference.mask is not None:
+            compared = [(difference.kind, difference.mask)]
+        elif difference.kind in ("shape", "accepts-invalid"):
+            compared = [(kind, None) for kind, part in parts.items() if part is not None]
+        else:
+            compared = []
+        for kind, mask in compared:
+            hashed, term, slack = _summary(failure, kind, parts[kind], mask)
+            exact.append(hashed)
+            sketch, tolerance = sketch + term, tolerance + slack
+    digest = hashlib.sha256(repr(exact).encode()).hexdigest()[:6]
+    return OPEN * (verdict.outcome != "fail") + digest, sketch, tolerance
+
+
+def _summary(
+    failure: Failure, kind: str, part: Array | None, mask: Array | None
+) -> tuple[bytes, float, float]:
+    """Of the elements under `mask`. With no mask there is no right answer to measure from."""
+    assert part is not None
+    if not part.flags.c_contiguous:  # Far too large, so only its shape was sent.
+        return b"", 0, 0
+    case, got = failure.case, inputs.widened(part.real).ravel()
+    where = np.arange(got.size) if mask is None else np.flatnonzero(mask)
+    got = got[where]
+    if kind == "index" or (kind == "value" and case.is_max and not case.quantization):
+        return _bytes(where, got), 0, 0
+    roundoff = inputs.RANGES[case.dtype].roundoff
+    want, bound = _scale(failure, kind, mask, where)
+    special = ~np.isfinite(got) | ~np.isfinite(want)
+    hashed = _bytes(where[special], np.where(np.isfinite(got), 0, got)[special])
+    # An error counts by its logarithm, in bounds: one that is near its bound adds next to nothing.
+    error = np.where(np.isfinite(want), got / 4 - want / 4, got / 4)
+    size = np.maximum(np.log(np.abs(error)) - np.log(bound / 4), 0)
+    size = np.where(np.isfinite(size), size, 0)
+    weights = 1 + (where * 0.6180339887498949) % 1
+    noise = np.nan_to_num((bound / 2 + 4 * roundoff * np.abs(got)) / np.abs(error), posinf=1)
+    slack = np.where(np.isfinite(got) & (size > 0), np.minimum(noise, 1), 0)
+    return hashed, float((weights * np.sign(np.nan_to_num(error)) * size).sum()), float(weights @ slack)
+
+
+def _scale(failure: Failure, kind: str, mask: Array | None, where: Array) -> tuple[Array, Array]:
+    """The right values, and how far rounding alone can move each."""
+    case, limits = failure.case, inputs.RANGES[failure.case.dtype]
+    floor = limits.smallest_normal or 1.0
+    if mask is not None and failure.verdict.outcome == "fail":
+        reference = failure.reading.reference()
+        want, bound = reference.backward if kind == "gradient" else (reference.values, reference.bound)
+        if want.shape == mask.shape and bound is not None:
+            bound = np.nan_to_num(bound.ravel()[where], posinf=limits.highest)
+            want = want.ravel()[where].astype(float)
+            return want, np.maximum(bound, np.maximum(floor, limits.roundoff * (want == 0)))
+    x = np.abs(inputs.widened(case.values()).astype(float))
+    largest = 61 if kind == "gradient" else x[np.isfinite(x)].max(initial=0)
+    return np.zeros(len(where)), np.full(len(where), max(floor, 8 * limits.roundoff * largest))
+
+
+def _bytes(where: Array, values: Array) -> bytes:
+    """Every NaN alike, and -0 as 0."""
+    plain = np.where(values != values, math.nan, values) + 0 if values.dtype.kind == "f" else values
+    return hashlib.sha256(where.astype("<i8").tobytes() + plain.tobytes()).digest()

@@ -1,1 +1,0 @@
-"""From many failures to one finding a cause."""
