@@ -1,150 +1,215 @@
-"""pnnx: a TorchScript model, converted and run on ncnn or as the Python that pnnx generates."""
+"""pnnx: a TorchScript or ONNX model, converted and run on ncnn or as pnnx's own Python."""
 
 from __future__ import annotations
 
 import re
-import runpy
-import subprocess
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from importlib import import_module
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
-import numpy as np
-
-from poolcheck.adapters.base import Option, Script
-from poolcheck.adapters.ncnn import extract, net_options, open_net
-from poolcheck.adapters.torch import API, load_torch
-from poolcheck.adapters.torch_converter import Branch, TorchConverter, output_numbers
+from poolcheck.adapters import onnx_graph, torch_call, torch_converter
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.batching import Branch, can_share, in_groups, output_numbers
+from poolcheck.adapters.ncnn import net_source
+from poolcheck.adapters.program import Program, compiled, lines
+from poolcheck.adapters.scratch import confine_temporary_files
 from poolcheck.case import Case
-from poolcheck.errors import Unsupported
+from poolcheck.errors import UsageError
+from poolcheck.ops import OPS
 from poolcheck.result import Array
 
-_TYPE_NAMES = {
-    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
-    **{f"int{bits}": f"i{bits}" for bits in (8, 32, 64)},
-    "uint8": "u8",
+_OPSET = 22
+_SAVE = {
+    "torch": ("m.pt", "torch.jit.trace(module, examples, check_trace=False).save(path)"),
+    "onnx": ("m.onnx", "onnx.save(model, path)"),
 }
+_RUN = """\
+    done = subprocess.run([pnnx.EXEC_PATH, path, 'fp16=0'], capture_output=True, text=True)
+    if done.returncode:
+        last = done.stderr.strip().rpartition('\\n')[2]
+        raise RuntimeError(f'pnnx ends with status {done.returncode}: {last}')"""
+_COLLECT = {
+    "python": "    converted = runpy.run_path(f'{folder}/m_pnnx.py')['Model']().eval()",
+    "ncnn": """\
+    param = Path(folder, 'm.ncnn.param').read_text()
+    usage = Path(folder, 'm_ncnn.py').read_text()
+log = done.stderr""",
+}
+_OPEN_NET = lines(
+    r"if said := re.search(r'^ignore \S+|^unsupported.*', log, re.M):",
+    "    raise NotImplementedError(f'pnnx says: {said[0]}')",
+    net_source(),
+)
+_BATCH_AXES = r"""found = re.findall(r'(\w+)\.numpy\(.*?batch_index=(\d+)', usage)
+batch_axis = {blob: int(axis) for blob, axis in found}"""
 
 
-class Converted(NamedTuple):
-    python_model: Any
-    param: str
-    ncnn_source: str  # The example that pnnx writes: it says where each blob has its batch axis.
-    log: str
-
-    def batch_index(self, blob: str) -> int:
-        return int(re.findall(rf"{blob}\.numpy\(.*?batch_index=(\d+)", self.ncnn_source)[0])
-
-
-def input_shapes(examples: Sequence[Any]) -> str:
-    types = [_TYPE_NAMES[str(x.dtype).removeprefix("torch.")] for x in examples]
-    shapes = [str(list(x.shape)).replace(" ", "") for x in examples]
-    return "inputshape=" + ",".join(map(str.__add__, shapes, types))
+def conversion(source: str, target: str) -> str:
+    """From `module` and `examples`, or `model`, to `converted`, or `param`, `usage` and `log`."""
+    file, save = _SAVE[source]
+    return lines(
+        "with tempfile.TemporaryDirectory() as folder:",
+        f"    path = f'{{folder}}/{file}'",
+        f"    {save}",
+        _RUN,
+        _COLLECT[target],
+    )
 
 
-def run_pnnx(model: Any, examples: tuple[Any, ...]) -> Converted:
-    with tempfile.TemporaryDirectory() as folder:
-        load_torch().jit.trace(model, examples, check_trace=False).save(f"{folder}/m.pt")
-        command = [
-            import_module("pnnx").EXEC_PATH,
-            f"{folder}/m.pt",
-            input_shapes(examples),
-            "fp16=0",
-        ]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"pnnx ends with status {done.returncode}: {done.stderr[-200:]}")
-        return Converted(
-            runpy.run_path(f"{folder}/m_pnnx.py")["Model"]().eval(),
-            Path(folder, "m.ncnn.param").read_text(),
-            Path(folder, "m_ncnn.py").read_text(),
-            done.stderr,
+def _extraction(case: Case) -> str:
+    results = ["y", "indices"][: 1 + case.return_indices]
+    return lines(
+        "with net.create_extractor() as extractor:",
+        *(
+            f"    extractor.input('in{n}', ncnn.Mat({x}, batch_index=batch_axis['in{n}']).clone())"
+            for n, x in enumerate(torch_converter.arrays(case))
+        ),
+        *(
+            lines(
+                f"    status, mat = extractor.extract('out{n}')",
+                "    if status or mat.empty():",
+                '        raise RuntimeError(f"ncnn\'s extract returns status {status}")',
+                f"    {name} = np.array(mat.numpy(batch_index=batch_axis['out{n}']))",
+            )
+            for n, name in enumerate(results)
+        ),
+    )
+
+
+class Pnnx(Adapter):
+    modules = ("pnnx", "torch", "ncnn")
+    extras = "torch,ncnn"
+    options: ClassVar[Mapping[str, Option]] = {
+        "source": Option("torch", tuple(_SAVE)),
+        "target": Option("ncnn", ("ncnn", "python")),
+        "api": torch_call.API,
+    }
+    milliseconds = 120
+    batch = 32
+
+    def __init__(self, chosen: Mapping[str, str]) -> None:
+        super().__init__(chosen)
+        self.dialect = self.source = self.chosen["source"]
+        self.from_onnx, self.to_ncnn = self.source == "onnx", self.chosen["target"] == "ncnn"
+        if self.from_onnx and self.chosen["api"] == "module":
+            raise UsageError("api= is torch's, so it cannot go with source=onnx")
+        self.conversion = conversion(self.source, self.chosen["target"])
+        self.spellings = onnx_graph.SPELLINGS if self.from_onnx else torch_call.SPELLINGS
+        self.supports = {"op": list(onnx_graph.OPERATORS if self.from_onnx else OPS)}
+        self.lacks = {
+            **(onnx_graph.onnx_lacks(_OPSET) if self.from_onnx else torch_converter.LACKS),
+            "the converted model cannot be fed bfloat16 from numpy": ["bfloat16"],
+            "pnnx takes no empty tensors": ["empty batch or empty axis"],
+        }
+        if self.to_ncnn:
+            self.supports = {**self.supports, "dtype": ["float32"]}
+        self.setup = lines(
+            f"import os, {'re' if self.to_ncnn else 'runpy'}, subprocess, tempfile",
+            self.to_ncnn and "from pathlib import Path",
+            "os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # pnnx has onnxruntime built in",
+            "import ncnn, pnnx" if self.to_ncnn else "import pnnx",
+            onnx_graph.SETUP if self.from_onnx else torch_call.SETUP,
+            self.from_onnx and not self.to_ncnn and "import torch",
         )
 
+    def load(self, say: Callable[[str], None]) -> str:
+        version = super().load(say)
+        if "torch" in self.names:
+            self.names["torch"].set_num_threads(1)
+        self._janitor = confine_temporary_files()
+        runtime = self.names["ncnn" if self.to_ncnn else "torch"]
+        return f"{version} on {runtime.__name__} {runtime.__version__}"
 
-def open_ncnn_branch(converted: Converted, source: str, outputs: Sequence[str]) -> Branch:
-    """Only the layers fed by `source`, as ncnn loads no model with one unconverted layer."""
-    ncnn, blobs, layers = import_module("ncnn"), {source}, []
-    for line in converted.param.splitlines()[2:]:
-        kind, _, reads, writes, *rest = line.split()
+    def numbering(self, case: Case) -> Array | None:
+        return onnx_graph.onnx_numbering(case) if self.from_onnx else None
+
+    def program(self, case: Case) -> Program:
+        if self.from_onnx:
+            source = onnx_graph.model_program(case, _OPSET)
+        else:
+            source = torch_converter.module_program(case, self.chosen["api"])
+        build = lines(source.build, self.conversion, self.to_ncnn and _OPEN_NET)
+        read = torch_converter.with_batch_axis(case)
+        if self.to_ncnn:
+            prepare, call = _BATCH_AXES, _extraction(case)
+        else:
+            results = ["y", "indices"][: 1 + case.return_indices]
+            prepare = f"inputs = {torch_converter.tensors(case)}"
+            call = lines(
+                f"{', '.join(results)} = converted(*inputs)",
+                *(f"{name} = {name}.numpy()" for name in results),
+            )
+        return Program(source.describe, build, prepare, call, read=read, values=source.values)
+
+    def missing_kernel(self, case: Case, error: str) -> str | None:
+        return None if self.from_onnx else torch_converter.torch_refusal(self, case)
+
+    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
+        if self.from_onnx:
+            branches = [Branch(self, case) for case in cases if can_share(case)]
+        else:
+            branches = torch_converter.runnable_branches(self, cases)
+        ready = {}
+        for group, names in in_groups(self._convert_together, branches):
+            for number, (branch, own) in enumerate(zip(group, output_numbers(group), strict=True)):
+                if self.to_ncnn:
+                    branch.names.update(_own_part(names, number, own))
+                    branch.pending = _OPEN_NET
+                else:
+                    branch.names["converted"] = partial(_own_outputs, names, number, own)
+                ready[branch.case] = branch
+        return ready
+
+    def _convert_together(self, branches: Sequence[Branch]) -> dict[str, Any]:
+        names = dict(self.names)
+        if self.from_onnx:
+            names["model"] = _joint_model(names["onnx"], [b.names["model"] for b in branches])
+        else:
+            names["module"] = torch_converter.joint_module(branches)
+        if "torch" in names:
+            fed = [b.names["x"][0] if b.case.unbatched else b.names["x"] for b in branches]
+            names["examples"] = tuple(map(names["torch"].from_numpy, fed))
+        exec(compiled(self.conversion), names)
+        if not self.to_ncnn:
+            names["converted"](*names["examples"])  # One branch that raises would fail them all.
+        return names
+
+
+def _joint_model(onnx: Any, models: Sequence[Any]) -> Any:
+    joint = onnx.compose.add_prefix(models[0], "m0_")
+    for number, model in enumerate(models[1:], 1):
+        joint.graph.MergeFrom(onnx.compose.add_prefix(model, f"m{number}_").graph)
+    return joint
+
+
+def _own_outputs(names: Mapping[str, Any], number: int, outputs: range, t: Any) -> Any:
+    examples = names["examples"]
+    found = names["converted"](*examples[:number], t, *examples[number + 1 :])
+    return found[outputs.start : outputs.stop] if len(outputs) > 1 else found[outputs.start]
+
+
+def _own_part(names: Mapping[str, Any], number: int, outputs: range) -> dict[str, str]:
+    """A joint conversion's files, as if of one branch: ncnn loads no model with a bad layer."""
+    renamed = {f"in{number}": "in0", **{f"out{own}": f"out{n}" for n, own in enumerate(outputs)}}
+    blobs, layers, said = {f"in{number}"}, [], []
+    for line in names["param"].splitlines()[2:]:
+        kind, name, reads, writes, *rest = line.split()
         named = rest[: int(reads) + int(writes)]
         if blobs.intersection(named):
             blobs.update(named)
             layers.append(line)
-            if "." in kind and f"ignore {kind}" in converted.log:
-                raise Unsupported(f"pnnx says that it leaves this {kind} unconverted")
-            if kind != "Input" and rest == named and "unsupported" in converted.log:
-                raise Unsupported("pnnx says that an argument is unsupported")
-    net = open_net(
-        ncnn, "\n".join(["7767517", f"{len(layers)} {len(blobs)}", *layers, ""]), net_options()
-    )
+            said += re.findall(rf"^ignore \S+ {re.escape(name)} .*", names["log"], re.M)
+            # This complaint names no layer, but leaves its layer without parameters.
+            if kind != "Input" and rest == named:
+                said += re.findall(r"^unsupported.*", names["log"], re.M)
+    usage = [
+        line
+        for line in names["usage"].splitlines()
+        if renamed.keys() & set(re.findall(r"(\w+)\.numpy\(", line))
+    ]
 
-    def branch(x: Array) -> tuple[list[Array], None]:
-        mat = ncnn.Mat(x, batch_index=converted.batch_index(source))
-        found = {blob: extract(net, source, mat, blob) for blob in outputs}
-        return [np.array(found[b].numpy(batch_index=converted.batch_index(b))) for b in found], None
+    def text(rows: list[str]) -> str:
+        return re.sub(r"\b(in|out)\d+\b", lambda m: renamed.get(m[0], m[0]), "\n".join([*rows, ""]))
 
-    return branch
-
-
-class Pnnx(TorchConverter):
-    modules = ("pnnx", "torch", "ncnn")
-    extras = "torch,ncnn"
-    options: ClassVar[Mapping[str, Option]] = {
-        "target": Option("ncnn", ("ncnn", "python")),
-        "api": API,
-    }
-    milliseconds = 120
-
-    def load(self, say: Callable[[str], None]) -> str:
-        self.torch = load_torch()
-        runtime = import_module("ncnn") if self.chosen["target"] == "ncnn" else self.torch
-        return f"{import_module('pnnx').__version__} on {runtime.__name__} {runtime.__version__}"
-
-    def unsupported(self, case: Case) -> str | None:
-        if self.chosen["target"] == "ncnn" and case.dtype != "float32":
-            return "ncnn computes in float32"
-        return super().unsupported(case) or (
-            "pnnx takes no empty tensors" if not case.cells else None
-        )
-
-    def convert(self, cases: Sequence[Case]) -> list[Callable[[], Branch]]:
-        model, examples = self.source_model(cases)
-        converted, branches = run_pnnx(model, examples), list(enumerate(output_numbers(cases)))
-        if self.chosen["target"] == "python":
-            converted.python_model(*examples)  # If one branch raises, the cases go one by one.
-            return [partial(self._open_python, converted, examples, *branch) for branch in branches]
-        return [
-            partial(open_ncnn_branch, converted, f"in{number}", [f"out{own}" for own in outputs])
-            for number, outputs in branches
-        ]
-
-    def _open_python(
-        self, converted: Converted, examples: tuple[Any, ...], number: int, outputs: range
-    ) -> Branch:
-        def branch(x: Array) -> tuple[list[Array], None]:
-            fed = (*examples[:number], self.torch.from_numpy(x), *examples[number + 1 :])
-            found = converted.python_model(*fed)
-            found = found if isinstance(found, tuple) else (found,)
-            return [found[own].numpy() for own in outputs], None
-
-        return branch
-
-    def script(self, case: Case) -> Script:
-        body = [
-            *self.source_script(case),
-            "os.chdir(tempfile.mkdtemp())",
-            "converted = pnnx.export(Pool().eval(), 'm.pt', (t,), fp16=False)",
-        ]
-        if self.chosen["target"] == "python":
-            outputs = "converted(t)" if case.return_indices else "[converted(t)]"
-            body.append(f"found = [tensor.numpy() for tensor in {outputs}]")
-        else:
-            body += [
-                "torch.rand = lambda *shape, **options: t  # The input of pnnx's own ncnn example",
-                "found = [runpy.run_path('m_ncnn.py')['test_inference']().numpy().copy()]",
-            ]
-        return Script(["import os, pnnx, runpy, tempfile, torch"], body + self.result_script(case))
+    param = text(["7767517", f"{len(layers)} {len(blobs)}", *layers])
+    return {"param": param, "usage": text(usage), "log": "\n".join(said)}

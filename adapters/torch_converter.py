@@ -1,123 +1,115 @@
-"""What the converters of torch models share: many cases in one model, as parallel branches."""
+"""A case as a torch module, for the converters that start from one."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
-from poolcheck.adapters.base import Adapter, Pool
-from poolcheck.adapters.torch import SPELLINGS, torch_call, torch_cannot_say
+import numpy as np
+
+from poolcheck import geometry
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.batching import Branch, can_share
+from poolcheck.adapters.program import Program, lines
+from poolcheck.adapters.torch_call import LACKS as TORCH_LACKS
+from poolcheck.adapters.torch_call import torch_call
 from poolcheck.case import Case
-from poolcheck.dialect import DIALECTS
-from poolcheck.errors import Unsupported
-from poolcheck.geometry import invalidity
-from poolcheck.result import Array, Result
+from poolcheck.ops import OPS
+from poolcheck.validity import invalidity
 
-# A converted branch: it takes the case's input and gives its outputs, as torch would shape them.
-Branch = Callable[[Array], tuple[list[Array], tuple[int, ...] | None]]
+SUPPORTS = {"op": list(OPS)}
+LACKS = TORCH_LACKS | {"the converted model cannot be fed bfloat16 from numpy": ["bfloat16"]}
+SHAPES = Option("static", ("static", "dynamic"))
+DYNAMIC_LACKS = {"an unpool's output size ties it to one input size": ["max_unpool"]}
+_EAGER = "module = Pool().eval()\nmodule(*examples)"
 
 
-class TorchConverter(Adapter):
-    dialect = DIALECTS["torch"]
-    spellings = SPELLINGS
-    batch = 32
-    torch: Any
+def arrays(case: Case) -> list[str]:
+    """Source for the module's inputs, as numpy arrays."""
+    names = ["x", "where"] if case.op == "max_unpool" else ["x"]
+    return [name + "[0]" * case.unbatched for name in names]
 
-    def __init__(self, chosen: Mapping[str, str]) -> None:
-        super().__init__(chosen)
-        self._ready: dict[Case, Callable[[], Branch]] = {}
 
-    @abstractmethod
-    def convert(self, cases: Sequence[Case]) -> list[Callable[[], Branch]]:
-        """Convert one model, and return for each case what opens its branch."""
+def tensors(case: Case) -> str:
+    return as_tuple([f"torch.from_numpy({array})" for array in arrays(case)])
 
-    def unsupported(self, case: Case) -> str | None:
-        if case.dtype == "bfloat16":
-            return "the converted model cannot be fed bfloat16 from numpy"
-        return torch_cannot_say(case)
 
-    def source_model(self, cases: Sequence[Case]) -> tuple[Any, tuple[Any, ...]]:
-        """A module with one input a case and all their outputs, and inputs to trace it with."""
-        torch = self.torch
-        pools = [torch_call(case, self.chosen["api"]).bind(torch) for case in cases]
+def as_tuple(items: Sequence[str]) -> str:
+    return f"({', '.join(items)}{',' * (len(items) == 1)})"
 
-        class Branches(torch.nn.Module):  # type: ignore[name-defined,misc]
-            def __init__(self) -> None:
-                super().__init__()
-                self.layers = torch.nn.ModuleList(
-                    p for p in pools if isinstance(p, torch.nn.Module)
-                )
 
-            def forward(self, *inputs: Any) -> tuple[Any, ...]:
-                answers = [pool(x) for pool, x in zip(pools, inputs, strict=True)]
-                return tuple(t for a in answers for t in (a if isinstance(a, tuple) else (a,)))
+def with_batch_axis(case: Case) -> str:
+    names = ["y", "indices"][: 1 + case.return_indices]
+    return lines(*(case.unbatched and f"{name} = {name}[None]" for name in names))
 
-        examples = [case.values()[0] if case.unbatched else case.values() for case in cases]
-        return Branches().eval(), tuple(torch.from_numpy(x.copy()) for x in examples)
 
-    def prepare(self, cases: Sequence[Case]) -> None:
-        self._ready = {}
-        accepted = [case for case in cases if not self._source_error(case)]
-        if len(accepted) > 1:
-            self._convert_or_halve(accepted)
+def module_program(case: Case, api: str) -> Program:
+    """It makes `module`, and its inputs `examples`, and has torch run it once."""
+    call, unpools = torch_call(case, api), case.op == "max_unpool"
+    given = ["t", "where"] if unpools else ["t"]
+    pooled = call.on(*given, *["output_size=$output_size"] * unpools)
+    describe = lines(
+        "class Pool(torch.nn.Module):",
+        call.is_layer and "    def __init__(self):",
+        call.is_layer and "        super().__init__()",
+        call.is_layer and f"        self.{call.layer}\n",
+        f"    def forward(self, {', '.join(given)}):",
+        f"        return {'self.' * call.is_layer}{pooled}\n",
+        f"examples = {tensors(case)}",
+    )
+    values = call.values | ({"output_size": list(case.input_shape[2:])} if unpools else {})
+    return Program(describe, _EAGER, values=values)
 
-    def _convert_or_halve(self, cases: Sequence[Case]) -> None:
-        """One refusal sinks a model. Cases left over are converted alone, in `build`."""
-        with suppress(Exception):
-            self._ready.update(zip(cases, self.convert(cases), strict=True))
-            return
-        for half in cases[: len(cases) // 2], cases[len(cases) // 2 :]:
-            if len(half) > 2:
-                self._convert_or_halve(half)
 
-    def _source_error(self, case: Case) -> Exception | None:
-        try:
-            model, examples = self.source_model([case])
-            model(*examples)
-        except Exception as error:
-            return error
+def traced_shape(case: Case) -> list[int]:
+    """A larger input, for a trace that is then run on the case's.
+
+    An adaptive pool is traced where its windows are even, as a converter then simplifies it. A
+    sliding one has several windows, and another remainder than in the case.
+    """
+    lengths = case.input_shape[2:]
+    if case.output_size:
+        sizes = [max(size, 1) for size in case.output_size]
+        larger = [size * max(n // size + 1, 2) for n, size in zip(lengths, sizes, strict=True)]
+    else:
+        larger = [n + max(step, 1) + 1 for n, step in zip(lengths, case.stride, strict=True)]
+    return [*case.input_shape[case.unbatched : 2], *larger]
+
+
+def spatial_axes(case: Case) -> list[int]:
+    return [axis + 2 - case.unbatched for axis in range(case.rank)]
+
+
+def runnable_branches(adapter: Adapter, cases: Sequence[Case]) -> list[Branch]:
+    """Those that torch itself can run. Each has its `module`."""
+    branches = [Branch(adapter, case) for case in cases if can_share(case)]
+    return [branch for branch in branches if not branch.error_in(_EAGER)]
+
+
+def joint_module(branches: Sequence[Branch]) -> Any:
+    """It has one input a branch, and returns all their outputs."""
+    torch = branches[0].names["torch"]
+
+    class Joint(torch.nn.Module):  # type: ignore[name-defined,misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.pools = torch.nn.ModuleList(branch.names["module"] for branch in branches)
+
+        def forward(self, *inputs: Any) -> tuple[Any, ...]:
+            answers = [pool(t) for pool, t in zip(self.pools, inputs, strict=True)]
+            return tuple(t for a in answers for t in (a if isinstance(a, tuple) else (a,)))
+
+    return Joint().eval()
+
+
+def torch_refusal(adapter: Adapter, case: Case) -> str | None:
+    """A valid case that torch cannot run is a finding of the backend `torch`, not of this one."""
+    if invalidity(case, adapter.rules()):
         return None
-
-    def build(self, case: Case) -> Pool:
-        if error := self._source_error(case):
-            if invalidity(case, self.dialect):
-                raise error
-            raise Unsupported("torch itself refuses it, so there is nothing to convert")
-        branch = (self._ready.get(case) or self.convert([case])[0])()
-
-        def pool(x: Array) -> Result:
-            found, declared = branch(x[0] if case.unbatched else x)
-            if case.unbatched:
-                found, declared = [array[None] for array in found], declared and (1, *declared)
-            return Result(found[0], found[1] if case.return_indices else None, None, declared)
-
-        return pool
-
-    def source_script(self, case: Case) -> list[str]:
-        call = torch_call(case, self.chosen["api"])
-        forward = f"return {call.source('t')}"
-        lines = ["class Pool(torch.nn.Module):"]
-        if call.is_layer:
-            lines += [
-                "    def __init__(self):",
-                "        super().__init__()",
-                f"        self.pool = {call.source('t').removesuffix('(t)')}",
-            ]
-            forward = "return self.pool(t)"
-        sample = f"t = torch.from_numpy(x{'[0]' * case.unbatched})"
-        return [*lines, "    def forward(self, t):", f"        {forward}", sample]
-
-    @staticmethod
-    def result_script(case: Case) -> list[str]:
-        batch = "[None]" * case.unbatched
-        return [f"y = found[0]{batch}"] + [f"indices = found[1]{batch}"] * case.return_indices
-
-
-def output_numbers(cases: Sequence[Case]) -> list[range]:
-    """Which of the model's outputs belong to each case."""
-    ranges = [range(0)]
-    for case in cases:
-        ranges.append(range(ranges[-1].stop, ranges[-1].stop + 1 + case.return_indices))
-    return ranges[1:]
+    pooled = {}
+    if not can_share(case):
+        shape = geometry.output_shape(case.replace(op="max"))
+        pooled = {"x": np.zeros(shape, case.dtype), "where": np.zeros(shape, "int64")}
+    if Branch(adapter, case, **pooled).error_in(_EAGER):
+        return "torch itself refuses it, so there is nothing to convert"
+    return None

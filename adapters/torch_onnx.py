@@ -3,91 +3,153 @@
 from __future__ import annotations
 
 import re
-import tempfile
-import traceback
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar
 
-from poolcheck.adapters.base import Option, Script
-from poolcheck.adapters.onnx_graph import OPSETS
-from poolcheck.adapters.onnxruntime import (
-    SCRIPT_SETUP,
-    declared_shape,
-    load_onnxruntime,
-    open_session,
+from poolcheck.adapters import onnxruntime, torch_call
+from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.batching import Branch, in_groups, output_numbers
+from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter
+from poolcheck.adapters.program import Program, lines
+from poolcheck.adapters.torch_converter import (
+    DYNAMIC_LACKS,
+    LACKS,
+    SHAPES,
+    SUPPORTS,
+    arrays,
+    joint_module,
+    module_program,
+    runnable_branches,
+    spatial_axes,
+    torch_refusal,
+    traced_shape,
+    with_batch_axis,
 )
-from poolcheck.adapters.torch import API, load_torch
-from poolcheck.adapters.torch_converter import Branch, TorchConverter, output_numbers
 from poolcheck.case import Case
-from poolcheck.errors import Unsupported
+from poolcheck.errors import UsageError
+from poolcheck.validity import invalidity
 
 _REFUSAL = re.compile(
-    r"^\S*(?:Error|Exception): (.*(?:unsupported|not supported|No ONNX function).*)", re.I | re.M
+    r"No ONNX function found for <\w+\(op='[\w.]+'|Unsupported: ONNX export of [^.]*"
+    r"|Exporting the operator \S+ to ONNX opset version \d+ is not supported"
 )
+_SESSION = onnxruntime.session_source()
 
 
-class TorchOnnx(TorchConverter):
+class TorchOnnx(Adapter):
     modules = ("torch", "onnx", "onnxruntime", "onnxscript")
     extras = "torch,onnx"
     options: ClassVar[Mapping[str, Option]] = {
         "exporter": Option("dynamo", ("dynamo", "torchscript")),
         "opset": Option("20", OPSETS),
-        "api": API,
+        "api": torch_call.API,
+        "shapes": SHAPES,
     }
+    dialect = "torch"
+    supports = SUPPORTS
+    spellings = torch_call.SPELLINGS
+    no_kernel = onnxruntime.NO_KERNEL
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.dynamo = self.chosen["exporter"] == "dynamo"
-        self.settings = {"dynamo": self.dynamo, "opset_version": int(self.chosen["opset"])}
+        self.dynamic = self.chosen["shapes"] == "dynamic"
+        self.opset = int(self.chosen["opset"])
+        self.lacks = LACKS | (DYNAMIC_LACKS if self.dynamic else {})
+        self.setup = lines(
+            not self.dynamo and "import io", onnxruntime.SETUP, "import onnx", torch_call.SETUP
+        )
         self.milliseconds = 600 if self.dynamo else 25
         self.batch = 16 if self.dynamo else 1
 
     def load(self, say: Callable[[str], None]) -> str:
-        self.torch, self.onnx = load_torch(), import_module("onnx")
-        version = f"{self.torch.__version__} on onnxruntime {load_onnxruntime().__version__}"
+        version, runtime = super().load(say), self.names["onnxruntime"]
+        self.names["torch"].set_num_threads(1)
+        runtime.set_default_logger_severity(4)
         # The first export imports for seconds, and shows whether this opset can be had at all.
-        self.convert([Case("max", (1, 1, 2), kernel=(2,))])[0]()
-        return version
+        probe = Branch(self, Case("max", (1, 1, 2), kernel=(2,)))
+        if error := probe.error_in(probe.program.build):
+            raise UsageError(f"no pool exports at opset {self.opset}: {self.sentence(str(error))}")
+        return f"{version} on onnxruntime {runtime.__version__}"
 
-    def convert(self, cases: Sequence[Case]) -> list[Callable[[], Branch]]:
-        inputs = [f"x{number}" for number in range(len(cases))]
-        outputs = [[f"y{number}" for number in numbers] for numbers in output_numbers(cases)]
-        names = {"input_names": inputs, "output_names": [name for own in outputs for name in own]}
-        with tempfile.TemporaryDirectory() as folder:
-            path = f"{folder}/pool.onnx"
-            try:
-                self.torch.onnx.export(*self.source_model(cases), path, **names, **self.settings)
-            except Exception as error:
-                if refusal := _REFUSAL.search("".join(traceback.format_exception(error))):
-                    raise Unsupported(f"the exporter refuses: {refusal[1]}") from error
-                raise
-            model = self.onnx.load(path)
-        return [
-            partial(self._open, model, case, source, own, len(cases) > 1)
-            for case, source, own in zip(cases, inputs, outputs, strict=True)
-        ]
+    def program(self, case: Case) -> Program:
+        source = module_program(case, self.chosen["api"])
+        fed = dict(zip(("x", "where"), arrays(case), strict=False))
+        feeds = ", ".join(f"{name!r}: {array}" for name, array in fed.items())
+        other = "other = torch.ones($traced_shape, dtype=examples[0].dtype)"
+        return Program(
+            describe=lines(source.describe, self.dynamic and other),
+            build=lines(source.build, self._export(case, list(fed)), _SESSION),
+            prepare=f"feeds = {{{feeds}}}",
+            call=f"{OnnxAdapter.outputs(case)} = session.run(None, feeds)",
+            # onnxruntime drops a declared size that its own inference contradicts.
+            read=lines(
+                "sides = model.graph.output[0].type.tensor_type.shape.dim",
+                "declared = [side.dim_value or None for side in sides]",
+                case.unbatched and "declared = declared and [1, *declared]",
+                with_batch_axis(case),
+            ),
+            values={**source.values, "traced_shape": traced_shape(case)},
+        )
 
-    def _open(self, model: Any, case: Case, source: str, outputs: list[str], cut: bool) -> Branch:
-        if cut:
-            model = self.onnx.utils.Extractor(model).extract_model([source], outputs)
-        session = open_session(model.SerializeToString(), case.dtype)
-        # onnxruntime drops a declared size that its own inference contradicts, so ask the graph.
-        stated = tuple(side.dim_value for side in model.graph.output[0].type.tensor_type.shape.dim)
-        declared = stated if stated and all(stated) else declared_shape(session)
-        fed = [item.name for item in session.get_inputs()]
-        return lambda x: (session.run(outputs, dict.fromkeys(fed, x)), declared)
+    def _export(self, case: Case, inputs: list[str]) -> str:
+        """Makes `model`."""
+        traced, axes = "(other,)" if self.dynamic else "examples", spatial_axes(case)
+        settings = f"settings = dict(input_names={inputs}, opset_version={self.opset})"
+        if self.dynamo:
+            return lines(
+                settings,
+                self.dynamic and f"free = dict.fromkeys({axes}, torch.export.Dim.DYNAMIC)",
+                self.dynamic and "settings['dynamic_shapes'] = [free]",
+                f"exported = torch.onnx.export(module, {traced}, dynamo=True, **settings)",
+                "model = exported.model_proto",
+            )
+        return lines(
+            settings,
+            self.dynamic and f"settings['dynamic_axes'] = {{'x': {axes}}}",
+            "file = io.BytesIO()",
+            f"torch.onnx.export(module, {traced}, file, dynamo=False, **settings)",
+            "model = onnx.load_from_string(file.getvalue())",
+        )
 
-    def script(self, case: Case) -> Script:
-        settings = ", ".join(f"{name}={value}" for name, value in self.settings.items())
-        body = [
-            *self.source_script(case),
-            "path = tempfile.mkdtemp() + '/pool.onnx'",
-            f"torch.onnx.export(Pool().eval(), (t,), path, input_names=['x'], {settings})",
-            "found = onnxruntime.InferenceSession(path).run(None, {'x': t.numpy()})",
-            "sides = onnx.load(path).graph.output[0].type.tensor_type.shape.dim",
-            f"declared = {'[1] + ' * case.unbatched}[side.dim_value for side in sides]",
-            *self.result_script(case),
-        ]
-        return Script([*SCRIPT_SETUP, "import onnx, tempfile, torch"], body)
+    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
+        ready = {}
+        for group, models in in_groups(self._export_together, runnable_branches(self, cases)):
+            for branch, model in zip(group, models, strict=True):
+                branch.names["model"], branch.pending = model, _SESSION
+                ready[branch.case] = branch
+        return ready
+
+    def _export_together(self, branches: Sequence[Branch]) -> list[Any]:
+        """One export, cut into a model a branch, so that onnxruntime refuses only the bad ones."""
+        torch, onnx = self.names["torch"], self.names["onnx"]
+        inputs = [f"x{number}" for number in range(len(branches))]
+        outputs = [[f"y{number}" for number in own] for own in output_numbers(branches)]
+        free = [dict.fromkeys(spatial_axes(b.case), torch.export.Dim.DYNAMIC) for b in branches]
+        joint = torch.onnx.export(
+            joint_module(branches),
+            tuple(b.names["other"] if self.dynamic else b.names["examples"][0] for b in branches),
+            input_names=inputs,
+            output_names=[name for own in outputs for name in own],
+            opset_version=self.opset,
+            dynamic_shapes=(tuple(free),) if self.dynamic else None,
+            dynamo=True,
+        )
+        cutter = onnx.utils.Extractor(joint.model_proto)
+        models = [cutter.extract_model([x], own) for x, own in zip(inputs, outputs, strict=True)]
+        for model, name in zip(models, inputs, strict=True):
+            model.graph.input[0].name = "x"
+            for node in model.graph.node:
+                node.input[:] = ["x" if read == name else read for read in node.input]
+        return models
+
+    def sentence(self, error: str) -> str:
+        plain = re.sub(r"\x1b\[\d+m", "", error).rpartition("## Exception summary")[2]
+        return onnxruntime.plain_sentence(plain.partition("(Refer to the full stack")[0]).strip()
+
+    def missing_kernel(self, case: Case, error: str) -> str | None:
+        if invalidity(case, self.rules()):
+            return None
+        if refusal := _REFUSAL.search(error):
+            return "the exporter refuses: " + re.sub(r"<\w+\(op=", "", refusal[0])
+        return torch_refusal(self, case) or super().missing_kernel(case, error)
