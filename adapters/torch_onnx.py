@@ -55,7 +55,7 @@ class TorchOnnx(Adapter):
         self.dynamo = self.chosen["exporter"] == "dynamo"
         self.dynamic = self.chosen["shapes"] == "dynamic"
         self.opset = int(self.chosen["opset"])
-        self.lacks = LACKS | (DYNAMIC_LACKS if self.dynamic else {})
+        self.lacks = {**LACKS, **(DYNAMIC_LACKS if self.dynamic else {})}
         self.setup = lines(
             not self.dynamo and "import io", onnxruntime.SETUP, "import onnx", torch_call.SETUP
         )
