@@ -18,24 +18,21 @@ from poolcheck.kernels.native.values import (
     as_value,
     bits_of,
     builder,
+    intrinsic,
     is_float,
     shuffle,
 )
 
 # One register with AVX-512. LLVM splits it in two for AVX2 and in four for Arm.
 VECTOR_BYTES = 64
+REGISTER_BYTES = 32  # For steps that hold many vectors at once, or whose rows are short.
+
+_BYTE = ir.IntType(8)
 
 
 @cache
 def has_avx512() -> bool:
     return "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features())
-
-
-def _call(name: str, result: Type, *arguments: Any) -> Any:
-    module = builder.get().module
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = module.globals.get(name) or ir.Function(module, signature, name)
-    return builder.get().call(function, arguments)
 
 
 class Pointer:
@@ -59,18 +56,48 @@ class Pointer:
     def __add__(self, cells: Operand) -> Pointer:
         return Pointer(builder.get().gep(self.raw, [as_value(cells).raw]), self.element, self.lanes)
 
+    @property
+    def address(self) -> Value:
+        return Value(builder.get().ptrtoint(self.raw, INT64))
+
+    def otherwise(self, condition: Value, other: Pointer) -> Pointer:
+        """This address if the condition holds, and else the other."""
+        return Pointer(
+            builder.get().select(condition.raw, self.raw, other.raw), self.element, self.lanes
+        )
+
     def __getitem__(self, cell: Operand) -> Value:
         return Value(builder.get().load((self + cell).raw, align=1))
 
     def __setitem__(self, cell: Operand, value: Value) -> None:
         builder.get().store(value.raw, (self + cell).raw, align=1)
 
+    def atomic(self, operation: str, operand: Operand) -> Value:
+        """Change the cell, and give what it held."""
+        return Value(
+            builder.get().atomic_rmw(operation, self.raw, as_value(operand).raw, "seq_cst")
+        )
+
+    def atomic_load(self) -> Value:
+        return Value(builder.get().load_atomic(self.raw, "seq_cst", 8))
+
+    def replace_zero(self, value: Value) -> Value:
+        """Whether the cell held 0, and now holds the value."""
+        outcome = builder.get().cmpxchg(self.raw, INT64(0), value.raw, "seq_cst")
+        return Value(builder.get().extract_value(outcome, 1))
+
+    def clear(self, cells: Value) -> None:
+        start, size = Pointer.at(self.address, _BYTE).raw, cells * (bits_of(self.element) // 8)
+        intrinsic("llvm.memset.p0.i64", ir.VoidType(), start, _BYTE(0), size.raw, ir.IntType(1)(0))
+
     def load(self, mask: Value | None = None, fill: Operand = 0) -> Value:
         address, vector = self._as_vector()
         if mask is None:
             return Value(builder.get().load(address, align=1))
         others = as_value(fill, self.element).broadcast(self.lanes)
-        return Value(_call(self._masked("load"), vector, address, INT32(1), mask.raw, others.raw))
+        return Value(
+            intrinsic(self._masked("load"), vector, address, INT32(1), mask.raw, others.raw)
+        )
 
     def load_spaced(self, gap: Operand, count: int, mask: Value | None = None) -> list[Value]:
         return [(self + as_value(gap) * n).load(mask) for n in range(count)]
@@ -81,7 +108,7 @@ class Pointer:
         if mask is None:
             builder.get().store(vector.raw, address, align=1)
         elif has_avx512():
-            _call(self._masked("store"), ir.VoidType(), vector.raw, address, INT32(1), mask.raw)
+            intrinsic(self._masked("store"), ir.VoidType(), vector.raw, address, INT32(1), mask.raw)
         else:
             self._store_in_pieces(vector, mask)
 
@@ -102,9 +129,9 @@ class Pointer:
 
     def prefetch(self, bytes_ahead: Value) -> None:
         """Fetch a line into the second-level cache, which allows the most misses at a time."""
-        start = builder.get().bitcast(self.raw, ir.IntType(8).as_pointer())
+        start = builder.get().bitcast(self.raw, _BYTE.as_pointer())
         address = builder.get().gep(start, [bytes_ahead.raw])
-        _call("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
+        intrinsic("llvm.prefetch.p0", ir.VoidType(), address, INT32(0), INT32(2), INT32(1))
 
     def _as_vector(self) -> tuple[Any, Type]:
         vector = ir.VectorType(self.element, self.lanes)
