@@ -28,7 +28,9 @@ def model(
     cases = pooling_cases(file, dict(map(_dimension, dim or ())), note)
     specs = o.chosen_specs(backend)
     with setting.runner(specs) as runner:
-        report = runner.replay({spec.text: cases for spec in specs}, baseline, outputs.update_baseline)
+        report = runner.replay(
+            {spec.text: cases for spec in specs}, baseline, outputs.update_baseline
+        )
         report.command = "model"
     outputs.finish(report, runner.revisions)
 

@@ -25,7 +25,9 @@ from poolcheck.suites.profiles import PROFILES
 _MOST_DEFAULT_JOBS = 4
 
 
-def option(panel: str | None, text: str, metavar: str | None = None, *names: str, **more: Any) -> Any:
+def option(
+    panel: str | None, text: str, metavar: str | None = None, *names: str, **more: Any
+) -> Any:
     return Option(*names, help=text, metavar=metavar, rich_help_panel=panel, **more)
 
 
@@ -55,10 +57,17 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 _RUN, _WHERE = "What to run", "Where to run"
 Backends = Annotated[
     list[str] | None,
-    option(None, "NAME or NAME@option=value,...; file.py:object for your own. Repeat for more.", "SPEC", "--backend", "-b"),
+    option(
+        None,
+        "NAME or NAME@option=value,...; file.py:object for your own. Repeat for more.",
+        "SPEC",
+        "--backend",
+        "-b",
+    ),
 ]
 Dialect = Annotated[
-    str | None, option(None, "Judge by this dialect: a name such as torch, or a .toml file.", "NAME")
+    str | None,
+    option(None, "Judge by this dialect: a name such as torch, or a .toml file.", "NAME"),
 ]
 Profile = Annotated[str, option(_RUN, "quick, default or thorough.", "NAME")]
 Minutes = Annotated[
@@ -74,7 +83,11 @@ Out = Annotated[Path, option(None, "The folder to write to.", "DIR", show_defaul
 class Selection:
     suite: Annotated[
         list[str] | None,
-        option(_RUN, "search, grid, invalid, regressions (the default four), upstream, large or a path.", "NAME"),
+        option(
+            _RUN,
+            "search, grid, invalid, regressions (the default four), upstream, large or a path.",
+            "NAME",
+        ),
     ] = None
     seed: Annotated[int, option(_RUN, "Seeds the search suite.", "N")] = 0
     op: Annotated[list[str] | None, option(_RUN, "Only this op. Repeat for more.", "NAME")] = None
@@ -89,9 +102,13 @@ class Selection:
     def plan(self, profile: str, minutes: float | None = None, records: bool = False) -> Plan:
         if minutes is not None:
             _check_positive("--minutes", minutes)
-        asked = Space.asked(self.op or None, self.rank or None, self.dtype or None, self.quantized or None)
+        asked = Space.asked(
+            self.op or None, self.rank or None, self.dtype or None, self.quantized or None
+        )
         profile = choose("profile", profile, PROFILES)
-        plan = Plan(self.suite or DEFAULT_SUITES, profile, self.seed, minutes, asked, records=records)
+        plan = Plan(
+            self.suite or DEFAULT_SUITES, profile, self.seed, minutes, asked, records=records
+        )
         plan.check()
         return plan
 
@@ -101,7 +118,15 @@ class Setting:
     dialect: Dialect = None
     jobs: Annotated[
         int | None,
-        option(_WHERE, "Processes. By default one a core, up to 4.", "N", "--jobs", "-j", min=1, max=1024),
+        option(
+            _WHERE,
+            "Processes. By default one a core, up to 4.",
+            "N",
+            "--jobs",
+            "-j",
+            min=1,
+            max=1024,
+        ),
     ] = None
     scheduler: Annotated[str | None, option(_WHERE, "Run on this Dask cluster.", "ADDRESS")] = None
     timeout: Timeout = DEFAULT_TIMEOUT
@@ -111,7 +136,9 @@ class Setting:
         """`dialect` holds unless --dialect is given."""
         _check_positive("--timeout", self.timeout)
         if self.jobs and self.scheduler:
-            raise UsageError("give either --jobs or --scheduler: a cluster has its own number of workers")
+            raise UsageError(
+                "give either --jobs or --scheduler: a cluster has its own number of workers"
+            )
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with (
             progress_bar() as watcher,

@@ -28,13 +28,21 @@ class Outputs:
         Path | None, option(None, "Known faults, which do not fail the run.", "FILE.toml")
     ] = None
     update_baseline: Annotated[
-        bool, option(None, "Add the new faults to the baseline, and drop the fixed.", None, "--update-baseline")
+        bool,
+        option(
+            None,
+            "Add the new faults to the baseline, and drop the fixed.",
+            None,
+            "--update-baseline",
+        ),
     ] = False
     json: Annotated[Path | None, option(_OUTPUT, "The whole report.", "FILE", "--json")] = None
     junit: Annotated[Path | None, option(_OUTPUT, "JUnit XML.", "FILE")] = None
     html: Annotated[Path | None, option(_OUTPUT, "One self-contained page.", "FILE")] = None
     markdown: Annotated[Path | None, option(_OUTPUT, "A summary for a CI job page.", "FILE")] = None
-    verbose: Annotated[bool, option(_OUTPUT, "Print every finding in full.", None, "--verbose")] = False
+    verbose: Annotated[bool, option(_OUTPUT, "Print every finding in full.", None, "--verbose")] = (
+        False
+    )
 
     def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:
         """Check every path, so that no run is lost to a slip in a file name, and read the baseline."""
@@ -48,7 +56,9 @@ class Outputs:
                 raise UsageError(f"cannot write {path}: this command uses that file twice")
         if self.baseline and self.update_baseline:
             check_writable(self.baseline)
-        self._read = read_baseline(self.baseline, not self.update_baseline) if self.baseline else None
+        self._read = (
+            read_baseline(self.baseline, not self.update_baseline) if self.baseline else None
+        )
         return self._read
 
     def finish(self, report: Report, revisions: Sequence[Revision]) -> NoReturn:
@@ -87,7 +97,9 @@ class Outputs:
             name: sum(len(getattr(revision, name)) for revision in revisions)
             for name in ("added", "fixed", "widened", "upgraded")
         }
-        more = "".join(f", {counts[name]} {name}" for name in ("widened", "upgraded") if counts[name])
+        more = "".join(
+            f", {counts[name]} {name}" for name in ("widened", "upgraded") if counts[name]
+        )
         return f"Updated {self.baseline}: {counts['added']} added, {counts['fixed']} removed as fixed{more}."
 
 

@@ -30,7 +30,9 @@ def explain(
     cases, rules = read_cases(file), dialect_of(dialect or "portable")
     specs = o.chosen_specs(backend) if backend else []
     with o.Setting(dialect, 1, None, timeout).runner(specs) as runner:
-        shown = [{b.spec.text: _shown(answer_of(case, b)) for b in runner.backends} for case in cases]
+        shown = [
+            {b.spec.text: _shown(answer_of(case, b)) for b in runner.backends} for case in cases
+        ]
     for case, answers in zip(cases, shown, strict=True):
         print_explanation(output(), case, rules, answers)
     raise Exit(any(answer.verdict.startswith("fail") for each in shown for answer in each.values()))
@@ -71,7 +73,9 @@ def backends() -> None:
             for key, option in adapter.options.items()
         ]
         installed = registry.installed_version(name) or f"no: pip install '.[{adapter.extras}]'"
-        table.add_row(plain(name), plain(installed), adapter({}).rules().name, plain("  ".join(options)))
+        table.add_row(
+            plain(name), plain(installed), adapter({}).rules().name, plain("  ".join(options))
+        )
     for name, target in registry.plugged_in().items():
         table.add_row(plain(name), plain(target))
     console = output()

@@ -63,7 +63,9 @@ def stacks(trials: Sequence[Trial], is_offered: Callable[[Case], bool]) -> Itera
 def _risk(trial: Trial) -> int:
     if "invalid" in trial.features:
         return 2
-    backward = trial.case.gradient and trial.case.is_max and not _RISKY_BACKWARD.isdisjoint(trial.features)
+    backward = (
+        trial.case.gradient and trial.case.is_max and not _RISKY_BACKWARD.isdisjoint(trial.features)
+    )
     return int(backward or trial.in_crash_region or not _RISKY.isdisjoint(trial.features))
 
 
@@ -89,7 +91,9 @@ class Caller:
 
     def run(self, trials: Sequence[Trial]) -> None:
         self._run([trial for trial in trials if not _risk(trial)])
-        unsettled = [t for t in trials if t.stacked and (not t.verdict or t.verdict.outcome != "pass")]
+        unsettled = [
+            t for t in trials if t.stacked and (not t.verdict or t.verdict.outcome != "pass")
+        ]
         self._run([trial for stack in unsettled for trial in stack.stacked])
         for stack in (trial for trial in trials if trial.stacked and trial.verdict):
             assert stack.verdict
@@ -124,7 +128,9 @@ class Caller:
     def _times(self, trial: Trial) -> int:
         """A second call shows nondeterminism. Each kernel path gets one, and one case in eight."""
         if "invalid" in trial.features:
-            return 10  # One that is accepted may read past its input, which shows as the heap changes.
+            return (
+                10  # One that is accepted may read past its input, which shows as the heap changes.
+            )
         case = trial.case
         path = case.op, case.rank, case.dtype, case.layout, trial.features & _PATH
         is_first = path not in self._paths

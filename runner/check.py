@@ -66,28 +66,44 @@ class Check:
         yield from self._swept(schedule.recorded(self._run))
         yield from self._reduced()
         searches = (schedule.drawn(space, ["search"], number) for number in itertools.count(1))
-        if self.plan.records and self.plan.searches_on and "search" in suites and not schedule.is_slow and self.reduction.has_grown:
+        if (
+            self.plan.records
+            and self.plan.searches_on
+            and "search" in suites
+            and not schedule.is_slow
+            and self.reduction.has_grown
+        ):
             for number in range(1, _UPDATE_ROUNDS[1] + 1):
-                yield from self._swept(itertools.chain(*itertools.islice(searches, _SEARCHES_A_ROUND)))
+                yield from self._swept(
+                    itertools.chain(*itertools.islice(searches, _SEARCHES_A_ROUND))
+                )
                 yield from self._reduced()
                 if number >= _UPDATE_ROUNDS[0] and not self.reduction.has_grown:
                     break
         while deadline and time.monotonic() < deadline and schedule.variants:
             count = 1 if schedule.is_slow or self.plan.work.fills else 6
-            yield from self._swept(itertools.chain(*itertools.islice(searches, count)), is_extra=True)
+            yield from self._swept(
+                itertools.chain(*itertools.islice(searches, count)), is_extra=True
+            )
             yield from self._reduced()
         yield from self._open_points_shrunk()
 
-    def replay(self, cases: Sequence[Case], earlier: Mapping[str, Sequence[Case]]) -> Iterator[list[Step]]:
+    def replay(
+        self, cases: Sequence[Case], earlier: Mapping[str, Sequence[Case]]
+    ) -> Iterator[list[Step]]:
         """`earlier` has, by a case's label, the calls that must come before it."""
         sweep, steps = Sweep(self.gate, self.plan.records, replays=True), self._witness_steps()
         for needs_state, alike in itertools.groupby(cases, lambda case: case.label in earlier):
             group = list(alike)
             for block in listed_blocks("replay", group, 1 if needs_state else 500):
-                run: Callable[[Backend], Tally] = partial(sweep.run, [replace(block, index=len(steps))])
+                run: Callable[[Backend], Tally] = partial(
+                    sweep.run, [replace(block, index=len(steps))]
+                )
                 if needs_state:
                     (case,) = block.listed
-                    run = partial(known.run_sequel, self.gate, len(steps), earlier[case.label], case)
+                    run = partial(
+                        known.run_sequel, self.gate, len(steps), earlier[case.label], case
+                    )
                 steps.append(Step(run, self._take))
         yield steps
         yield from self._swept(self.schedule.recorded(self._run))
@@ -113,7 +129,9 @@ class Check:
                 yield from self._reduced() if len(self.tally.leads) > 2000 else ()
                 steps = []
             self._run.update((block.space, block.name) for block in task if block.is_fixed)
-            steps.append(Step(partial(sweep.run, task), self._take, is_extra or task[0].suite in tried))
+            steps.append(
+                Step(partial(sweep.run, task), self._take, is_extra or task[0].suite in tried)
+            )
             tried.add(task[0].suite)
         cut_before = self.steps_cut
         yield steps
@@ -122,7 +140,9 @@ class Check:
     def _take(self, tally: Tally) -> None:
         self.tally.add(tally)
         if len(self.tally.passes) > 2 * _MOST_PASSES:  # The same ones are kept, in whatever order.
-            self.tally.passes = set(sorted(self.tally.passes, key=lambda m: m % 1_000_003)[:_MOST_PASSES])
+            self.tally.passes = set(
+                sorted(self.tally.passes, key=lambda m: m % 1_000_003)[:_MOST_PASSES]
+            )
         if tally.has_hung:
             self.backend = replace(self.backend, has_hung=True)
 
@@ -130,7 +150,13 @@ class Check:
         self.reduction.has_grown = False
         if self.tally.leads:
             work = partial(
-                _reduce, self.plan, self.gate, self.reduction, self.tally.leads, self.tally.passes, self.schedule.variants
+                _reduce,
+                self.plan,
+                self.gate,
+                self.reduction,
+                self.tally.leads,
+                self.tally.passes,
+                self.schedule.variants,
             )
             yield [Step(work, self._take_reduction)]
 
@@ -138,11 +164,15 @@ class Check:
         tally, of_state = self.tally, dict(reduction.excused)
         self.reduction, tally.leads = Reduction(reduction.causes, has_grown=reduction.has_grown), []
         for lead, id_ in of_state.items():
-            self.of_state[id_] = Sample.of(lead.failure, lead.is_counted).joined(self.of_state.get(id_))
+            self.of_state[id_] = Sample.of(lead.failure, lead.is_counted).joined(
+                self.of_state.get(id_)
+            )
         for lead, alone in reduction.corrected:
             (digest, position), case, outcome = lead.place, alone.case, alone.verdict.outcome
             if digest in tally.pins:
-                tally.pins[digest][position] = pins.RIGHT if outcome == "pass" else pins.pin_of(alone)
+                tally.pins[digest][position] = (
+                    pins.RIGHT if outcome == "pass" else pins.pin_of(alone)
+                )
             if lead in of_state:
                 continue
             # It was harmed by another case's fault, so it counts by what it does alone.
@@ -155,13 +185,17 @@ class Check:
 
     def _open_points_shrunk(self) -> Iterator[list[Step]]:
         if self.tally.open_points and self.backend.milliseconds < 20:
-            yield [Step(partial(_shrink_all, self.tally.open_points), self.tally.open_points.update)]
+            yield [
+                Step(partial(_shrink_all, self.tally.open_points), self.tally.open_points.update)
+            ]
 
     def settle_without_running(self) -> None:
         """After an interruption: sort the leads as well as can be done on what is known."""
         if self.tally.leads:
             trials = Trials(Session(self.backend), 0)
-            reducer = Reducer(trials, replace(self.gate, faults=[]), self.reduction, self.tally.passes, [])
+            reducer = Reducer(
+                trials, replace(self.gate, faults=[]), self.reduction, self.tally.passes, []
+            )
             self._take_reduction(reducer.reduce(self.tally.leads, False))
 
 
@@ -174,7 +208,9 @@ def _reduce(
     variants: list[Variant],
     backend: Backend,
 ) -> Reduction:
-    if len(passes) < 300:  # Too few to tell which features are common, so add some that were not run.
+    if (
+        len(passes) < 300
+    ):  # Too few to tell which features are common, so add some that were not run.
         drawn = (case for variant in variants for case in grid.block(backend.space, variant, 0))
         passes = passes | {mask_of(features(case)) for case in drawn}
     with Session(backend) as session:
@@ -187,7 +223,9 @@ def _shrink_all(points: Mapping[str, Sample], backend: Backend) -> dict[str, Sam
     with Session(backend) as session:
         for point, sample in points.items():
             start = sample.smallest
-            shrinker = Shrinker(Trials(session, 0.5), start, lambda f, face=start.face: f.face == face)  # type: ignore[misc]
+            shrinker = Shrinker(
+                Trials(session, 0.5), start, lambda f, face=start.face: f.face == face
+            )  # type: ignore[misc]
             shrinker.descend()
             shrunk[point] = sample._replace(smallest=shrinker.path[-1])
     return shrunk

@@ -40,7 +40,10 @@ class _Cluster(Pool):
         except KilledWorker as error:
             raise UsageError(f"one task killed several Dask workers: {error}") from None
         except Exception as error:
-            if isinstance(error, CancelledError | ConnectionError) or self.client.status != "running":
+            if (
+                isinstance(error, CancelledError | ConnectionError)
+                or self.client.status != "running"
+            ):
                 raise UsageError(f"the Dask scheduler at {self.address} has gone") from None
             raise
 
@@ -50,7 +53,9 @@ def dask_pool(address: str) -> Iterator[Pool]:
     try:
         from distributed import Client
     except ImportError:
-        raise UsageError("--scheduler needs Dask: in a poolcheck checkout, pip install '.[dask]'") from None
+        raise UsageError(
+            "--scheduler needs Dask: in a poolcheck checkout, pip install '.[dask]'"
+        ) from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -19,7 +19,9 @@ from poolcheck.runner.workers.session import Session
 def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     """The old side's faults and pins are the new side's baseline."""
     old, new = runner.backends[0], runner.backends[-1]
-    before = runner.run(replace(plan, records=True, searches_on=False), gates={old.spec.text: Gate()})
+    before = runner.run(
+        replace(plan, records=True, searches_on=False), gates={old.spec.text: Gate()}
+    )
     if not before.complete:
         return replace(before, command="compare", new=[], unchanged=[])
     (recorded,) = runner.revisions
@@ -44,7 +46,9 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     if report.complete:
         ((_, shown),) = runner.pool.completed(iter([Task(None, partial(_shown, unseen), old)]))
         for finding, also_old in zip(unseen, shown, strict=True):
-            finding.known = also_old or (finding.outcome != "fail" and finding.symptom in open_before)
+            finding.known = also_old or (
+                finding.outcome != "fail" and finding.symptom in open_before
+            )
     report.findings.sort(key=importance)
     report.new = [finding for finding in report.findings if not finding.known]
     report.unchanged = [finding for finding in report.findings if finding.known]

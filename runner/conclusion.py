@@ -27,7 +27,9 @@ class Conclusion:
         self.check, self.report, self.taken = check, report, taken
         self.backend, self.gate, self.tally = check.backend, check.gate, check.tally
         self.revision = Revision(self.backend.spec, Gate())
-        self._entries = {fault.id: fault for fault in self.gate.faults if fault.triggers is not None}
+        self._entries = {
+            fault.id: fault for fault in self.gate.faults if fault.triggers is not None
+        }
         self._described: set[str] = set()
         check.settle_without_running()
         self._new_findings()
@@ -42,7 +44,9 @@ class Conclusion:
     def _new_findings(self) -> None:
         causes = [cause for cause in self.check.reduction.causes if cause.count or cause.members]
         for cause in causes:
-            cause.entries = [id_ for id_, entry in self._entries.items() if known.describes(entry, cause)]
+            cause.entries = [
+                id_ for id_, entry in self._entries.items() if known.describes(entry, cause)
+            ]
         for faces in defects(causes, keep_entries_apart=not self.check.plan.records):
             finding, region = findings.of_defect(self.backend, faces)
             self.report.findings.append(finding)
@@ -60,7 +64,9 @@ class Conclusion:
             self._pin_witness(fault, faces)
 
     def _entries_of(self, faces: list[Cause]) -> list[Fault]:
-        return [entry for id_, entry in self._entries.items() if any(id_ in c.entries for c in faces)]
+        return [
+            entry for id_, entry in self._entries.items() if any(id_ in c.entries for c in faces)
+        ]
 
     def _upgrade(self, finding: Finding, fault: Fault, entries: list[Fault]) -> None:
         own = [entry for entry in entries if entry.id not in self._described]
@@ -103,9 +109,17 @@ class Conclusion:
             finding = findings.of_fault(self.backend, fault, failure, own)
             if failure:
                 self.report.findings.append(finding)
-            elif not shown and not self.check.schedule.wants(fault.witness) and self.check.plan.only_ops:
+            elif (
+                not shown
+                and not self.check.schedule.wants(fault.witness)
+                and self.check.plan.only_ops
+            ):
                 continue
-            elif self._is_in_doubt(fault, moved) or not shown or shown.verdict.outcome == "unsupported":
+            elif (
+                self._is_in_doubt(fault, moved)
+                or not shown
+                or shown.verdict.outcome == "unsupported"
+            ):
                 self.report.untested.append(finding)
             else:
                 self.report.fixed.append(finding)
@@ -116,11 +130,16 @@ class Conclusion:
         return fault.id in moved or fault.id in self.tally.unrun or not whole
 
     def _open_points(self) -> None:
-        lists = (self.tally.open_points, self.report.findings), (self.tally.changed, self.report.changed)
+        lists = (
+            (self.tally.open_points, self.report.findings),
+            (self.tally.changed, self.report.changed),
+        )
         for samples, into in lists:
             for _, sample in sorted(samples.items()):
                 finding = findings.of_open_point(self.backend, sample)
-                findings.give_id(finding, self.backend, self.taken if into is self.report.findings else set())
+                findings.give_id(
+                    finding, self.backend, self.taken if into is self.report.findings else set()
+                )
                 into.append(finding)
 
     def _summary(self) -> BackendReport:
@@ -133,7 +152,9 @@ class Conclusion:
             summary.counts[outcome] += tally.outcomes[op, rank, outcome]
             matrix[f"{op} {rank}D"][outcome] = tally.outcomes[op, rank, outcome]
         summary.matrix = dict(matrix)
-        summary.unsupported = dict(sorted(tally.unsupported.items(), key=lambda pair: (-pair[1], pair))[:200])
+        summary.unsupported = dict(
+            sorted(tally.unsupported.items(), key=lambda pair: (-pair[1], pair))[:200]
+        )
         summary.coverage = {name: tally.coverage[name] for name in EDGE_CLASSES}
         summary.with_output, summary.skipped = tally.counts["with output"], tally.counts["skipped"]
         summary.left_out = check.schedule.left_out * bool(check.plan.drawn)
@@ -150,18 +171,31 @@ class Conclusion:
         schedule, gated = check.schedule, bool(self.report.baseline) and not plan.records
         named = set(self.backend.space.values.get("op", ()))
         undrawn = named - {variant.op for variant in self.backend.space.variants}
-        unreduced = [cause for cause in check.reduction.causes if not cause.confirmed and not cause.earlier]
+        unreduced = [
+            cause for cause in check.reduction.causes if not cause.confirmed and not cause.earlier
+        ]
         notes = {
-            "It is slow, so it ran the cases that cover most, and its findings are shrunk less": plan.drawn and schedule.is_slow,
-            f"It is slow, so it ran {schedule.share:.0%} of the profile": plan.drawn and not schedule.is_slow and schedule.share < 1,
-            "It is slow, so it was not checked for a crash at exit": self.backend.milliseconds >= 20,
+            "It is slow, so it ran the cases that cover most, and its findings are shrunk less": plan.drawn
+            and schedule.is_slow,
+            f"It is slow, so it ran {schedule.share:.0%} of the profile": plan.drawn
+            and not schedule.is_slow
+            and schedule.share < 1,
+            "It is slow, so it was not checked for a crash at exit": self.backend.milliseconds
+            >= 20,
             f"Time was up before {check.steps_cut} parts of the suites were run": check.steps_cut,
             f"{summary.skipped:,} cases were not run, as their like kept killing the process": summary.skipped,
-            "The budget for shrinking ran out, so some findings may hold several faults": unreduced and self.report.complete,
-            f"No case of {', '.join(sorted(undrawn))} has a dtype that it supports. An average of integers needs \"quantization\": [True]": undrawn and not self.backend.spec.home,
-            "Its entries are of format 1, which is weaker: without pins, a second fault can hide behind a known one. --update-baseline upgrades them": gated and self._entries,
-            "The baseline has no pins for it, so a second fault can hide in a known region. --update-baseline would make the gate stronger": gated and not self.gate.pins and len(self._entries) < len(self.gate.faults),
-            f"{counts['unpinned']:,} fixed cases have no pin. --update-baseline would make the gate stronger": gated and counts["unpinned"] and plan.drawn,
+            "The budget for shrinking ran out, so some findings may hold several faults": unreduced
+            and self.report.complete,
+            f'No case of {", ".join(sorted(undrawn))} has a dtype that it supports. An average of integers needs "quantization": [True]': undrawn
+            and not self.backend.spec.home,
+            "Its entries are of format 1, which is weaker: without pins, a second fault can hide behind a known one. --update-baseline upgrades them": gated
+            and self._entries,
+            "The baseline has no pins for it, so a second fault can hide in a known region. --update-baseline would make the gate stronger": gated
+            and not self.gate.pins
+            and len(self._entries) < len(self.gate.faults),
+            f"{counts['unpinned']:,} fixed cases have no pin. --update-baseline would make the gate stronger": gated
+            and counts["unpinned"]
+            and plan.drawn,
             f"The baseline does not cover {', '.join(summary.left_out)}, so they were left out. --update-baseline takes them in": summary.left_out,
         }
         return [note for note, applies in notes.items() if applies]
@@ -173,19 +207,30 @@ class Conclusion:
             detail = result.answer.message or "; ".join(
                 filter(None, (each.symptom or each.detail for each in verdict.differences))
             )
-            results.append(CaseResult(result.case.name, self.backend.spec.text, verdict.outcome, verdict.kinds, detail))
+            results.append(
+                CaseResult(
+                    result.case.name, self.backend.spec.text, verdict.outcome, verdict.kinds, detail
+                )
+            )
         return results
 
     def _pins(self) -> Gate:
         """The old pins with the new ones over them, less those of spaces that are no more."""
         check, old = self.check, self.gate
         spaces: list[Space] = [check.schedule.space, *filter(None, [check.learnt])]
-        is_whole = "grid" in check.plan.drawn and not check.plan.asked.allowed and not check.steps_cut
-        blocks = {space: dict(own) for space, own in old.blocks.items() if space in spaces or not is_whole}
+        is_whole = (
+            "grid" in check.plan.drawn and not check.plan.asked.allowed and not check.steps_cut
+        )
+        blocks = {
+            space: dict(own) for space, own in old.blocks.items() if space in spaces or not is_whole
+        }
         for (space, name), digest in self.tally.digests.items():  # type: ignore[misc]
             if space in spaces or space in blocks:
                 blocks.setdefault(space, {})[name] = digest
-        ever = {*self.tally.digests.values(), *(d for own in old.blocks.values() for d in own.values())}
+        ever = {
+            *self.tally.digests.values(),
+            *(d for own in old.blocks.values() for d in own.values()),
+        }
         stale = ever - {digest for own in blocks.values() for digest in own.values()}
         groups = old.pins | {digest: pins.encoded(own) for digest, own in self.tally.pins.items()}
         drawn = {str(variant) for variant in check.schedule.variants if check.plan.drawn}
@@ -199,5 +244,7 @@ class Conclusion:
 def _fit(fault: Fault, sample: Sample) -> tuple[bool, int]:
     """Of several faults whose regions hold some cases, the likeliest has the highest."""
     failure = sample.smallest
-    is_alike = failure.follows((fault.rule,)) if fault.rule else failure.difference.kind in fault.kinds
+    is_alike = (
+        failure.follows((fault.rule,)) if fault.rule else failure.difference.kind in fault.kinds
+    )
     return is_alike, max(len(clause.terms) for clause in fault.region)

@@ -16,7 +16,9 @@ from poolcheck.validity import RULE_OF
 def accepting_file(dialect: Dialect, causes: Sequence[Cause], passing: Table) -> str:
     promised = {pair for name in BUILT_IN for pair in dialect_of(name).rules.items()}
     # A rule that says what happens comes before one that leaves it open.
-    candidates = [{key: value} for key, value in sorted(promised, key=lambda pair: (pair[1] == "open", pair))]
+    candidates = [
+        {key: value} for key, value in sorted(promised, key=lambda pair: (pair[1] == "open", pair))
+    ]
     chosen: dict[str, str | int] = {}
     for cause in causes:
         convention = rules.RULES[cause.rule].convention if cause.rule else None
@@ -28,7 +30,9 @@ def accepting_file(dialect: Dialect, causes: Sequence[Cause], passing: Table) ->
         return ""
     base = dialect.name if dialect.name in BUILT_IN else "portable"
     own = dialect.changed(**chosen).departures(dialect_of(base))
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"extends": base, **own}.items())
+    return "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in {"extends": base, **own}.items()
+    )
 
 
 def _accepts(dialect: Dialect, cause: Cause) -> bool:
@@ -40,5 +44,7 @@ def _accepts(dialect: Dialect, cause: Cause) -> bool:
 def _is_borne_out(change: object, passing: Table) -> bool:
     """What a dialect says must be refused, the backend must never have answered."""
     assert isinstance(change, dict)
-    refused = [word for word, key in RULE_OF.items() if key in RULES and change.get(key) == "refused"]
+    refused = [
+        word for word, key in RULE_OF.items() if key in RULES and change.get(key) == "refused"
+    ]
     return not any(passing.split([word, "not invalid"])[0] for word in refused)

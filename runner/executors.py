@@ -49,7 +49,9 @@ class Pool:
         try:
             yield
         except BrokenProcessPool:
-            raise UsageError("a job process was killed, perhaps for memory: try fewer --jobs") from None
+            raise UsageError(
+                "a job process was killed, perhaps for memory: try fewer --jobs"
+            ) from None
 
 
 class _Inline(Executor):

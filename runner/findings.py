@@ -23,7 +23,11 @@ _SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By gravity
 _VERBS = {
     **{kind: f"wrong {kind}" for kind in ("value", "shape", "dtype", "index", "gradient")},
     **{"rejects-valid": "refuses", "accepts-invalid": "accepts", "crash": "crashes on"},
-    **{"timeout": "hangs on", "nondeterministic": "unsteady on", "input-modified": "changes input of"},
+    **{
+        "timeout": "hangs on",
+        "nondeterministic": "unsteady on",
+        "input-modified": "changes input of",
+    },
     "unsupported": "no longer offers",
 }
 
@@ -33,7 +37,9 @@ def of_defect(backend: Backend, faces: Sequence[Cause]) -> tuple[Finding, Region
     first = faces[0]
     shown = min(faces, key=lambda cause: gravity(cause.worst or cause.witness))
     region = simplified(clause for cause in faces for clause in cause.region)
-    finding = _of_failure(backend, shown.worst or shown.witness, {p for c in faces for p in c.places})
+    finding = _of_failure(
+        backend, shown.worst or shown.witness, {p for c in faces for p in c.places}
+    )
     finding.kinds = _in_order({finding.kind}.union(*(cause.kinds for cause in faces)))
     finding.count, finding.rule = sum(cause.count for cause in faces), first.rule
     finding.cause = RULES[first.rule].text if first.rule else ""
@@ -41,19 +47,25 @@ def of_defect(backend: Backend, faces: Sequence[Cause]) -> tuple[Finding, Region
     finding.confirmed = shown.confirmed
     finding.change = next((cause.change for cause in faces if cause.change), "")
     finding.inside = sorted({id_ for cause in faces if cause.change for id_ in cause.inside})
-    finding.other_symptoms = sorted({c.witness.difference.symptom for c in faces[1:]} - {finding.symptom, ""})
+    finding.other_symptoms = sorted(
+        {c.witness.difference.symptom for c in faces[1:]} - {finding.symptom, ""}
+    )
     finding.name = first.rule or _name(first, finding)
     _describe(finding, shown.worst or shown.witness, region, backend)
     return finding, region
 
 
-def of_fault(backend: Backend, fault: Fault, failure: Failure | None, sample: Sample | None) -> Finding:
+def of_fault(
+    backend: Backend, fault: Fault, failure: Failure | None, sample: Sample | None
+) -> Finding:
     """Without a `failure` it is shown as it was stored."""
     places = {*(sample.places if sample else ()), (fault.witness.op, fault.witness.rank)}
     if failure:
         finding = _of_failure(backend, failure, places)
     else:
-        finding = Finding("", backend.spec.text, "fail", fault.kinds[0], fault.witness, ops=fault.ops)
+        finding = Finding(
+            "", backend.spec.text, "fail", fault.kinds[0], fault.witness, ops=fault.ops
+        )
     finding.id, finding.name, finding.known = fault.id, fault.name, True
     finding.kinds = _in_order({finding.kind, *fault.kinds})
     finding.count = sample.cases if sample else 0
@@ -118,7 +130,9 @@ def _describe(finding: Finding, failure: Failure | None, region: Region, backend
     elif failure:
         finding.severity = _SEVERITY[gravity(failure)]
     else:
-        finding.severity = {"rejects-valid": "refusal", "accepts-invalid": "lax"}.get(finding.kind, "wrong")
+        finding.severity = {"rejects-valid": "refusal", "accepts-invalid": "lax"}.get(
+            finding.kind, "wrong"
+        )
     if failure:
         evidence.show(finding, failure, backend.adapter)
 

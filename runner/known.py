@@ -19,7 +19,9 @@ from poolcheck.runner.workers.session import Session
 from poolcheck.runner.workers.wire import Answer
 
 
-def run_witnesses(gate: Gate, faults: Sequence[Fault], backend: Backend) -> tuple[Tally, dict[str, Failure]]:
+def run_witnesses(
+    gate: Gate, faults: Sequence[Fault], backend: Backend
+) -> tuple[Tally, dict[str, Failure]]:
     """Each one's answer by id. They are pinned and gated like other cases, but not counted."""
     tally, shown = Tally(), {}
     with Session(backend) as session:
@@ -29,12 +31,23 @@ def run_witnesses(gate: Gate, faults: Sequence[Fault], backend: Backend) -> tupl
             if fault.earlier:
                 continue
             digest = pins.digest_of([failure.case])
-            pin = pins.decoded(gate.pins[digest]).get(0, pins.RIGHT) if digest in gate.pins else None
+            pin = (
+                pins.decoded(gate.pins[digest]).get(0, pins.RIGHT) if digest in gate.pins else None
+            )
             tally.pins[digest] = {0: pins.RIGHT}
             if failure.verdict.outcome != "pass":
-                tally.pins[digest][0] = pins.ANYTHING if fault.corrupts_memory else pins.pin_of(failure)
+                tally.pins[digest][0] = (
+                    pins.ANYTHING if fault.corrupts_memory else pins.pin_of(failure)
+                )
                 entry = fault.id * (fault.triggers is not None and _is_as_recorded(fault, failure))
-                lead = Lead(failure, gate.decide(failure, pin), pin, (digest, 0), is_counted=False, entry=entry)
+                lead = Lead(
+                    failure,
+                    gate.decide(failure, pin),
+                    pin,
+                    (digest, 0),
+                    is_counted=False,
+                    entry=entry,
+                )
                 file_lead(lead, tally)
     tally.open_points.clear()
     return tally, shown
@@ -52,7 +65,9 @@ def _answer(trials: Trials, fault: Fault) -> Failure:
     return trials.together([case])[0]
 
 
-def run_sequel(gate: Gate, number: int, earlier: Sequence[Case], case: Case, backend: Backend) -> Tally:
+def run_sequel(
+    gate: Gate, number: int, earlier: Sequence[Case], case: Case, backend: Backend
+) -> Tally:
     """Replay a finding about state: its case, after its earlier calls."""
     tally, calls = Tally(), [Call(backend.asked(each), 1) for each in (*earlier, case)]
     with Session(backend) as session:
@@ -67,7 +82,9 @@ def run_sequel(gate: Gate, number: int, earlier: Sequence[Case], case: Case, bac
 def _is_as_recorded(entry: Fault, failure: Failure) -> bool:
     if entry.kinds[0] in ("crash", "nondeterministic"):
         return failure.face == "memory"
-    return entry.kinds[0] in failure.verdict.kinds or (entry.kinds[0] in ANSWER_KINDS and failure.face == "memory")
+    return entry.kinds[0] in failure.verdict.kinds or (
+        entry.kinds[0] in ANSWER_KINDS and failure.face == "memory"
+    )
 
 
 def describes(entry: Fault, cause: Cause) -> bool:
@@ -77,4 +94,8 @@ def describes(entry: Fault, cause: Cause) -> bool:
         return True
     if entry.rule or cause.earlier or witness.case.op not in entry.ops:
         return same_defect(entry.rule, cause.rule) and witness.case.op in entry.ops
-    return not cause.rule and _is_as_recorded(entry, witness) and witness.features >= {*(entry.triggers or ())}
+    return (
+        not cause.rule
+        and _is_as_recorded(entry, witness)
+        and witness.features >= {*(entry.triggers or ())}
+    )

@@ -48,7 +48,9 @@ def learn(space: Space, backend: Backend) -> Space | None:
             fresh = [c for c in dict.fromkeys(cases) if c not in taken and not space.refusal(c)]
             while fresh and deaths < _MOST_DEATHS:
                 answers = session.until_death(fresh, [1] * len(fresh))
-                taken.update({c: a.status != "unsupported" for c, a in zip(fresh, answers, strict=False)})
+                taken.update(
+                    {c: a.status != "unsupported" for c, a in zip(fresh, answers, strict=False)}
+                )
                 fresh, deaths = fresh[len(answers) :], deaths + (answers[-1].status in DEATHS)
 
         sorts = [
@@ -105,25 +107,37 @@ def _variations(case: Case) -> Iterator[Case]:
         yield case.replace(quantization=Quantization(0.5, 0, 0.25, 0))
     if case.output_size:
         for size in (*range(1, 9), _LARGE):
-            yield case.replace(output_size=(size,) * rank, input_shape=(1, channels, *(size,) * rank))
+            yield case.replace(
+                output_size=(size,) * rank, input_shape=(1, channels, *(size,) * rank)
+            )
         yield from (case.replace(output_size=(size,) * rank) for size in (3, 5))
         yield case.replace(output_size=(1, 2, 2)[:rank])
     if not case.is_sliding:
         return
-    mode, own = Mode(case.auto_pad, case.ceil_mode), (case.kernel[0], case.stride[0], 1, case.pads[0], case.pads[0])
+    mode, own = (
+        Mode(case.auto_pad, case.ceil_mode),
+        (case.kernel[0], case.stride[0], 1, case.pads[0], case.pads[0]),
+    )
 
     def with_axes(mode: Mode, *axes: tuple[int, ...]) -> Case:
         sized = [(a[2] * (a[0] - 1) + 1 + a[1], *a) for a in (axes * rank)[:rank]]
         other = sliding_case(case.op, sized, mode, (1, channels))
-        return case.replace(**{name: getattr(other, name) for name in ("input_shape", *_NUMBERS[:4], *Mode._fields)})
+        return case.replace(
+            **{name: getattr(other, name) for name in ("input_shape", *_NUMBERS[:4], *Mode._fields)}
+        )
 
     kernel, stride, _, pad, _ = own
     for n in (*range(1, 9), _LARGE):
         for first, second in (n, stride), (kernel, n), (n, n), (n, 1):
             yield with_axes(mode, (first, second, 1, pad, pad))
     yield from (with_axes(mode, (kernel, stride, dilation, pad, pad)) for dilation in (2, 3))
-    yield from (with_axes(mode, own, (*other, 1, pad, pad)) for other in ((kernel + 1, stride), (kernel, stride + 1)))
-    for other, (first, second) in itertools.product(MODES, ((kernel, stride), (3, 1), (3, 2), (4, 1))):
+    yield from (
+        with_axes(mode, own, (*other, 1, pad, pad))
+        for other in ((kernel + 1, stride), (kernel, stride + 1))
+    )
+    for other, (first, second) in itertools.product(
+        MODES, ((kernel, stride), (3, 1), (3, 2), (4, 1))
+    ):
         yield with_axes(other, (first, second, 1, 0, 0))
     for first, ends in itertools.product((kernel, 3, 7), ((1, 1), (2, 2), (3, 3), (0, 1))):
         yield with_axes(Mode(ceil_mode=case.ceil_mode), (first, stride, 1, *ends))
@@ -140,7 +154,9 @@ def _described(space: Space, taken: dict[Case, bool]) -> Space:
     accepted = [case for case in taken if taken[case]]
     supports: dict[str, Any] = {}
     for key in (*_KEYS, *_NUMBERS):
-        offered, tried = (set().union(*(_values(c, key) for c in cases)) for cases in (accepted, taken))
+        offered, tried = (
+            set().union(*(_values(c, key) for c in cases)) for cases in (accepted, taken)
+        )
         is_open_ended = key in _NUMBERS and max(tried, default=0) in offered
         if offered and offered != tried and not is_open_ended:
             supports[key] = offered
@@ -154,7 +170,11 @@ def _described(space: Space, taken: dict[Case, bool]) -> Space:
         unseen = [word for word in _WORDS if word in features(case) and word not in seen[variant]]
         # A word is blamed only where it is the one thing that is new.
         if len(unseen) == 1 or not seen[variant]:
-            terms = (variant.op, "quantized" if variant.quantized else "not quantized", *unseen[: len(seen[variant])])
+            terms = (
+                variant.op,
+                "quantized" if variant.quantized else "not quantized",
+                *unseen[: len(seen[variant])],
+            )
             lacks[" ".join(["no", str(variant), *terms[2:]])] = Clause(terms)
     return narrower & Space((), tuple(sorted(lacks.items())))
 

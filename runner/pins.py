@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -16,7 +17,7 @@ from poolcheck.runner.diagnosis import ERRATIC, Failure
 
 RIGHT, UNSUPPORTED, ANYTHING, NOT_RUN = "", "-", "*", "!"
 OPEN = "?"  # Starts the pin of an `unspecified` answer.
-PATTERN = r"[-*!]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?"
+WORD = r"\d{1,4}(-\d{1,4})?:([-*!]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
 
 
 def digest_of(cases: Sequence[Case]) -> str:
@@ -25,11 +26,21 @@ def digest_of(cases: Sequence[Case]) -> str:
 
 
 def encoded(pins: Mapping[int, str]) -> str:
-    return " ".join(f"{position}:{pin}" for position, pin in sorted(pins.items()) if pin)
+    """Such as "3:9f3e01 7-12:-". A case that is not named was right."""
+    named = sorted(item for item in pins.items() if item[1])
+    words = []
+    for (_, pin), run in itertools.groupby(enumerate(named), lambda e: (e[1][0] - e[0], e[1][1])):
+        first, *rest = (position for _, (position, _) in run)
+        words.append(f"{first}-{rest[-1]}:{pin}" if rest else f"{first}:{pin}")
+    return " ".join(words)
 
 
 def decoded(text: str) -> dict[int, str]:
-    return {int(at): pin for at, _, pin in (word.partition(":") for word in text.split())}
+    pins = {}
+    for span, _, pin in (word.partition(":") for word in text.split()):
+        first, _, last = span.partition("-")
+        pins |= dict.fromkeys(range(int(first), int(last or first) + 1), pin)
+    return pins
 
 
 def is_wrong(pin: str) -> bool:
@@ -104,7 +115,11 @@ def _summary(
     weights = 1 + (where * 0.6180339887498949) % 1
     noise = np.nan_to_num((bound / 2 + 4 * roundoff * np.abs(got)) / np.abs(error), posinf=1)
     slack = np.where(np.isfinite(got) & (size > 0), np.minimum(noise, 1), 0)
-    return hashed, float((weights * np.sign(np.nan_to_num(error)) * size).sum()), float(weights @ slack)
+    return (
+        hashed,
+        float((weights * np.sign(np.nan_to_num(error)) * size).sum()),
+        float(weights @ slack),
+    )
 
 
 def _scale(failure: Failure, kind: str, mask: Array | None, where: Array) -> tuple[Array, Array]:
@@ -113,7 +128,9 @@ def _scale(failure: Failure, kind: str, mask: Array | None, where: Array) -> tup
     floor = limits.smallest_normal or 1.0
     if mask is not None and failure.verdict.outcome == "fail":
         reference = failure.reading.reference()
-        want, bound = reference.backward if kind == "gradient" else (reference.values, reference.bound)
+        want, bound = (
+            reference.backward if kind == "gradient" else (reference.values, reference.bound)
+        )
         if want.shape == mask.shape and bound is not None:
             bound = np.nan_to_num(bound.ravel()[where], posinf=limits.highest)
             want = want.ravel()[where].astype(float)

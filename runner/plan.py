@@ -114,7 +114,11 @@ class Schedule:
                 for variant in (space & self.plan.asked).variants
                 if variant.op in (self.plan.only_ops or [variant.op])
             ]
-            due = {b.name for s in suites for b in blocks.drawn_blocks(s, space, self.plan.work, 0, self.share)}
+            due = {
+                b.name
+                for s in suites
+                for b in blocks.drawn_blocks(s, space, self.plan.work, 0, self.share)
+            }
             for name, digest in digests.items():
                 block = Block.named(name, space)
                 has_wrong = any(map(pins.is_wrong, pins.decoded(self.gate.pins[digest]).values()))
@@ -125,7 +129,9 @@ class Schedule:
     @property
     def _task_cases(self) -> int:
         batch = self.backend.adapter.batch
-        return max(batch, min(_TASK_CASES, int(8000 / self.backend.milliseconds) // batch * batch), 4)
+        return max(
+            batch, min(_TASK_CASES, int(8000 / self.backend.milliseconds) // batch * batch), 4
+        )
 
     def tasks(self, all_blocks: Iterable[Block]) -> list[list[Block]]:
         """The suites take turns, so that a run that is cut short has tried some of each."""
@@ -133,7 +139,9 @@ class Schedule:
         most = self._task_cases * (4 if self.plan.work.fills else 1)
         for block in all_blocks:
             tasks = by_suite.setdefault(block.suite, [])
-            if not (tasks and block.variant and sum(b.size for b in tasks[-1]) + block.size <= most):
+            if not (
+                tasks and block.variant and sum(b.size for b in tasks[-1]) + block.size <= most
+            ):
                 tasks.append([])
             tasks[-1].append(block)
         turns = itertools.zip_longest(*by_suite.values())

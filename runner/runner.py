@@ -94,7 +94,11 @@ class Runner:
         report = self._report("run", baseline)
         report.suites, report.profile, report.seed = list(plan.suites), plan.profile, plan.seed
         gates = gates or self._gates(baseline)
-        checks = [Check(each, plan, gates[each.spec.text]) for each in self.backends if each.spec.text in gates]
+        checks = [
+            Check(each, plan, gates[each.spec.text])
+            for each in self.backends
+            if each.spec.text in gates
+        ]
         deadline = time.monotonic() + 60 * plan.minutes if plan.minutes else None
         with _noting_trouble(report):
             self._drive({check: check.rounds(deadline) for check in checks}, deadline)
@@ -133,7 +137,9 @@ class Runner:
             baseline=str(baseline.path) if baseline else "",
         )
 
-    def _drive(self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None = None) -> None:
+    def _drive(
+        self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None = None
+    ) -> None:
         queue = _Queue(rounds, deadline)
         for done, ((check, step), result) in enumerate(self.pool.completed(queue), 1):
             step.take(result)
@@ -150,7 +156,11 @@ class Runner:
         quick = [backend for backend in self.backends if backend.milliseconds < 20]
         failing = [f for f in report.findings if f.outcome == "fail" and f.case.cells < 4096]
         work = [
-            Task(each.spec.text, partial(_opinions, [f.case for f in failing if f.backend != each.spec.text]), each)
+            Task(
+                each.spec.text,
+                partial(_opinions, [f.case for f in failing if f.backend != each.spec.text]),
+                each,
+            )
             for each in quick * (len(quick) > 1)
         ]
         found = dict(self.pool.completed(iter(work)))

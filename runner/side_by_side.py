@@ -25,7 +25,7 @@ def in_words(failure: Failure) -> str:
     """With one case to go on, a rule that fits is only a likely cause."""
     fitting = ", or ".join(f"as if {RULES[names[0]].text}" for names in failure.rules()[:3])
     parts = [
-        each.kind + f", {why}" * bool(why := each.detail or each.symptom)
+        ", ".join(filter(None, (each.kind, each.detail or each.symptom)))
         for each in failure.verdict.differences
     ]
     if fitting:

@@ -82,7 +82,11 @@ class Sweep:
             digest = pins.digest_of(group) if has_pins else ""
             pinned = pins.decoded(self.gate.pins[digest]) if digest in self.gate.pins else None
             if has_pins and self.records:
-                tally.pins[digest] = dict(pinned or ()) if pinned is not None else dict.fromkeys(range(len(group)), pins.NOT_RUN)
+                tally.pins[digest] = (
+                    dict(pinned or ())
+                    if pinned is not None
+                    else dict.fromkeys(range(len(group)), pins.NOT_RUN)
+                )
                 tally.digests |= {(block.space, block.name): digest} if block.variant else {}
             for position, case in enumerate(group):
                 pin = None if pinned is None else pinned.get(position, pins.RIGHT)
@@ -100,7 +104,9 @@ class Sweep:
         if not is_offered and (reason := backend.space.refusal(case, trial.features)):
             trial.answer, trial.verdict = Answer("unsupported", reason), Verdict("unsupported")
         if self.gate.faults:
-            trial.in_crash_region = any(f.corrupts_memory for f in self.gate.holding(trial.features))
+            trial.in_crash_region = any(
+                f.corrupts_memory for f in self.gate.holding(trial.features)
+            )
         return trial
 
     def _note_unrun(self, trial: Trial, pin: str | None, tally: Tally) -> None:
@@ -124,7 +130,18 @@ class Sweep:
         if verdict.outcome != "pass":
             failure = Failure(case, backend.dialect, trial.answer, verdict)
             failure.features = trial.features
-            file_lead(Lead(failure, self.gate.decide(failure, pin), pin, placed.place, trial.calls, trial.turn, is_counted), tally)
+            file_lead(
+                Lead(
+                    failure,
+                    self.gate.decide(failure, pin),
+                    pin,
+                    placed.place,
+                    trial.calls,
+                    trial.turn,
+                    is_counted,
+                ),
+                tally,
+            )
         if digest in tally.pins:
             tally.pins[digest][position] = pins.pin_of(failure) if failure else pins.RIGHT
         return failure
@@ -176,5 +193,9 @@ def _unpin_unsteady(
             continue
         pin, case = tally.pins[digest][position], failure.case
         again = Failure(case, failure.dialect, answer, judge(case, failure.dialect, answer))
-        if answer.status in DEATHS or again.verdict.outcome == "pass" or not pins.matches(pin, again):
+        if (
+            answer.status in DEATHS
+            or again.verdict.outcome == "pass"
+            or not pins.matches(pin, again)
+        ):
             tally.pins[digest][position] = pins.OPEN * pin.startswith(pins.OPEN) + pins.ANYTHING

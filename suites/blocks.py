@@ -90,7 +90,10 @@ def drawn_blocks(
                 size = math.ceil(profile.search * part / count)
                 yield replace(first, index=index, size=size, seed=seed)
         else:
-            parts = ("grid", profile.grid, grid.BLOCK_CASES), ("fills", profile.fills, _FILLS_BLOCK_CASES)
+            parts = (
+                ("grid", profile.grid, grid.BLOCK_CASES),
+                ("fills", profile.fills, _FILLS_BLOCK_CASES),
+            )
             for name, cases, size in parts:
                 for index in range(math.ceil(cases * part / size)):
                     yield replace(first, suite=name, index=index, size=size)

@@ -77,7 +77,10 @@ class Choices:
         plain = Case(self.op.name, (1, 1, 1), **{n: v[0] for n, v in self.op.options.items()})
         listed = list(values)
         words = {value: features(plain.replace(**fields(value))) for value in listed}
-        shared = frozenset.intersection(features(plain), *words.values()) - {"float32", "contiguous"}
+        shared = frozenset.intersection(features(plain), *words.values()) - {
+            "float32",
+            "contiguous",
+        }
         return [value for value in listed if self.forbidden.isdisjoint(words[value] - shared)]
 
     @cached_property
@@ -118,7 +121,9 @@ class Choices:
         found: dict[Mode, list[Edge]] = {}
         for mode, groups in self.classes.items():
             keys = [next((key for key in groups if key >= {*shows}), None) for shows in _EDGES]
-            found[mode] = [Edge(mode, groups[key][:100]) for key in dict.fromkeys(keys) if key is not None]
+            found[mode] = [
+                Edge(mode, groups[key][:100]) for key in dict.fromkeys(keys) if key is not None
+            ]
         return found
 
     @cached_property
@@ -133,7 +138,10 @@ class Choices:
 
 def with_planes(planes: tuple[int | None, int], lengths: Sequence[int] = (1,)) -> dict[str, Any]:
     batch, channels = planes
-    return {"input_shape": (1 if batch is None else batch, channels, *lengths), "unbatched": batch is None}
+    return {
+        "input_shape": (1 if batch is None else batch, channels, *lengths),
+        "unbatched": batch is None,
+    }
 
 
 @lru_cache(maxsize=256)

@@ -79,7 +79,9 @@ def _sliding(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case
     edges = choices.edges[mode]
     # Mostly one clear edge among plain axes; else two edges, or any mixture.
     mixture = pick(range(8))
-    first = edge.axes if edge else pick(edges).axes if mixture < 6 else pick(choices.any_class[mode])
+    first = (
+        edge.axes if edge else pick(edges).axes if mixture < 6 else pick(choices.any_class[mode])
+    )
     axes = [pick(first)]
     while len(axes) < rank:
         others = edges[0] if mixture < 4 else pick(edges)
@@ -119,7 +121,9 @@ def _with_kernel(axis: Given, side: int, mode: Mode) -> Given:
 
 def _adaptive(pick: Pick, choices: Choices, size: str) -> Case:
     rank, whole = choices.rank, choices.op.windows == "global"
-    counts = [1] if whole else choices.space.values.get("output_size", range(1, (10, 7, 5)[rank - 1]))
+    counts = (
+        [1] if whole else choices.space.values.get("output_size", range(1, (10, 7, 5)[rank - 1]))
+    )
     sizes = [pick(counts) for _ in range(rank)]
     if size in _SIDES or size.endswith("channels"):
         sizes = [pick(counts[: 4 - (size == "long") * 2 - (rank == 3)]) for _ in range(rank)]
@@ -157,7 +161,9 @@ def with_options(pick: Pick, choices: Choices, case: Case, size: str = "") -> Ca
         fields["quantization"] = _quantization(pick, choices, fields["dtype"])
     gradient = floats and pick(choices.gradients)
     spelling = pick(choices.spellings)
-    return case.replace(**fields, input=None, fill=pick(fills), gradient=gradient, spelling=spelling)
+    return case.replace(
+        **fields, input=None, fill=pick(fills), gradient=gradient, spelling=spelling
+    )
 
 
 def _quantization(pick: Pick, choices: Choices, dtype: str) -> Quantization:

@@ -50,9 +50,14 @@ def _cases(value: Any, line: int, several: bool) -> Iterator[Stored]:
         for finding in report.findings:
             rules = report.backend(finding.backend).dialect_rules
             imposed = report.dialect and (
-                dialect_of(report.dialect) if report.dialect in BUILT_IN else Dialect(report.dialect, **rules)
+                dialect_of(report.dialect)
+                if report.dialect in BUILT_IN
+                else Dialect(report.dialect, **rules)
             )
-            case, earlier = finding.case.replace(label=finding.id), finding.earlier * finding.repeats
+            case, earlier = (
+                finding.case.replace(label=finding.id),
+                finding.earlier * finding.repeats,
+            )
             yield Stored(case, finding.backend, imposed or None, tuple(earlier))
     elif isinstance(value, dict) and isinstance(value.get("case"), dict):  # An exported vector.
         with located(f"line {line}"):

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from poolcheck.geometry import Axis
-from poolcheck.result import Array
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.rules.rule import Rule
+from poolcheck.result import Array
 
 
 def _same(change: Callable[[Axis, str], Axis]) -> Callable[[Reading], Reading]:

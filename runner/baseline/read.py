@@ -28,7 +28,7 @@ from poolcheck.validation import Typed, as_list, check_format, one_of, validated
 BASELINE_FORMAT = 2
 _LISTED = BeforeValidator(as_list)
 _Kind = Annotated[str, one_of("kind", KINDS)]
-_PINS = re.compile(rf"(\s*\d+:({pins.PATTERN})(\s|$))*\s*")
+_PINS = re.compile(pins.WORD)
 
 
 def _as_clauses(given: Any) -> Any:
@@ -128,7 +128,9 @@ def _path_of(spec: Spec) -> tuple[str, ...]:
 def read_baseline(path: Path, must_exist: bool = True) -> Baseline:
     if not path.exists():
         if must_exist:
-            raise UsageError(f"{path}: there is no such baseline. To create it, add --update-baseline")
+            raise UsageError(
+                f"{path}: there is no such baseline. To create it, add --update-baseline"
+            )
         return Baseline(path)
     with located(path):
         text = read_text(path)
@@ -185,6 +187,8 @@ def _take_pins(gate: Gate, table: _Pins) -> None:
         for name, text in recorded.blocks.items():
             blocks[name], _, groups[text.partition(" ")[0]] = text.partition(" ")
     for digest, text in groups.items():
-        if not _PINS.fullmatch(text):
-            raise UsageError(f"the pins of {digest!r:.20} are damaged: restore them, or delete them")
+        if not all(map(_PINS.fullmatch, text.split())):
+            raise UsageError(
+                f"the pins of {digest!r:.20} are damaged: restore them, or delete them"
+            )
     gate.pins |= groups

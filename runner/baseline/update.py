@@ -68,7 +68,9 @@ def update_baseline(read: Baseline, revisions: Sequence[Revision]) -> None:
         sections = _sections(now.text.replace("\r\n", "\n"))
         taken = {fault.id for part in now.parts.values() for fault in part.faults}
         for revision in revisions:
-            if now.text != read.text and _essence(now, revision.spec) != _essence(read, revision.spec):
+            if now.text != read.text and _essence(now, revision.spec) != _essence(
+                read, revision.spec
+            ):
                 raise UsageError(
                     f"its part for {revision.spec.text} changed during this run, so it is left "
                     "as it is. Update it again"
@@ -86,7 +88,9 @@ def _locked(path: Path) -> Iterator[None]:
         with SoftFileLock(lock, timeout=30):
             yield
     except Timeout:
-        raise UsageError(f"{path}: another update holds {lock}. If none runs, delete that") from None
+        raise UsageError(
+            f"{path}: another update holds {lock}. If none runs, delete that"
+        ) from None
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
@@ -170,7 +174,9 @@ def _has_namesake(spec: Spec, folder: Path) -> bool:
     if not (file := spec.file):
         return False
     near = [*file.parents[1:2], folder]
-    found = [path for top in near for pattern in ("", "*/") for path in top.glob(pattern + file.name)]
+    found = [
+        path for top in near for pattern in ("", "*/") for path in top.glob(pattern + file.name)
+    ]
     return any(path.resolve() != file.resolve() for path in found)
 
 
@@ -182,7 +188,11 @@ def _peoples_words(entries: Sequence[Fault]) -> dict[str, Any]:
 
 def _inline(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{tomlkit.key(k).as_string()} = {_inline(v)}" for k, v in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{tomlkit.key(k).as_string()} = {_inline(v)}" for k, v in value.items())
+            + "}"
+        )
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(_inline, value)) + "]"
     if isinstance(value, str):  # tomlkit writes an escape character in a way that TOML 1.0 lacks.
@@ -192,7 +202,9 @@ def _inline(value: Any) -> str:
 
 
 def _lines(fields: dict[str, Any]) -> str:
-    return "".join(f"{tomlkit.key(key).as_string()} = {_inline(value)}\n" for key, value in fields.items())
+    return "".join(
+        f"{tomlkit.key(key).as_string()} = {_inline(value)}\n" for key, value in fields.items()
+    )
 
 
 def _brief(case: Case) -> dict[str, Any]:
@@ -228,5 +240,7 @@ def _pins(gate: Gate, backend: str) -> str:
         text += "[[pins.spaces]]\n" + _lines({"supports": space.values, "lacks": lacks})
         names = sorted(blocks, key=lambda name: (name.rpartition(" ")[0], len(name), name))
         text += "[pins.spaces.blocks]\n"
-        text += _lines({name: f"{blocks[name]} {gate.pins[blocks[name]]}".strip() for name in names})
+        text += _lines(
+            {name: f"{blocks[name]} {gate.pins[blocks[name]]}".strip() for name in names}
+        )
     return text

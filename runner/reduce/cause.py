@@ -17,7 +17,9 @@ from poolcheck.runner.reduce.statistics import words_of
 from poolcheck.runner.tally import Lead
 
 _EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "invalid"})
-_CORE = frozenset({*GEOMETRY_ODDITIES, *INVALID_ARGUMENTS, "special values", "empty axis", "empty batch"})
+_CORE = frozenset(
+    {*GEOMETRY_ODDITIES, *INVALID_ARGUMENTS, "special values", "empty axis", "empty batch"}
+)
 _EXAMPLES = 8
 
 

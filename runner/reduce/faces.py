@@ -24,7 +24,9 @@ def defects(causes: Sequence[Cause], keep_entries_apart: bool) -> list[list[Caus
 
 
 def same_defect(rule: str, other: str) -> bool:
-    return bool(rule and other) and (RULES[rule].one_with or rule) == (RULES[other].one_with or other)
+    return bool(rule and other) and (RULES[rule].one_with or rule) == (
+        RULES[other].one_with or other
+    )
 
 
 def _is_face_of(cause: Cause, other: Cause) -> bool:
@@ -40,5 +42,9 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
         return False
     # A crash needs more than the fault behind it does. Anything else must need just the same.
     if cause.face == "memory":
-        return other.core <= cause.core and ("invalid" in cause.witness.features) == ("invalid" in other.witness.features)
-    return cause.core == other.core and not (cause.face.startswith("rej") and other.face.startswith("rej"))
+        return other.core <= cause.core and ("invalid" in cause.witness.features) == (
+            "invalid" in other.witness.features
+        )
+    return cause.core == other.core and not (
+        cause.face.startswith("rej") and other.face.startswith("rej")
+    )

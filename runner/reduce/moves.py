@@ -122,7 +122,9 @@ def retyped(dtype: str, case: Case) -> Case:
     if dtype in inputs.INTEGER_DTYPES and case.dtype not in inputs.INTEGER_DTYPES:
         return case.replace(dtype=dtype, input=None, fill="distinct", gradient=False).written_out()
     if case.quantization:
-        case = case.replace(quantization=case.quantization._replace(zero_point=1, output_zero_point=1))
+        case = case.replace(
+            quantization=case.quantization._replace(zero_point=1, output_zero_point=1)
+        )
     if case.input is None:
         return case.replace(dtype=dtype)
     old, new = inputs.RANGES[case.dtype], inputs.RANGES[dtype]
@@ -185,7 +187,9 @@ def _with_plain_option(number: int, step: int, case: Case) -> Case:
 
 
 def _option_moves() -> Iterator[Move]:
-    yield lambda case: case.replace(quantization=None, dtype="float32") if case.quantization else case
+    yield (
+        lambda case: case.replace(quantization=None, dtype="float32") if case.quantization else case
+    )
     yield _requantized(lambda q: Quantization(1.0, q.zero_point, 1.0, q.zero_point))
     yield _requantized(lambda q: Quantization(1.0, 0, 1.0, 0))
     yield _requantized(lambda q: q._replace(zero_point=0, output_zero_point=0))
@@ -193,7 +197,9 @@ def _option_moves() -> Iterator[Move]:
     yield _requantized(lambda q: q._replace(output_zero_point=q.zero_point))
     for ratio in 1.0, 2.0, 0.5:
         yield _requantized(lambda q, ratio=ratio: q._replace(scale=1.0, output_scale=ratio))  # type: ignore[misc]
-    yield from (partial(_with_plain_option, number, step) for step in range(3) for number in range(2))
+    yield from (
+        partial(_with_plain_option, number, step) for step in range(3) for number in range(2)
+    )
     yield _set(spelling=())
     for word in SPELLINGS:
         yield lambda case, word=word: case.replace(

@@ -44,7 +44,9 @@ def _along(case: Case, axis: int, oddities: Features) -> Iterator[Case]:
     for other in dict.fromkeys(
         [Mode(), Mode(ceil_mode=case.ceil_mode), mode] if case.rank == 1 else [mode]
     ):
-        groups = [axes for key, axes in axes_by_oddities(other, Numbers()).items() if key <= oddities]
+        groups = [
+            axes for key, axes in axes_by_oddities(other, Numbers()).items() if key <= oddities
+        ]
         base = case.replace(auto_pad=other.auto_pad, ceil_mode=other.ceil_mode)
         for axes in groups:
             wanted = 16 if axes is groups[-1] and other == mode else 4
@@ -115,9 +117,14 @@ def _as_variant(case: Case, variant: Variant) -> Iterator[Case]:
     fields = {name: getattr(blank, name) for name in own.fields if name not in op.fields}
     fields |= {name: values[0] for name, values in op.options.items() if name not in own.fields}
     if op.windows != own.windows:
-        whole = {"sliding": {"kernel": case.input_shape[2:]}, "adaptive": {"output_size": (1,) * case.rank}}
+        whole = {
+            "sliding": {"kernel": case.input_shape[2:]},
+            "adaptive": {"output_size": (1,) * case.rank},
+        }
         fields |= whole.get(op.windows, {})
-    quantization = (case.quantization or Quantization(1.0, 0, 1.0, 0)) if variant.quantized else None
+    quantization = (
+        (case.quantization or Quantization(1.0, 0, 1.0, 0)) if variant.quantized else None
+    )
     other = case.replace(op=op.name, quantization=quantization, **fields)
     other = other.replace(gradient=case.gradient and op.has_gradient)
     if case.dtype not in (dtypes := op.dtypes(variant.quantized)):

@@ -42,7 +42,12 @@ class Reduction:
 
 class Reducer:
     def __init__(
-        self, trials: Trials, gate: Gate, so_far: Reduction, passes: Iterable[int], variants: list[Variant]
+        self,
+        trials: Trials,
+        gate: Gate,
+        so_far: Reduction,
+        passes: Iterable[int],
+        variants: list[Variant],
     ) -> None:
         self.trials, self.gate, self.variants = trials, gate, variants
         self.result = Reduction(so_far.causes)
@@ -122,8 +127,13 @@ class Reducer:
         """Where most prove innocent, several share a new process, and only a failure runs again."""
         face = lead.failure.face
         if len(self._suspects[face]) >= 8 and lead not in self._cleared:
-            group = [lead, *itertools.islice((x for x in self._waiting if x.failure.face == face), 11)]
-            answers = self.trials.in_new_process([Call(x.failure.case, 1) for x in group], hasty=True)
+            group = [
+                lead,
+                *itertools.islice((x for x in self._waiting if x.failure.face == face), 11),
+            ]
+            answers = self.trials.in_new_process(
+                [Call(x.failure.case, 1) for x in group], hasty=True
+            )
             for each, answer in zip(group, answers, strict=False):
                 self._cleared[each] = self.trials.judged(each.failure.case, answer)
         if (cleared := self._cleared.pop(lead, None)) and cleared.verdict.outcome != "fail":
@@ -135,7 +145,9 @@ class Reducer:
         trials.session.kill()
 
         def is_alike(failure: Failure) -> bool:
-            return failure.verdict.outcome == "fail" and failure.face == face and self._is_new(failure)
+            return (
+                failure.verdict.outcome == "fail" and failure.face == face and self._is_new(failure)
+            )
 
         def still(failure: Failure) -> bool:
             return is_alike(failure) and gravity(failure) <= worst
@@ -150,7 +162,9 @@ class Reducer:
         alike = list(filter(is_alike, nearby))
         rule, beside = self._vote(witness, [*alike, *shrinker.path[-4:]], nearby)
         cause = Cause(witness, Clause(()), rule, kinds=set(witness.verdict.kinds))
-        is_member = (lambda f: f.follows((rule,)) or f.follows((rule, *beside))) if rule else is_alike
+        is_member = (
+            (lambda f: f.follows((rule,)) or f.follows((rule, *beside))) if rule else is_alike
+        )
         cause.learn([witness, *filter(is_member, alike)])
         options = neighbours.other_options(witness.case.written_out(), self.variants)
         varied = list(filter(is_member, self._try(list(options), face)))
@@ -165,7 +179,9 @@ class Reducer:
     def _try(self, cases: Sequence[Case], face: str) -> list[Failure]:
         trials = self.trials
         runnable = [case for case in dict.fromkeys(cases) if trials.can_run(case)]
-        most = 10 if face.startswith("timeout") else 24 if face == "memory" or trials.is_slow else 200
+        most = (
+            10 if face.startswith("timeout") else 24 if face == "memory" or trials.is_slow else 200
+        )
         most = min(most, max(0, int(trials.seconds * 250 / trials.backend.milliseconds)))
         spread = runnable[:: len(runnable) // (most + 1) + 1] if most else []
         return trials.together(spread, face == "memory") if spread else []
@@ -180,12 +196,18 @@ class Reducer:
         others = (lead.failure for lead in self._waiting if lead.failure.case.op == witness.case.op)
         oddities = witness.features & ODDITIES
         swept = [each for each in others if oddities <= each.features and each.face == witness.face]
-        voters = alike[:: len(alike) // _VOTERS + 1] + swept[:: len(swept) // 12 + 1] * bool(candidates)
+        voters = alike[:: len(alike) // _VOTERS + 1] + swept[:: len(swept) // 12 + 1] * bool(
+            candidates
+        )
         right = [each for each in nearby if each.verdict.outcome == "pass"][:_VOTERS]
         votes = Counter[tuple[str, ...]]()
         for names in candidates:
-            if (count := sum(each.follows(names) for each in voters)) >= len(alike[:: len(alike) // _VOTERS + 1]) / 2:
-                refuted = 0 if RULES[names[0]].patchy else sum(each.refutes(names) for each in right)
+            if (count := sum(each.follows(names) for each in voters)) >= len(
+                alike[:: len(alike) // _VOTERS + 1]
+            ) / 2:
+                refuted = (
+                    0 if RULES[names[0]].patchy else sum(each.refutes(names) for each in right)
+                )
                 votes[names] = count - refuted
         quorum = 1 if self.trials.is_slow or witness.case.cells > 64 else 3
         for names, count in votes.most_common(1):
@@ -271,7 +293,9 @@ class Reducer:
             self._waiting += [Lead(culprit, decision, is_counted=False)] * decision.is_red
             return None, True
         if recurs and (sequel := sequel or history.shortest(harmless)):
-            cause = Cause(sequel.failure, Clause(()), earlier=sequel.earlier, repeats=sequel.repeats)
+            cause = Cause(
+                sequel.failure, Clause(()), earlier=sequel.earlier, repeats=sequel.repeats
+            )
             self.causes.append(cause)
             return cause, False
         return None, False

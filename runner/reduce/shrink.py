@@ -17,7 +17,9 @@ from poolcheck.runner.reduce.trials import Trials
 def plainness(case: Case, present: Features) -> tuple[float, ...]:
     """Smaller is plainer."""
     numbers = (*case.kernel, *case.stride, *case.dilation, *case.pads, *case.output_size)
-    options = abs(case.divisor_override or 0) + min(abs(case.p or 0), 9) + (case.dtype == "bfloat16")
+    options = (
+        abs(case.divisor_override or 0) + min(abs(case.p or 0), 9) + (case.dtype == "bfloat16")
+    )
     options += sum(abs(each) + (each % 1 > 0) * 4 for each in case.quantization or ())
     finite = [abs(value) for value in case.input or () if math.isfinite(value)]
     return (
@@ -73,7 +75,9 @@ class Shrinker:
                 found = self._showing(list(tried))
                 if len(found) > 1:
                     chain = [tried[failure.case] for failure in found]
-                    joined = [reduce(_apply, chain[:n], self._case) for n in range(2, len(chain) + 1)]
+                    joined = [
+                        reduce(_apply, chain[:n], self._case) for n in range(2, len(chain) + 1)
+                    ]
                     found += self._showing(list(filter(self.is_plainer, joined)))
                 if found:
                     self.accept(min(found, key=lambda each: plainness(each.case, each.features)))

@@ -17,7 +17,9 @@ _COLUMNS = {word: number for number, word in enumerate((*WORDS, *_TELLING_NUMBER
 _BITS = {word: 1 << number for word, number in _COLUMNS.items()}
 # The absences that send a call down another path in real kernels.
 _ABSENCES = ("stride above 1", "dilation", "quantized", "auto_pad", "ceil mode", "unlike axes")
-_GENEROSITY = 0.002  # A word that spares no more than this share of the cases is not worth its risk.
+_GENEROSITY = (
+    0.002  # A word that spares no more than this share of the cases is not worth its risk.
+)
 _BY_CHANCE = 1e-4
 
 
@@ -71,7 +73,10 @@ def needs(shared: set[str], failing: Table, passing: Table) -> Clause:
     """
     terms = _weakest_first(shared, ODDITIES)
     while True:
-        (failed, failed_without), (passed, passed_without) = failing.split(terms), passing.split(terms)
+        (failed, failed_without), (passed, passed_without) = (
+            failing.split(terms),
+            passing.split(terms),
+        )
         rate = (failed + 1) / (failed + passed + 1)
         for term in terms:
             fails, passes = failed_without[term], passed_without[term]
