@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ from poolcheck.report import Finding
 from poolcheck.result import Array
 
 _SHOWN = 16
+_LISTED_CALLS = 3
 _IMPLIED = {
     **dict.fromkeys(("SAME", "VALID"), "auto_pad"),
     **dict.fromkeys(("SAME_LOWER", "negative SAME total"), "SAME"),
@@ -22,6 +22,18 @@ _IMPLIED = {
     "batch": "several planes",
     "+inf": "infinity",
 }
+_IN_THE_OP = ("3D", "several axes", "quantized", "invalid")
+
+
+def printable(text: str) -> str:
+    """One line that a terminal or a CI log takes for nothing but text."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3].rstrip() + "..."
 
 
 def number(value: np.generic | float) -> str:
@@ -39,11 +51,16 @@ def excerpt(array: Array, around: Sequence[int] | None = None) -> str:
         return _nested(array[0, 0] if array.ndim > 2 and array.shape[:2] == (1, 1) else array)
     if array.size == 0:
         return f"nothing, of shape {list(array.shape)}"
-    *row, column = around or (0,) * array.ndim
+    *row, column = around if around and is_inside(around, array.shape) else (0,) * array.ndim
     start = max(0, min(column - 3, array.shape[-1] - 8))
     cells = array[tuple(row)][start : start + 8]
     place = ", ".join([*map(str, row), f"{start}:{start + len(cells)}"])
-    return f"{_nested(cells)} at [{place}] of {'x'.join(map(str, array.shape))}"
+    return f"{_nested(cells)} at [{place}] of {sizes(array.shape)}"
+
+
+def is_inside(position: Sequence[int], shape: Sequence[int]) -> bool:
+    pairs = zip(position, shape, strict=False)
+    return len(position) == len(shape) and all(0 <= at < side for at, side in pairs)
 
 
 def _nested(array: Array) -> str:
@@ -54,17 +71,22 @@ def sizes(values: Sequence[int]) -> str:
     return "x".join(map(str, values))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def op_and_rank(case: Case) -> str:
-    return f"{case.op} {case.rank}D"
+    return f"{case.variant} {case.rank}D"
 
 
 def arguments(case: Case) -> str:
     """Everything but the input's values, leaving out what is at its default."""
     candidates = {
+        f"p {case.p}": case.p is not None,
         f"kernel {sizes(case.kernel)}": case.kernel,
         f"stride {sizes(case.stride)}": case.is_sliding,
         f"dilation {sizes(case.dilation)}": set(case.dilation) != {1},
@@ -77,6 +99,7 @@ def arguments(case: Case) -> str:
         "return_indices": case.return_indices,
         "gradient": case.gradient,
         case.dtype: case.dtype != "float32",
+        _quantization(case): case.quantization,
         case.layout: case.layout != "contiguous",
         "unbatched": case.unbatched,
         f"spelled {'+'.join(case.spelling)}": case.spelling,
@@ -84,55 +107,109 @@ def arguments(case: Case) -> str:
     return "  ".join(text for text, shown in candidates.items() if shown)
 
 
+def _quantization(case: Case) -> str:
+    if not (given := case.quantization):
+        return ""
+    text = f"scale {given.scale:g}  zero_point {given.zero_point}"
+    output = f"  output_scale {given.output_scale:g}  output_zero_point {given.output_zero_point}"
+    return text + output * (given[:2] != given[2:])
+
+
 def call(case: Case, around: Sequence[int] | None = None) -> str:
     return f"x = {excerpt(case.values(), around)}  {arguments(case)}".rstrip()
 
 
-def headline(finding: Finding) -> str:
+def conditions(finding: Finding) -> list[str]:
+    """The features that it needs, less those that its op or another feature implies."""
     needs = [name for name in finding.triggers if name in ODDITIES]
-    # A feature that another implies would only make the line longer.
     implied = {_IMPLIED.get(name) for name in needs}
-    shown = [name for name in needs if name not in implied and name not in ("3D", "several axes")]
-    others = [op for op in finding.ops if op != finding.case.op]
+    return [name for name in needs if name not in implied and name not in _IN_THE_OP]
+
+
+def headline(finding: Finding) -> str:
+    others = [op for op in finding.ops if op not in (finding.case.op, str(finding.case.variant))]
     text = op_and_rank(finding.case) + f" (and {', '.join(others)})" * bool(others)
-    return ", ".join([text, *shown])
+    return ", ".join([text, *conditions(finding)])
+
+
+def kinds(finding: Finding) -> list[str]:
+    return list(dict.fromkeys([finding.kind, *finding.kinds]))
+
+
+def open_point(finding: Finding) -> str:
+    """What the dialect leaves open, for an `unspecified` finding."""
+    asks = finding.kind == "accepts-invalid"
+    return f"whether it refuses: {finding.symptom}" if asks else finding.symptom
+
+
+def why(finding: Finding) -> str:
+    """The one sentence that says most about it."""
+    if finding.outcome == "unspecified":
+        return open_point(finding)
+    return finding.cause or finding.symptom or finding.detail
+
+
+def cause(finding: Finding) -> str:
+    """Its cause, unless that only repeats the error."""
+    error = finding.detail.removeprefix("in the backward pass, ")[:60]
+    return "" if error and error in finding.cause and not finding.got else finding.cause
+
+
+def movement(finding: Finding) -> str:
+    """How it departs from its pin."""
+    if not finding.change:
+        return ""
+    text = f"this case {finding.change} when the baseline was recorded"
+    faults = f"the known fault{'s' * (len(finding.inside) > 1)} {listed(finding.inside)}"
+    return text + f"; it lies inside {faults}" * bool(finding.inside)
+
+
+def earlier_calls(finding: Finding) -> list[str]:
+    if not (cases := finding.earlier):
+        return []
+    times = f", {finding.repeats:,} times over" * (finding.repeats > 1)
+    calls = "this call" if len(cases) == 1 else f"these {len(cases):,} calls"
+    return [
+        f"first, in the same process, {calls}{times}:",
+        *(f"  {op_and_rank(case)}  {call(case)}" for case in cases[:_LISTED_CALLS]),
+        *[f"  and {len(cases) - _LISTED_CALLS:,} more"] * (len(cases) > _LISTED_CALLS),
+    ]
+
+
+def witness(finding: Finding) -> list[str]:
+    """The calls, what the last should give, and what it gave."""
+    case, backward = finding.case, finding.stage == "backward"
+    at_input = finding.element if finding.kind == "gradient" else None
+    part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
+    lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
+    if finding.want:
+        lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
+    error = clipped(finding.detail, 240)
+    if backward and "backward pass" not in error:
+        error = f"in the backward pass, {error}"
+    if got := finding.got or error:
+        lines.append(f"got  {got}")
+    return list(map(printable, lines))
 
 
 def explanation(finding: Finding) -> list[str]:
-    """The witness, what it should give, what it gave, and why."""
-    at_input = finding.element if finding.kind == "gradient" else None
-    part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
-    lines = [call(finding.case, at_input)]
-    if finding.want:
-        lines.append(f"want {finding.want}{part}")
-    got = finding.got or _without_source_lines(finding.detail)
-    lines.append(f"got  {got}" if finding.want or finding.got else got)
-    if finding.outcome == "unspecified":
-        lines.append(f"open in its dialect: {finding.symptom}")
-    elif finding.rule or (finding.cause and not finding.symptom):
-        lines.append(f"cause: {finding.cause}")
-    elif finding.symptom and finding.kind in (
-        "index",
-        "gradient",
-        "accepts-invalid",
-        "crash",
-        "dtype",
-    ):
-        lines.append(f"about: {finding.symptom}")
-    return lines
+    """The witness, and why it goes wrong."""
+    is_open = finding.outcome == "unspecified"
+    invalid = finding.symptom if finding.kind in ("crash", "timeout", "nondeterministic") else ""
+    remarks = {
+        "cause": cause(finding) * (not is_open),
+        "differs": finding.cause * (is_open and finding.element is not None),
+        "open in its dialect": open_point(finding) * is_open,
+        "about": invalid * (invalid not in finding.cause),
+        "changed": movement(finding),
+        "note": "  ".join(filter(None, (finding.reason, finding.link))),
+    }
+    return witness(finding) + [printable(f"{k}: {text}") for k, text in remarks.items() if text]
 
 
 def describe(finding: Finding, backend: str) -> str:
     word = "KNOWN" if finding.known and finding.outcome == "fail" else finding.outcome.upper()
-    count = (
-        f"{finding.count:,} case{'s' * (finding.count != 1)}" if finding.count else "its witness"
-    )
-    first = f"{word}  {backend}  {finding.kind}  {headline(finding)}  ({count})"
-    return "\n  ".join([first, *explanation(finding)])
-
-
-def _without_source_lines(message: str) -> str:
-    """C++ frameworks bury the one useful sentence among paths and signatures."""
-    error, colon, text = message.partition(": ")
-    text = re.split(r" was false\. |Status Message: ", text)[-1]
-    return error + colon + re.sub(r" ?\[Hint: .*| ?\(at /.*", "", text)[:200]
+    count = counted(finding.count, "case") if finding.count else "its witness"
+    first = f"{word}  {backend}  {', '.join(kinds(finding))}  {headline(finding)}  ({count})"
+    first += f"  severity: {finding.severity}" * bool(finding.severity)
+    return "\n  ".join([printable(first), *explanation(finding)])

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from poolcheck import geometry, inputs, notation
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
+from poolcheck.notation import excerpt, is_inside, number
+from poolcheck.oracles.avg import Average
+from poolcheck.oracles.lp import Lp
+from poolcheck.oracles.max import Max
+from poolcheck.oracles.quantized import Quantized
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
-from poolcheck.reports.terminal import plain
+from poolcheck.oracles.unpool import Unpool
+from poolcheck.reports.terminal import line
 from poolcheck.result import Array, Result
 from poolcheck.validity import invalidity
 
 _ROWS = 40
+_TAPS = 9
 
 
 class Shown(NamedTuple):
@@ -35,95 +43,107 @@ def print_explanation(
     console: Console, case: Case, dialect: Dialect, answers: Mapping[str, Shown]
 ) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(plain(text, style), soft_wrap=True)
+        console.print(line(text, style), soft_wrap=True)
 
-    say(f"{case.name}: {notation.op_and_rank(case)}, input {list(case.input_shape)}", "bold")
+    say(f"Case {case.name}: {notation.op_and_rank(case)}, input {list(case.input_shape)}", "bold")
     say(notation.call(case))
+    reference = None
     if reason := invalidity(case, dialect):
         say(f"It is invalid in the {dialect.name} dialect: {reason}.")
     else:
         reference = reference_for(case, dialect)
         say(f"In the {dialect.name} dialect the output is {list(reference.shape)}.")
-        for number, axis in enumerate(geometry.axes(case, dialect) if case.is_sliding else ()):
+        for at, axis in enumerate(geometry.axes(case, dialect) if case.is_sliding else ()):
             say(
-                f"  axis {number}: size {axis.size}, span {axis.span}, "
-                f"pads {axis.begin} and {axis.end}"
+                f"  axis {at}: size {axis.size}, span {axis.span}, pads {axis.begin} and {axis.end}"
             )
-        console.print(_windows(reference, dialect, answers))
-    for spec, (verdict, result, *_) in answers.items():
-        say(f"{spec}: {verdict}", "red" if verdict.startswith("fail") else "")
-        if result and (reason or result.values.shape != reference.shape):
-            say(f"  it gives {notation.excerpt(result.values)}")
-    if case.gradient and not reason:
-        upstream = notation.excerpt(inputs.upstream_gradient(reference.shape))
-        say(f"input gradient, for the upstream gradient {upstream}:")
-        say(f"  want {notation.excerpt(inputs.cast(reference.backward.gradient, case.dtype))}")
-        for spec, shown in answers.items():
-            if shown.result and shown.result.gradient is not None:
-                say(
-                    f"  {spec} {notation.excerpt(shown.result.gradient)}",
-                    "red" * ("gradient" in shown.wrong),
-                )
+        console.print(_table(reference, answers))
+    for spec, (verdict, result, _, own_indices) in answers.items():
+        say(f"On {spec}: {verdict}", "red" if verdict.startswith("fail") else "")
+        if result and (reference is None or result.values.shape != reference.shape):
+            say(f"  it gives {excerpt(result.values)}")
+        if result and _is_renumbered(result.indices, own_indices):
+            say("  after @ is the index as it returned it: it numbers cells in its own way")
+    if case.gradient and reference:
+        for text, style in _gradients(reference, answers):
+            say(text, style)
     console.print()
 
 
-def _windows(reference: Reference, dialect: Dialect, answers: Mapping[str, Shown]) -> Table:
-    case = reference.case
-    table = Table(box=None, pad_edge=False)
-    for heading in (
-        "output",
-        "cells",
-        "taps",
-        "index" if case.is_max else "divisor",
-        "want",
-        *answers,
-    ):
-        table.add_column(plain(heading), overflow="fold")
-    want = inputs.cast(reference.values, case.dtype)
+def _is_renumbered(ours: Array | None, own: Array | None) -> bool:
+    return ours is not None and own is not None and not np.array_equal(ours, own)
+
+
+def _gradients(reference: Reference, answers: Mapping[str, Shown]) -> Iterator[tuple[str, str]]:
+    masks = [shown.wrong["gradient"] for shown in answers.values() if "gradient" in shown.wrong]
+    first = np.argwhere(masks[0])[0].tolist() if masks else None
+    upstream = excerpt(inputs.upstream_gradient(reference.shape))
+    want = inputs.cast(reference.backward.gradient, reference.case.dtype)
+    yield f"input gradient, for the upstream gradient {upstream}:", ""
+    yield f"  want {excerpt(want, first)}", ""
+    for spec, (_, result, wrong, _) in answers.items():
+        if result and result.gradient is not None:
+            yield f"  on {spec} {excerpt(result.gradient, first)}", "red" * ("gradient" in wrong)
+
+
+def _table(reference: Reference, answers: Mapping[str, Shown]) -> Table:
+    want = inputs.cast(reference.values, reference.case.dtype)
     masks = [
-        m
-        for a in answers.values()
-        for k, m in a.wrong.items()
-        if k != "gradient" and m.shape == want.shape
+        mask
+        for shown in answers.values()
+        for kind, mask in shown.wrong.items()
+        if kind != "gradient" and mask.shape == want.shape
     ]
     wrong = (tuple(map(int, at)) for mask in masks for at in np.argwhere(mask)[: _ROWS // 2])
-    rows = list(
-        dict.fromkeys(itertools.chain(wrong, itertools.islice(np.ndindex(want.shape), _ROWS)))
-    )
-    for at in sorted(rows[:_ROWS]):
-        window = reference.window(at[2:])
-        taps = case.values()[at[:2]][np.ix_(*window)].ravel()
-        listed = " ".join(map(notation.number, taps[:9])) + " ..." * (taps.size > 9)
-        choice = (
-            reference.indices[at]
-            if case.is_max
-            else getattr(reference, "divisors", want[0, 0] * 0)[at[2:]]
-        )
-        cells = [
-            str(list(at)),
-            _cells(case, dialect, at[2:], window),
-            listed or "none",
-            str(choice),
-        ]
-        table.add_row(
-            *map(plain, cells),
-            notation.number(want[at]),
-            *(_answer(a, at) for a in answers.values()),
-        )
+    first = itertools.islice(np.ndindex(want.shape), _ROWS)
+    table = Table(box=None, pad_edge=False)
+    for at in sorted(list(dict.fromkeys(itertools.chain(wrong, first)))[:_ROWS]):
+        cells = {"output": str(list(at)), **_working(reference, at), "want": number(want[at])}
+        for heading in [*cells, *answers] * (not table.columns):
+            table.add_column(line(heading), overflow="fold")
+        table.add_row(*map(line, cells.values()), *(_answer(a, at) for a in answers.values()))
     if want.size > _ROWS:
-        table.caption = f"{_ROWS} of {want.size:,} windows"
+        table.caption = f"{_ROWS} of {want.size:,} outputs"
     return table
+
+
+def _working(reference: Reference, at: tuple[int, ...]) -> dict[str, str]:
+    """By heading, how the oracle comes to this output."""
+    case = reference.case
+    if isinstance(reference, Unpool):
+        index = np.ravel_multi_index(at[2:], reference.shape[2:])
+        won = np.argwhere(reference.chosen[at[:2]] == index).tolist()
+        return {"index": str(index), "maximum of windows": _few(list(map(str, won)))}
+    window = reference.window(at[2:])
+    taps = case.values()[at[:2]][np.ix_(*window)].ravel()
+    found = {
+        "cells": _cells(case, reference.dialect, at[2:], window),
+        "taps": _few(list(map(number, taps[: _TAPS + 1]))),
+    }
+    if isinstance(reference, Max):
+        found["index"] = str(reference.indices[at])
+    elif isinstance(reference, Average):
+        found["divisor"] = str(reference.divisors[at[2:]])
+    elif isinstance(reference, Lp):
+        found["sum of powers"] = f"{reference.totals[at]:.7g}"
+    if isinstance(reference, Quantized):
+        found["unrounded"] = f"{reference.exact[at]:.6g}"
+    return found
+
+
+def _few(words: Sequence[str]) -> str:
+    return " ".join(words[:_TAPS]) + " ..." * (len(words) > _TAPS) or "none"
 
 
 def _cells(case: Case, dialect: Dialect, position: Sequence[int], window: list[range]) -> str:
     """Along each axis, the cells under the window: p is padding, and o overhang."""
     axes = geometry.axes(case, dialect) if case.is_sliding else ()
     parts = []
-    for number, cells in enumerate(window):
+    for along, cells in enumerate(window):
         names = list(map(str, cells[:7]))
-        if axes and (axis := axes[number]).kernel <= 7:
+        if axes and (axis := axes[along]).kernel <= 7:
             taps = range(
-                start := position[number] * axis.stride - axis.begin,
+                start := position[along] * axis.stride - axis.begin,
                 start + axis.span,
                 axis.dilation,
             )
@@ -136,16 +156,13 @@ def _cells(case: Case, dialect: Dialect, position: Sequence[int], window: list[r
     return " x ".join(f"({part})" for part in parts)
 
 
-def _answer(shown: Shown, at: tuple[int, ...]) -> RenderableType:
-    def element(array: Array | None) -> str:
-        inside = (
-            array is not None and array.ndim == len(at) and all(map(int.__lt__, at, array.shape))
-        )
-        return notation.number(array[at]) if array is not None and inside else "-"
-
-    if shown.result is None:
-        return "-"
-    text = element(shown.result.values)
-    text += f" @{element(shown.result.indices)}" if shown.result.indices is not None else ""
-    wrong = any(element(mask) == "True" for kind, mask in shown.wrong.items() if kind != "gradient")
-    return plain(f"{text} !" if wrong else text, "bold red" * wrong)
+def _answer(shown: Shown, at: tuple[int, ...]) -> Text:
+    if shown.result is None or not is_inside(at, shown.result.values.shape):
+        return Text("-")
+    text = number(shown.result.values[at])
+    indices = shown.result.indices if shown.own_indices is None else shown.own_indices
+    if indices is not None and is_inside(at, indices.shape):
+        text += f" @{number(indices[at])}"
+    masks = [mask for kind, mask in shown.wrong.items() if kind != "gradient"]
+    wrong = any(is_inside(at, mask.shape) and mask[at] for mask in masks)
+    return line(f"{text} !" if wrong else text, "bold red" * wrong)

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import io
-import re
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from poolcheck import notation
 from poolcheck.report import BackendReport, Report
-
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+from poolcheck.reports.verdict import closing_line, ranked
 
 
 def junit_xml(report: Report) -> bytes:
     document = JUnitXml("poolcheck")
     for backend in report.backends:
-        suite = TestSuite(_text(backend.spec))
+        suite = TestSuite(notation.printable(backend.spec))
         suite.add_testcases(_tests(report, backend))
+        document.add_testsuite(suite)
+    if report.error or not report.complete:
+        whole, suite = TestCase("the whole run", classname="poolcheck"), TestSuite("poolcheck")
+        whole.result = [Error(closing_line(report))]
+        suite.add_testcase(whole)
         document.add_testsuite(suite)
     document.update_statistics()
     stream = io.BytesIO()
@@ -29,15 +32,16 @@ def _tests(report: Report, backend: BackendReport) -> list[TestCase]:
     tests = []
 
     def add(name: str, result: type | None = None, message: str = "", text: str = "") -> None:
-        tests.append(TestCase(_text(name), classname=_text(backend.spec)))
+        tests.append(TestCase(notation.printable(name), classname=notation.printable(backend.spec)))
         if result:
-            outcome = result(_text(message))
-            outcome.text = _text(text)
+            outcome = result(notation.printable(message))
+            outcome.text = text
             tests[-1].result = [outcome]
 
-    for finding in report.findings:
+    for finding in ranked(report.findings):
         if finding.backend == backend.spec and finding.outcome == "fail":
             message = f"{finding.kind}: {notation.headline(finding)}"
+            message += f" ({finding.severity})" * bool(finding.severity)
             text = notation.describe(finding, backend.title)
             if finding.known:
                 add(finding.id, Skipped, f"known: {finding.reason or message}", text)
@@ -53,12 +57,13 @@ def _tests(report: Report, backend: BackendReport) -> list[TestCase]:
         elif result.backend == backend.spec:
             add(result.name, Skipped if result.outcome == "unsupported" else None, result.detail)
     for name, counts in backend.matrix.items() if report.results is None else ():
-        if not counts["fail"]:
-            add(name, None if counts["pass"] + counts["unspecified"] else Skipped, "unsupported")
-    if not report.complete:
-        add("the whole run", Error, "it was interrupted")
+        if not counts.get("fail"):
+            add(
+                name,
+                None if counts.get("pass") or counts.get("unspecified") else Skipped,
+                "unsupported",
+            )
+    for finding in report.untested:
+        if finding.backend == backend.spec and finding.outcome == "fail":
+            add(finding.id, Skipped, "known, but not replayed")
     return tests
-
-
-def _text(text: str) -> str:
-    return _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
-from poolcheck.ops import OPS
-from poolcheck.report import Finding, Report
-from poolcheck.reports.picture import grids
-from poolcheck.reports.script import dialect_in, reproduction
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from poolcheck.errors import Unsupported
+from poolcheck.ops import VARIANTS
+from poolcheck.report import SEVERITIES, Finding, Report
+from poolcheck.reports import bug_words
+from poolcheck.reports.picture import Grid, grids, legend
+from poolcheck.reports.script import reproduction
 from poolcheck.reports.templating import render
+from poolcheck.reports.verdict import failing, ranked
+from poolcheck.reports.witness import Witness
+
+
+class Row(NamedTuple):
+    """A finding with all that the page shows of it."""
+
+    finding: Finding
+    status: str
+    anchor: str
+    ops: list[str]
+    source: str
+    grids: list[Grid]
+    script: str  # Empty if it would need a file beside it.
 
 
 def markdown_summary(report: Report) -> str:
@@ -14,18 +35,55 @@ def markdown_summary(report: Report) -> str:
 
 
 def html_page(report: Report) -> str:
-    cards = [(finding, _status(finding)) for finding in report.findings]
-    cards += [(finding, "fixed") for finding in report.fixed]
-    cards.sort(key=lambda card: ("fail", "fixed", "known", "unspecified").index(card[1]))
+    rows = list(_rows(report))
+    places = [place for backend in report.backends for place in backend.matrix]
+    judged_ops = {place.rpartition(" ")[0] for place in places}
+    choices = {
+        "status": list(dict.fromkeys(row.status for row in rows)),
+        "severity": [s for s in SEVERITIES if any(row.finding.severity == s for row in rows)],
+        "backend": [backend.spec for backend in report.backends],
+        "op": _in_order(judged_ops | {op for row in rows for op in row.ops}),
+    }
     return render(
         "page.html.jinja",
         report=report,
-        ops=OPS,
-        cards=cards,
-        grids=lambda finding: grids(finding, dialect_in(report, finding)),
-        script=lambda finding: reproduction(report, finding).source,
+        rows=rows,
+        choices=choices,
+        judged_ops=_in_order(judged_ops),
+        new_in={(r.finding.backend, op) for r in rows if r.status == "new" for op in r.ops},
+        legend=legend,
     )
 
 
-def _status(finding: Finding) -> str:
-    return "known" if finding.known and finding.outcome == "fail" else finding.outcome
+def _in_order(ops: set[str]) -> list[str]:
+    return [op for op in VARIANTS if op in ops] + sorted(ops - set(VARIANTS))
+
+
+def _rows(report: Report) -> Iterator[Row]:
+    groups = {
+        "new": failing(report, known=False),
+        "known": failing(report, known=True),
+        "not replayed": ranked(report.untested),
+        "fixed": ranked(report.fixed),
+        "changed": report.changed,
+        "unspecified": [finding for finding in report.findings if finding.outcome != "fail"],
+    }
+    anchors: set[str] = set()
+    for status, findings in groups.items():
+        for finding in findings:
+            witness, script = Witness(report, finding), ""
+            with suppress(Unsupported):
+                written = reproduction(witness)
+                script = "" if written.arrays else written.source
+            anchor = "finding-" + re.sub(r"[^\w-]", "-", finding.id, flags=re.ASCII)
+            while anchor in anchors:
+                anchor += "-"
+            anchors.add(anchor)
+            source = bug_words.source(witness)
+            yield Row(finding, status, anchor, _ops(finding), source, grids(witness), script)
+
+
+def _ops(finding: Finding) -> list[str]:
+    """In the matrix's words, which tell a quantised op from a plain one."""
+    seen = [place.rpartition(" ")[0] for place in finding.seen_in] or finding.ops
+    return list(dict.fromkeys([str(finding.case.variant), *seen]))

@@ -1,110 +1,200 @@
-"""The failing window on its input, with the expected and the actual output, as grids to draw."""
+"""A finding's input, its window, and the right and the wrong answer, as grids to draw."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolcheck import geometry, inputs, notation
-from poolcheck.dialect import Dialect
-from poolcheck.oracles.reading import reference_for
-from poolcheck.report import Finding
+from poolcheck import inputs, notation
+from poolcheck.adapters.indices import as_own
+from poolcheck.notation import is_inside
+from poolcheck.oracles.reference import Reference
+from poolcheck.oracles.unpool import Unpool
+from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
-from poolcheck.validity import invalidity
 
-_SIDE = 10
+Position: TypeAlias = tuple[int, ...]
+_SIDE, _SLICES = 9, 3
+LEGEND = {
+    "tap": "in the window",
+    "feeds": "a window that holds the wrong cell",
+    "pad": "padding or overhang",
+    "right": "should be",
+    "wrong": "wrong",
+    "focus": "the first wrong cell",
+}
 
 
 class Cell(NamedTuple):
     text: str
-    look: str = ""
+    look: str = ""  # Keys of the legend.
+
+
+class Slice(NamedTuple):
+    depth: int | None
+    columns: range
+    rows: list[tuple[int | None, list[Cell]]]
 
 
 class Grid(NamedTuple):
     title: str
-    rows: list[list[Cell]]
+    remark: str
+    slices: list[Slice]
 
 
-def grids(finding: Finding, dialect: Dialect) -> list[Grid]:
-    case = finding.case
-    if not 0 < case.cells <= inputs.WRITTEN_OUT_CELLS:
+def legend(drawn: Sequence[Grid]) -> dict[str, str]:
+    rows = (row for grid in drawn for part in grid.slices for _, row in part.rows)
+    looks = {look for row in rows for cell in row for look in cell.look.split()}
+    return {look: words for look, words in LEGEND.items() if look in looks}
+
+
+def grids(witness: Witness) -> list[Grid]:
+    case, reference, element = witness.case, witness.reference, witness.element
+    if not case.cells:
         return []
-    if invalidity(case, dialect) or case.op == "max_unpool":
+    if reference is None or not math.prod(reference.shape):
         return [_grid("input", case.values(), (0,) * (case.rank + 2))]
-    reference, element = reference_for(case, dialect), finding.element
     # With no one wrong element, the last window is the likeliest to be of interest.
-    output = (0, 0, *(side - 1 for side in reference.shape[2:]))
-    if element and finding.kind != "gradient" and all(map(int.__lt__, element, reference.shape)):
-        output = tuple(element)
-    if element and finding.kind == "gradient":
-        found = [_grid("input", case.values(), element)]
+    focus = element or (0, 0, *(side - 1 for side in reference.shape[2:]))
+    if isinstance(reference, Unpool):
+        given = _unpooled(witness, reference, focus)
+    elif witness.finding.kind == "gradient" and element:
+        given = _feeding(reference, element)
     else:
-        window = reference.window(output[2:])
-        if case.is_sliding:
-            axes = geometry.axes(case, dialect)
-            starts = [
-                at * axis.stride - axis.begin for at, axis in zip(output[2:], axes, strict=True)
-            ]
-            window = [
-                range(s, s + axis.span, axis.dilation) for s, axis in zip(starts, axes, strict=True)
-            ]
-        found = [_input_grid(case.values(), output[:2], window)]
-    if picture := finding.picture:
-        part = {"index": "indices", "gradient": "gradient"}.get(finding.kind, "output")
-        dtype = "int64" if finding.kind == "index" else case.dtype
-        want, got = (
-            inputs.cast([float(v) if isinstance(v, str) else v for v in flat], dtype).reshape(shape)
-            for flat, shape in (
-                (picture.want, picture.want_shape),
-                (picture.got, picture.got_shape),
-            )
-        )
-        at = element or output
-        found.append(_grid(f"expected {part}", want, at, "right" if element else ""))
-        found.append(_grid(f"actual {part}", got, at, "wrong" if element else ""))
+        given = _window(witness, reference, focus)
+    return given + _answers(witness, focus)
+
+
+def _window(witness: Witness, reference: Reference, output: Position) -> list[Grid]:
+    assert witness.reading
+    window = reference.window(output[2:])
+    if axes := witness.reading.axes:
+        starts = [at * axis.stride - axis.begin for at, axis in zip(output[2:], axes, strict=True)]
+        window = [range(s, s + a.span, a.dilation) for s, a in zip(starts, axes, strict=True)]
+    x, marked = witness.case.values(), witness.element is not None
+
+    def look(at: Position) -> str:
+        return "tap" * (marked and all(i in taps for i, taps in zip(at[2:], window, strict=True)))
+
+    sides = list(zip(x.shape[2:], window, strict=True))
+    extents = [range(min(0, taps.start), max(side, taps.stop)) for side, taps in sides]
+    focus = (*output[:2], *((taps.start + taps.stop - 1) // 2 for taps in window))
+    if not marked:
+        pads = [range(-axis.begin, axis.length + axis.end) for axis in axes]
+        return [_grid("input", x, focus, look, pads or None)]
+    found = [_grid(f"input, and the window of {list(output[2:])}", x, focus, look, extents)]
+    if witness.finding.kind == "index":
+        numbering = witness.adapter.numbering(witness.case)
+        if numbering is None:
+            numbering = np.broadcast_to(np.arange(x[0, 0].size).reshape(x.shape[2:]), x.shape)
+        found.append(_grid("each cell's index", numbering, focus, look, extents))
     return found
 
 
-def _span(low: int, high: int, focus: int) -> range:
-    start = max(low, min(focus - _SIDE // 2, high - _SIDE))
-    return range(start, min(high, start + _SIDE))
+def _feeding(reference: Reference, cell: Position) -> list[Grid]:
+    """The windows that hold a cell are those from which its gradient comes."""
+    outputs, reads = [], []
+    for table, at in zip(reference.tables, cell[2:], strict=True):
+        first, stop, step = table.T[:3]
+        holding = np.flatnonzero((first <= at) & (at < stop) & ((at - first) % step == 0))
+        outputs.append(set(holding.tolist()))
+        reads.append([range(*table[window, :3]) for window in holding])
 
+    def in_input(at: Position) -> str:
+        read = all(any(i in taps for taps in own) for i, own in zip(at[2:], reads, strict=True))
+        return "tap" * read + " focus" * (at == cell)
 
-def _rows(spans: Sequence[range], cell: Callable[[tuple[int, ...]], Cell]) -> list[list[Cell]]:
-    """A volume is drawn slice below slice, with an empty row between them."""
-    *outer, columns = spans
-    rows: list[list[Cell]] = []
-    for position in np.ndindex(*map(len, outer)):
-        start = tuple(span[at] for span, at in zip(outer, position, strict=True))
-        if len(outer) == 2 and position[0] and not position[1]:
-            rows.append([])
-        rows.append([cell((*start, column)) for column in columns])
-    return rows[: 3 * _SIDE]
+    def in_output(at: Position) -> str:
+        return "feeds" * all(i in own for i, own in zip(at[2:], outputs, strict=True))
 
-
-def _title(title: str, array: Array, plane: Sequence[int]) -> str:
-    return title + f", plane {list(plane)}" * (array.shape[:2] != (1, 1))
-
-
-def _grid(title: str, array: Array, at: Sequence[int], look: str = "") -> Grid:
-    if array.ndim != len(at) or not all(map(int.__lt__, at[:2], array.shape)) or not array.size:
-        return Grid(f"{title}: shape {list(array.shape)}", [])
-    plane, focus = array[tuple(at[:2])], tuple(at[2:])
-    spans = [_span(0, side, centre) for side, centre in zip(plane.shape, focus, strict=True)]
-    rows = _rows(spans, lambda p: Cell(notation.number(plane[p]), look * (p == focus)))
-    return Grid(_title(title, array, at[:2]), rows)
-
-
-def _input_grid(x: Array, plane: tuple[int, ...], window: list[range]) -> Grid:
-    def cell(position: tuple[int, ...]) -> Cell:
-        inside = all(0 <= at < side for at, side in zip(position, x.shape[2:], strict=True))
-        tap = "tap" * all(at in taps for at, taps in zip(position, window, strict=True))
-        return Cell(notation.number(x[plane + position]), tap) if inside else Cell("", f"pad {tap}")
-
-    spans = [
-        _span(min(0, taps.start), max(side, taps.stop), (taps.start + taps.stop) // 2)
-        for side, taps in zip(x.shape[2:], window, strict=True)
+    fed = all(outputs)
+    title = (
+        f"the windows that hold {list(cell[2:])}" if fed else f"no window holds {list(cell[2:])}"
+    )
+    focus = (*cell[:2], *(min(own, default=0) for own in outputs))
+    return [
+        _grid(f"input{', and' if fed else ':'} {title}", reference.case.values(), cell, in_input),
+        _grid("upstream gradient", inputs.upstream_gradient(reference.shape), focus, in_output),
     ]
-    return Grid(_title("input and window", x, plane), _rows(spans, cell))
+
+
+def _unpooled(witness: Witness, reference: Unpool, cell: Position) -> list[Grid]:
+    chosen, numbering = reference.chosen, witness.adapter.numbering(witness.case)
+    names_it = chosen[cell[:2]] == np.ravel_multi_index(cell[2:], reference.shape[2:])
+    focus = (*cell[:2], *map(int, np.unravel_index(names_it.argmax(), names_it.shape)))
+
+    def look(at: Position) -> str:
+        return "feeds" * bool(witness.element and names_it[at[2:]])
+
+    indices = chosen if numbering is None else as_own(numbering, chosen)
+    return [
+        _grid("values to unpool", inputs.cast(reference.pooled, witness.case.dtype), focus, look),
+        _grid("their indices", indices, focus, look),
+    ]
+
+
+def _answers(witness: Witness, focus: Position) -> list[Grid]:
+    finding, element = witness.finding, witness.element
+    if not witness.arrays or not finding.picture:
+        return []
+    want, got = witness.arrays
+    wrong = {element} if element else set()
+    if want.shape == got.shape:
+        flat = [at for at in finding.picture.wrong if 0 <= at < want.size]
+        wrong |= {tuple(map(int, np.unravel_index(at, want.shape))) for at in flat}
+
+    def marking(look: str, other: Array) -> Callable[[Position], str]:
+        # Of two shapes, the cells that the other lacks.
+        return lambda at: (
+            look * (at in wrong or not is_inside(at, other.shape))
+            + " focus" * (at == element and len(wrong) > 1)
+        )
+
+    part = {"index": "indices", "gradient": "gradient"}.get(finding.kind, "output")
+    expected = _grid(f"expected {part}", want, focus, marking("right", got))
+    actual = _grid(f"actual {part}", got, focus, marking("wrong", want))
+    drawn = sum("wrong" in c.look for s in actual.slices for _, row in s.rows for c in row)
+    if (unseen := len(wrong) - drawn) > 0:
+        more = f"{notation.counted(unseen, 'more wrong cell')} elsewhere"
+        actual = actual._replace(remark="; ".join(filter(None, [actual.remark, more])))
+    return [expected, actual]
+
+
+def _span(extent: range, focus: int, most: int) -> range:
+    start = max(extent.start, min(focus - most // 2, extent.stop - most))
+    return range(start, min(extent.stop, start + most))
+
+
+def _grid(
+    title: str,
+    array: Array,
+    focus: Position,
+    look: Callable[[Position], str] = lambda _: "",
+    extents: Sequence[range] | None = None,
+) -> Grid:
+    """One plane, cropped about `focus`. `extents` may reach past it, into the padding."""
+    plane = focus[:2]
+    if array.ndim != len(focus) or not is_inside(plane, array.shape[:2]) or not array.size:
+        return Grid(title, f"of shape {list(array.shape)}", [])
+    whole = extents or [range(side) for side in array.shape[2:]]
+    most = (_SLICES, _SIDE, _SIDE)[-len(whole) :]
+    spans = list(map(_span, whole, focus[2:], most))
+
+    def cell(*place: int | None) -> Cell:
+        at = (*plane, *(i for i in place if i is not None))
+        if is_inside(at, array.shape):
+            return Cell(notation.number(array[at]), look(at).strip())
+        return Cell("", f"pad {look(at)}".strip())
+
+    absent: list[Sequence[int | None]] = [[None]] * (3 - len(spans))
+    depths, rows, columns = *(*absent, *spans)[:2], spans[-1]
+    slices = [
+        Slice(depth, columns, [(row, [cell(depth, row, at) for at in columns]) for row in rows])
+        for depth in depths
+    ]
+    remarks = [f"plane {list(plane)}"] * (array.shape[:2] != (1, 1))
+    remarks += [f"part of {notation.sizes(array.shape[2:])}"] * (spans != list(whole))
+    return Grid(title, ", ".join(remarks), slices)

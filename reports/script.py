@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
+import ast
 import math
+import os
+import re
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from poolcheck import inputs, notation
-from poolcheck.adapters.spec import parse_spec
+from poolcheck.adapters.program import STAGES, literal
 from poolcheck.adapters.user import User
-from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
-from poolcheck.errors import UsageError
-from poolcheck.oracles.reading import reference_for
-from poolcheck.oracles.reference import Reference
-from poolcheck.report import Finding, Report
+from poolcheck.case import Case
+from poolcheck.notation import printable
+from poolcheck.oracles.reading import oracle_of
+from poolcheck.reports import tidy
+from poolcheck.reports.bug_words import title
+from poolcheck.reports.script_checks import checks
+from poolcheck.reports.script_inputs import Feeder, case_source
+from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
-from poolcheck.validity import invalidity
 
-_LAID_OUT = {
-    "channels_last": "x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)  # channels last",
-    "transposed": "x = x.swapaxes(-1, -2).copy().swapaxes(-1, -2)  # a transposed view",
-}
-_UPSTREAM = (
-    "upstream = lambda shape: (np.arange(np.prod(shape, dtype=int)) % 61 + 1.0).reshape(shape)"
-)
-_VARIED_HEAP = [
-    "held = []  # What a stray read or write meets depends on the heap, so vary that.",
-    "for size in np.random.randint(1, 1200, 500):",
-    "    held = held[-15:] + [np.random.rand(size // 8)]",
+_IMPORTS = [
+    *("import contextlib", "import faulthandler", "import os", "import resource"),
+    *("from pathlib import Path", "import ml_dtypes", "import numpy as np"),
 ]
+_UPSTREAM = [
+    "def upstream(shape):",
+    "    return (np.arange(np.prod(shape, dtype=int)) % 61 + 1.0).reshape(shape)",
+]
+_VARIED_HEAP = [
+    "# What a stray read or write meets depends on the heap, so vary that.",
+    "held = []",
+    "for size in np.random.randint(1, 150, 500):",
+    "    held = held[-15:] + [np.random.rand(size)]",
+]
+# A death that does not depend on what lies beside an array.
+_CERTAIN = re.compile(r"SIGFPE|SIGILL|SIGKILL|exit(ed with)? status|spoiled")
+_FORWARD_KINDS = ("shape", "value", "index", "accepts-invalid")
+_FILE_LOADED = re.compile(r"""(load_object|load_module)\(('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")\)""")
 
 
 class Reproduction(NamedTuple):
@@ -37,134 +46,146 @@ class Reproduction(NamedTuple):
     arrays: dict[str, Array]  # Those too large to write out, which go in a file beside it.
 
 
-def dialect_in(report: Report, finding: Finding) -> Dialect:
-    backend = report.backend(finding.backend)
-    if not backend.dialect_rules and backend.dialect in BUILT_IN:
-        return dialect_of(backend.dialect)
-    return Dialect(backend.dialect, **backend.dialect_rules)
+def reproduction(witness: Witness, folder: Path | None = None) -> Reproduction:
+    """It finds a user's file from `folder`, where it will lie, or else from the working one."""
+    writer = _Writer(witness)
+    body = [*writer.earlier(), *writer.last_call(), "print('ok')"]
+    body = [*_UPSTREAM, "", *body] if re.search(r"\bupstream\(", "\n".join(body)) else body
+    setup = _relative(witness.adapter.setup, folder).splitlines()
+    if isinstance(witness.adapter, User) and "backend" not in (
+        used := tidy.names_in("\n".join(body))
+    ):
+        setup[-1] = setup[-1].replace("backend,", "_,", 1)
+        setup[-1] = setup[-1] if "backward" in used else setup[-1].replace("backward =", "_ =", 1)
+    lines = [f"# {printable(title(witness))}"]
+    lines += [*tidy.used_imports([*_IMPORTS, *setup], "\n".join(body)), "", *body]
+    source = "\n".join(part for line in lines for part in tidy.wrapped(line))
+    return Reproduction(source + "\n", writer.feeder.filed)
 
 
-def reproduction(report: Report, finding: Finding) -> Reproduction:
-    case, backend = finding.case, report.backend(finding.backend)
-    adapter = parse_spec(finding.backend, must_exist=False).adapter()
-    if backend.target:
-        adapter = User(backend.target)
-    script, writer = adapter.program(case), _Writer(finding)
-    title = f"{backend.title}: {finding.kind} in {notation.headline(finding)}"
-    lines = [f"# {ascii(title)[1:-1]}", "import numpy as np", adapter.setup, ""]
-    dtype = "float32" if case.dtype == "bfloat16" else case.dtype
-    lines.append(f"x = {writer.literal('x', case.values(), dtype)}")
-    lines += [_LAID_OUT[case.layout]] if case.layout in _LAID_OUT else []
-    lines += [_UPSTREAM] * case.gradient
-    dialect = dialect_in(report, finding)
-    reference = None if invalidity(case, dialect) else reference_for(case, dialect)
-    lines += ["", *writer.checked(script.printed(), reference), "print('ok')"]
-    return Reproduction("\n".join(lines) + "\n", writer.arrays)
+def _relative(setup: str, folder: Path | None) -> str:
+    def moved(found: re.Match[str]) -> str:
+        target: str = ast.literal_eval(found[2])
+        place, name = re.match(r"(.*\.py(?=:|$))?(.*)", target, re.S).groups()  # type: ignore[union-attr]
+        if not place:
+            return found[0]
+        start = (folder or Path()).resolve()
+        path = Path(os.path.relpath(Path(place).expanduser().resolve(), start)).as_posix() + name
+        return f"{found[1]}({f'str(here / {path!r})' if folder else repr(path)})"
+
+    lines = _FILE_LOADED.sub(moved, setup).split("\n")
+    if at := next((n for n, line in enumerate(lines) if "str(here / " in line), 0):
+        lines[at:at] = ["", "here = Path(__file__).resolve().parent"]
+    return "\n".join(lines)
 
 
 def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+    return [f"    {line}" * bool(line) for line in lines]
 
 
 def _or_refused(lines: list[str]) -> list[str]:
     return ["try:", *_indented(lines), "except Exception as error:", "    print('refused:', error)"]
 
 
-def _number(value: float) -> str:
-    if math.isfinite(value):
-        return repr(inputs.json_number(value))
-    return str(value).replace("inf", "np.inf").replace("nan", "np.nan")
-
-
 class _Writer:
-    def __init__(self, finding: Finding) -> None:
-        self.finding, self.case = finding, finding.case
-        self.arrays: dict[str, Array] = {}
+    def __init__(self, witness: Witness) -> None:
+        self.witness, self.finding, self.adapter = witness, witness.finding, witness.adapter
+        self.feeder = Feeder(self.adapter, witness.dialect)
 
-    def literal(self, name: str, array: Array, dtype: str = "") -> str:
-        wide = inputs.widened(array)
-        if array.size > inputs.WRITTEN_OUT_CELLS:
-            self.arrays[name] = wide.astype(dtype or wide.dtype)
-            return f"np.load(__file__.removesuffix('.py') + '.npz')[{name!r}]"
-        listed = ", ".join(map(_number, wide.ravel().tolist()))
-        return f"np.array([{listed}], np.{dtype or wide.dtype}).reshape({array.shape})"
+    def earlier(self) -> list[str]:
+        lines: list[str] = []
+        for case in self.finding.earlier:
+            made, called = self._program(case)
+            lines += ["with contextlib.suppress(Exception):", *_indented([*made, *called])]
+        if not lines:
+            return []
+        if self.finding.repeats > 1:
+            lines = [f"for _ in range({self.finding.repeats}):", *_indented(lines)]
+        return ["# The fault shows only after these calls, in the same process.", *lines, ""]
 
-    def checked(self, body: list[str], reference: Reference | None) -> list[str]:
-        """The call, and what must hold of it."""
-        case, kind = self.case, self.finding.kind
-        guarded = _or_refused if reference is None or not case.cells else list
-        if kind == "timeout":
-            alarm = ["import faulthandler", "faulthandler.dump_traceback_later(20, exit=True)"]
-            return alarm + guarded(body)
-        if kind == "crash":
-            return _VARIED_HEAP + _indented(guarded(body))
-        if kind == "nondeterministic":
-            parts = "y" + ", indices" * case.return_indices + ", gradient" * case.gradient
-            record = f"answers.add(repr([part.tolist() for part in [{parts}]]))"
-            return [
-                "answers = set()",
-                *_VARIED_HEAP,
-                *_indented(guarded([*body, record])),
-                "assert len(answers) <= 1, f'{len(answers)} different answers'",
-            ]
+    def last_call(self) -> list[str]:
+        case, kind, reference = self.witness.case, self.finding.kind, self.witness.reference
+        made, called = self._program(case, backward=kind not in _FORWARD_KINDS)
+        may_refuse = reference is None or not case.cells
+        if kind in ("crash", "timeout", "nondeterministic"):
+            return self._erratic(made, called, may_refuse)
         if kind == "input-modified":
-            check = "assert x.tobytes() == before.tobytes(), f'x is now {x}'"
-            return ["before = x.copy()", *body, check]
-        if reference is None:
-            accepted = "    raise AssertionError(f'want an error, got {y!r}')"
-            return [*_or_refused(body), "else:", f"{accepted}  # {invalidity(case) or 'invalid'}"]
-        return [*body, "", *self._assertions(reference)]
+            check = "assert x.tobytes() == before.tobytes(), f'the call changed x to {x}'"
+            return [*made, "before = x.copy()", *called, check]
+        if kind == "accepts-invalid" or reference is None:
+            body = tidy.without_unused([*made, *called], {"y"})
+            return [
+                *_or_refused(body),
+                "else:",
+                f"    # {printable(self.finding.symptom or 'invalid')}",
+                "    raise AssertionError(f'want an error, got {y!r}')",
+            ]
+        if kind == "gradient" and self.witness.element:
+            called = _with_upstream(called, reference.shape)
+        asserted = checks(self.witness, reference)
+        needed = tidy.names_in("\n".join(asserted))
+        if kind == "unsupported" and isinstance(self.adapter, User):
+            asserted = [*asserted, *_STILL_DECLARED]
+            needed.add("case")
+        # An error may come from any call, whether or not its result is read.
+        needed |= {"gradient"} if kind in ("rejects-valid", "unsupported") else set()
+        return [*tidy.without_unused([*made, *called], needed), "", *asserted]
 
-    def _assertions(self, reference: Reference) -> list[str]:
-        case, finding = self.case, self.finding
-        shape = case.input_shape if finding.kind == "gradient" else reference.shape
-        if (element := finding.element) and (
-            len(element) != len(shape)
-            or any(not 0 <= at < side for at, side in zip(element, shape, strict=True))
-        ):
-            raise UsageError(f"{finding.id}: element: {element} is outside the shape {list(shape)}")
-        if finding.kind == "shape" and "declares" in finding.symptom:
-            return ["assert tuple(declared) == y.shape, f'declared {declared}, got {y.shape}'"]
-        if finding.kind == "dtype":
-            checks = ["isinstance(y, np.ndarray)", f"y.dtype.name == {case.dtype!r}"]
-            checks += ["indices.dtype.kind in 'iu'"] * case.return_indices
-            checks += [f"gradient.dtype.name == {case.dtype!r}"] * case.gradient
-            return [f"assert {' and '.join(checks)}, 'the wrong type'"]
-        if finding.kind == "index":
-            return self._index_assertions(reference)
-        if finding.kind == "gradient":
-            return self._value_assertions("gradient", *reference.backward)
-        bound = None if case.is_max else reference.bound
-        return self._value_assertions("y", reference.values, bound)
-
-    def _value_assertions(self, name: str, want: Array, bound: Array | None) -> list[str]:
-        lines = [
-            f"want = {self.literal('want', want)}",
-            f"assert {name}.shape == want.shape, "
-            f"f'want shape {{want.shape}}, got {{{name}.shape}}'",
+    def _erratic(self, made: list[str], called: list[str], may_refuse: bool) -> list[str]:
+        case, finding = self.witness.case, self.finding
+        guarded = _or_refused if may_refuse else list
+        parts = ["y", *["indices"] * case.return_indices, *["gradient"] * case.gradient]
+        called = tidy.without_unused(called, set(parts))
+        if finding.kind == "timeout":
+            alarm = "faulthandler.dump_traceback_later(20, exit=True)  # or it never ends"
+            return [alarm, *guarded([*made, *called])]
+        if "memory without bound" in finding.symptom:
+            return [
+                "resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))  # spare the machine",
+                *_or_refused([*made, *called]),
+                "peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10",
+                "assert peak < 1024, f'it took {peak} MiB'",
+            ]
+        if finding.kind == "crash" and _CERTAIN.search(finding.detail):
+            return ["# This kills the process.", *guarded([*made, *called])]
+        # A new input each time, so that it has new neighbours.
+        again = ["x = x.copy('K')", *called]
+        if finding.kind == "crash":
+            return guarded([*made, "", *_VARIED_HEAP, *_indented(again)])
+        record = f"answers.add(repr([{', '.join(f'{part}.tolist()' for part in parts)}]))"
+        return [
+            "answers = set()",
+            *guarded([*made, "", *_VARIED_HEAP, *_indented([*again, record])]),
+            "assert len(answers) <= 1, f'{len(answers)} different answers to one call'",
         ]
-        element = self.finding.element
-        if not element:
-            return lines
-        # Only this element is checked: others may be ties, or ones that the dialect leaves open.
-        lines.append(f"got, due = {name}{element}, want{element}")
-        right = "got == due"
-        if np.isnan(want[tuple(element)]):
-            right = "np.isnan(got)"
-        elif bound is not None and np.isfinite(want[tuple(element)]):
-            right = f"abs(float(got) - due) <= {bound[tuple(element)] * 1.01:.2e}"
-        return [*lines, f"assert {right}, f'at {element}: want {{due}}, got {{got}}'"]
 
-    def _index_assertions(self, reference: Reference) -> list[str]:
-        lines = [f"assert indices.shape == {reference.shape}, f'got shape {{indices.shape}}'"]
-        if not self.finding.element:
-            return lines
-        at = tuple(self.finding.element)
-        cells = np.ix_(*reference.window(at[2:]))
-        x = reference.x[at[:2]]
-        taps, want = x[cells], reference.values[at]
-        right = np.arange(x.size).reshape(x.shape)[cells][(taps == want) | (taps != taps)].tolist()
-        lines.append(f"index = indices{list(at)}")
-        if right:
-            return [*lines, f"assert index in {right}, f'want an index in {right}, got {{index}}'"]
-        return [*lines, "assert index < 0, f'the window holds no cell, yet its index is {index}'"]
+    def _program(self, case: Case, backward: bool = True) -> tuple[list[str], list[str]]:
+        """What is done once for a case, and what is done for each call."""
+        program = self.adapter.program(case)
+        made, fed = program.printed(*STAGES[:2]), []
+        stages = [stage for stage in STAGES[2:] if backward or stage != "backward"]
+        called = "\n".join(program.printed(*stages))
+        if not isinstance(self.adapter, User):
+            return [*self.feeder.lines(case), *made], called.splitlines()
+        made = [line.replace(literal(case), case_source(case)) for line in made]
+        fed = ["x = case.array()"] if oracle_of(case).takes_input else self.feeder.lines(case)
+        if self.finding.kind != "dtype":
+            pair = called.startswith("y, indices")
+            called = called.replace("checked(", "pair(", pair)
+            called = tidy.with_calls_replaced(called, "pair", "map(np.asarray, {})")
+            called = tidy.with_calls_replaced(called, "checked", "np.asarray({})")
+        return [*made, *fed], called.splitlines()
+
+
+_STILL_DECLARED = [
+    "from poolcheck.space import Space",
+    "refusal = Space.of(getattr(backend, 'supports', {})).refusal(case)",
+    "assert not refusal, refusal",
+]
+
+
+def _with_upstream(called: list[str], shape: tuple[int, ...]) -> list[str]:
+    cells = math.prod(shape)
+    flat = f"np.arange(1.0, {cells + 1})" if cells <= 61 else f"(np.arange({cells}) % 61 + 1.0)"
+    source = tidy.with_calls_replaced("\n".join(called), "upstream", "upstream")
+    return [f"upstream = {flat}.reshape{shape}", *source.splitlines()]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from poolcheck import inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
-from poolcheck.notation import counted, excerpt, number, sizes
+from poolcheck.notation import clipped, counted, excerpt, number, sizes
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
@@ -22,7 +24,7 @@ from poolcheck.runner.workers.session import Session
 from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.validity import invalidity
 
-_PARTS = {"value": "output", "index": "index", "gradient": "gradient cell"}
+_PARTS = {"value": ("output",), "index": ("index", "indices"), "gradient": ("gradient cell",)}
 
 
 def show(finding: Finding, failure: Failure, adapter: Adapter) -> None:
@@ -58,15 +60,20 @@ def in_brief(answer: Answer) -> str:
 def _in_words(failure: Failure) -> str:
     kind, symptom, detail = failure.difference[:3]
     if kind == "rejects-valid":
-        backward = failure.answer.stage == "backward"
-        return "the backward pass raises an error" if backward else "it raises an error"
+        who = "the backward pass" if failure.answer.stage == "backward" else "it"
+        return f"{who} raises {clipped(failure.answer.message, 100)}"
     if kind == "accepts-invalid":
         return f"it answers although the pool is invalid: {symptom}"
-    if symptom == OUT_OF_MEMORY:
-        return "it takes memory without bound"
     if kind == "dtype":
-        return f"the wrong type: {detail}"
-    return {"crash": "the process dies", "timeout": "the call does not return"}.get(kind, detail)
+        return (
+            f"{symptom}: {detail}" if failure.answer.result is None else f"in {symptom}, {detail}"
+        )
+    signal = re.search(r"\bSIG[A-Z]+", detail)
+    died = "the process dies" + (f" of {signal[0]}" if signal else "")
+    text = {"crash": died, "timeout": "the call does not return"}.get(kind, detail)
+    text = "it takes memory without bound" if symptom == OUT_OF_MEMORY else text
+    invalid = invalidity(failure.case, failure.dialect)
+    return text + f", on an invalid pool: {invalid}" * bool(invalid)
 
 
 def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
@@ -97,7 +104,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
     finding.want, finding.got = excerpt(want, finding.element), excerpt(got, finding.element)
     if want.ndim != got.ndim or (want.shape != got.shape and finding.want == finding.got):
         finding.want, finding.got = f"shape {list(want.shape)}", f"shape {list(got.shape)}"
-    if max(case.cells, want.size, got.size) <= inputs.WRITTEN_OUT_CELLS:
+    if max(want.size, got.size) <= inputs.WRITTEN_OUT_CELLS:
         flat = list(want.shape), _flat(want), list(got.shape), _flat(got)
         finding.picture = Picture(*flat, wrong=np.flatnonzero(mask).tolist())
     if not finding.element:
@@ -107,7 +114,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
         return f"{part} {sizes(got.shape) or 'a scalar'}, where {sizes(want.shape)} is due"
     at = tuple(finding.element)
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
-    share = f"{mask.sum():,} of {counted(mask.size, _PARTS[kind])}".replace("indexs", "indices")
+    share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
     verb = "differs" if mask.sum() == 1 else "differ"
     how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
     return f"{share} {verb}{how}"

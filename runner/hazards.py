@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
+import numpy as np
+
+from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.report import Hazard
 from poolcheck.runner.evidence import in_brief
 from poolcheck.runner.judge import judge
 from poolcheck.runner.workers.backend import Backend
 from poolcheck.runner.workers.session import Session
+from poolcheck.runner.workers.wire import Answer
+
+
+class Probe(NamedTuple):
+    """The sentence names no framework: the answers say who does what."""
+
+    sentence: str
+    rule: str  # Of the dialects, or "" if all leave the point open.
+    case: Case
+
+
+class Probed(NamedTuple):
+    answer: str
+    grave: bool
 
 
 def _line(
@@ -21,51 +39,95 @@ def _line(
 
 
 # Two backends that keep their dialects can differ only where those differ or are silent.
-_PROBES = {
-    "A last ceil window that starts past the input is dropped by torch and ONNX, and kept by "
-    "Paddle and ncnn.": _line("max", (1, 2), 1, 2, ceil_mode=True),
-    "With pads counted, ncnn counts a ceil window's overhang in the divisor; torch and Paddle do "
-    "not, and ONNX leaves it open.": _line(
-        "avg", (1, 2, 3), 2, 2, ceil_mode=True, count_include_pad=True
+PROBES = (
+    Probe(
+        "A last ceil window that starts past the input is dropped, or kept with no cell in it.",
+        "last_ceil_window",
+        _line("max", (1, 2), 1, 2, ceil_mode=True),
     ),
-    "torch refuses a pad above half the kernel; the others take it.": _line(
-        "max", (1, 2, 3), 3, pads=(2, 2)
+    Probe(
+        "In an average too, a last ceil window past the input is dropped, or kept with no cell.",
+        "last_ceil_window",
+        _line("avg", (1, 2), 1, 2, ceil_mode=True),
     ),
-    "Paddle refuses VALID together with ceil_mode; the others ignore ceil_mode there.": _line(
-        "max", (1, 2, 3), 1, auto_pad="VALID", ceil_mode=True
+    Probe(
+        "With pads counted, a ceil window's overhang may count in the divisor or not.",
+        "overhang",
+        _line("avg", (1, 2, 3), 2, 2, ceil_mode=True, count_include_pad=True),
     ),
-    "ONNX leaves open which cells a negative SAME total skips.": _line(
-        "avg", (1, 2, 3, 4), 1, 4, auto_pad="SAME_UPPER"
+    Probe(
+        "A pad above half the kernel is taken, or refused.",
+        "pad_above_half",
+        _line("max", (1, 2, 3), 3, pads=(2, 2)),
     ),
-    "Only torch promises that NaN wins a maximum.": _line("max", (9, math.nan, 1), 3),
-    "Only torch says what the maximum of an empty window is.": _line(
-        "max", (1, 2), 2, pads=(1, 1), dilation=(3,)
+    Probe(
+        "Under VALID, ceil_mode may be ignored, may add a window, or may be refused.",
+        "valid_with_ceil",
+        _line("max", (1, 2, 3), 2, 2, auto_pad="VALID", ceil_mode=True),
     ),
-    "No dialect says what the average of an empty window is.": _line("avg", (1, 2), 1, pads=(1, 1)),
-    "When no window fits, torch refuses; ONNX, Paddle and ncnn leave it open.": _line(
-        "max", (1, 2), 3, 2
+    Probe(
+        "Which cells a negative SAME total skips is not agreed.",
+        "negative_same_total",
+        _line("avg", (1, 2, 3, 4), 1, 4, auto_pad="SAME_UPPER"),
     ),
-    "Any of equal maxima may give the index.": _line("max", (1, 1), 2, return_indices=True),
-    "A subnormal may be taken as zero.": _line("avg", (2.0**-140, 2.0**-140), 2),
-}
+    Probe("NaN may win a maximum or not.", "max_over_nan", _line("max", (9, math.nan, 1), 3)),
+    Probe(
+        "The maximum of an empty window is not agreed.",
+        "empty_max",
+        _line("max", (1, 2), 2, pads=(1, 1), dilation=(3,)),
+    ),
+    Probe(
+        "The average of an empty window, all of it padding, is not agreed.",
+        "empty_window",
+        _line("avg", (1, 2), 1, pads=(1, 1)),
+    ),
+    Probe(
+        "A pool in which no window fits is refused, or answered.",
+        "no_window",
+        _line("max", (1, 2), 3, 2),
+    ),
+    Probe(
+        "An Lp pool may take the absolute value of its cells or not.",
+        "lp_sign",
+        _line("lp", (1, -3), 2, p=1),
+    ),
+    Probe(
+        "Equal maxima may share their gradient, or any one of them may get it all.",
+        "tied_gradient",
+        _line("max", (1, 1), 2, gradient=True),
+    ),
+    Probe(
+        "Any of equal maxima may give the index.", "", _line("max", (1, 1), 2, return_indices=True)
+    ),
+    Probe("A subnormal may be taken as zero.", "", _line("avg", (2.0**-140, 2.0**-140), 2)),
+)
 
 
-def probe(backend: Backend) -> dict[str, str]:
-    """The backend's answer to each probe on which it keeps its dialect."""
-    asked = {rule: case for rule, case in _PROBES.items() if not backend.space.refusal(case)}
+def probe(backend: Backend) -> dict[str, Probed]:
+    """By sentence, the backend's answer to each probe on which it keeps its dialect."""
+    asked = [each for each in PROBES if not backend.space.refusal(each.case)]
     with Session(backend) as session:
-        answers = session.answers(list(asked.values()))
+        answers = session.answers([each.case for each in asked])
     return {
-        rule: in_brief(answer)
-        for (rule, case), answer in zip(asked.items(), answers, strict=True)
+        sentence: Probed(in_brief(answer), is_grave(case, answer))
+        for (sentence, _, case), answer in zip(asked, answers, strict=True)
         if judge(case, backend.dialect, answer).outcome in ("pass", "unspecified")
     }
 
 
-def hazards(answers: Mapping[str, Mapping[str, str]]) -> list[Hazard]:
-    """`answers` has what `probe` gave, by spec."""
-    found = [
-        Hazard(rule, case, {spec: own[rule] for spec, own in answers.items() if rule in own})
-        for rule, case in _PROBES.items()
-    ]
-    return [hazard for hazard in found if len(set(hazard.answers.values())) > 1]
+def is_grave(case: Case, answer: Answer) -> bool:
+    """Whether finite input gave NaN or the lowest float, which spoil all that follows them."""
+    if not (result := answer.result) or not np.isfinite(case.values()).all():
+        return False
+    return not (result.values > inputs.RANGES[case.dtype].lowest).all()
+
+
+def hazards(probed: Mapping[str, Mapping[str, Probed]]) -> list[Hazard]:
+    """`probed` has what `probe` gave, by spec. The grave ones come first."""
+    found = []
+    for sentence, _, case in PROBES:
+        given = {spec: own[sentence] for spec, own in probed.items() if sentence in own}
+        answers = {spec: each.answer for spec, each in given.items()}
+        if len(set(answers.values())) > 1:
+            found.append(Hazard(sentence, case, answers, any(e.grave for e in given.values())))
+    return sorted(found, key=lambda hazard: not hazard.grave)

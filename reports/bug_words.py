@@ -1,0 +1,163 @@
+"""A finding in a maintainer's terms: its title, the rule that it breaks, and that rule's source."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import PurePath
+
+from poolcheck import notation
+from poolcheck.adapters.user import User
+from poolcheck.dialect import PORTABLE
+from poolcheck.errors import Unsupported, UsageError
+from poolcheck.features import features
+from poolcheck.oracles.differences import DECLARED
+from poolcheck.oracles.rules import RULES
+from poolcheck.report import Finding
+from poolcheck.reports.witness import Witness
+from poolcheck.validity import RULE_OF, invalidity
+
+_EFFECTS = {
+    "value": "returns wrong values",
+    "shape": "returns the wrong shape",
+    "dtype": "returns the wrong type",
+    "index": "returns wrong indices",
+    "gradient": "gives a wrong gradient",
+    "rejects-valid": "raises an error on a valid input",
+    "accepts-invalid": "accepts an invalid input",
+    "crash": "crashes the process",
+    "timeout": "hangs",
+    "nondeterministic": "gives different answers to the same call",
+    "input-modified": "overwrites its input",
+    "unsupported": "no longer supports a case",
+}
+_RULES_BY_KIND = {
+    "dtype": "The output and the gradient are arrays of the input's type; indices are integers.",
+    "index": "An index names a cell of its own window that equals the output. An empty window's "
+    "index may be negative, but names no cell.",
+    "gradient": "The gradient is the derivative of the output, to within rounding: it reaches only "
+    "the cells that an output depends on, each by its share.",
+    "rejects-valid": "A valid pool that the API can express is computed, not refused.",
+    "crash": "No argument crashes the process: a bad one raises an error.",
+    "timeout": "A call returns.",
+    "nondeterministic": "The same call gives the same answer twice.",
+    "input-modified": "A call leaves its input as it was.",
+    "unsupported": "What a backend offered when the baseline was recorded, it still offers.",
+}
+_RULES_BY_FAMILY = {
+    "max": "The maximum of a window is the largest of its input cells, exactly, -inf included.",
+    "avg": "An average is the sum of a window's input cells over {divisor}, to within rounding.",
+    "lp": "An Lp pool is the p-th root of the sum of the p-th powers of a window's input cells.",
+    "unpool": "Unpooling puts each value in the cell that its index names, and 0 in all others.",
+}
+_QUANTIZED = " The real result is rounded to the nearest output step, and saturates."
+# By kind, the features that bring in a rule of the dialect.
+_GOVERNED = {
+    "shape": {"last_ceil_window": {"dropped window"}},
+    "value": {
+        "overhang": {"overhang", "pads counted"},
+        "max_over_nan": {"NaN", "max"},
+        "empty_max": {"empty window", "max"},
+        "negative_same_total": {"negative SAME total"},
+    },
+    "index": {"empty_window_index": {"empty window"}},
+}
+_FUNCTION = re.compile(r"(?<![\w'])\w*pool\w*(?=\()|\w*Pool\w+|\w+Pool\b|\w+_POOL\w*")
+
+
+def title(witness: Witness) -> str:
+    finding = witness.finding
+    text = f"{framework(witness)}: {_function(witness)} {_effect(finding)}"
+    if finding.outcome != "fail":
+        return text
+    if finding.kind == "accepts-invalid":
+        return f"{text} ({finding.symptom})"
+    if invalid := invalidity(finding.case, witness.dialect):
+        return f"{text} on an invalid input ({invalid})"
+    needs = [word for word in notation.conditions(finding) if word not in ("gradient", "indices")]
+    text += f" with {notation.listed(needs[:4])}" * bool(needs)
+    return text + " after earlier calls" * bool(finding.earlier)
+
+
+def framework(witness: Witness) -> str:
+    return without_folders(witness.finding.backend)
+
+
+def without_folders(spec: str) -> str:
+    """A spec for others to read, to whom the paths of this machine mean nothing."""
+    name, at, options = re.sub(r"python=[^,]*,?", "", spec).rstrip("@,").partition("@")
+    options = re.sub(r"(?<==)[^,=]*/", "", options)
+    return PurePath(name).name + at + PurePath(options).name
+
+
+def _function(witness: Witness) -> str:
+    """As the backend's own program spells it."""
+    case = witness.case
+    with suppress(Unsupported, UsageError):
+        if not isinstance(witness.adapter, User):
+            source = "\n".join(witness.adapter.program(case).printed()).replace("\\n", " ")
+            if names := [name for name in _FUNCTION.findall(source) if name != "pool"]:
+                return "quantized " * bool(case.quantization) + str(names[0])
+    return notation.op_and_rank(case)
+
+
+def _effect(finding: Finding) -> str:
+    if finding.symptom == DECLARED:
+        return "declares one shape and returns another"
+    if finding.outcome != "fail":
+        return f"differs where the rules are open ({notation.open_point(finding)})"
+    signal = re.search(r"\bSIG[A-Z]+", finding.detail) if finding.kind == "crash" else None
+    text = _EFFECTS[finding.kind] + (f" ({signal[0]})" if signal else "")
+    return text + " in the backward pass" * (finding.stage == "backward")
+
+
+def broken_rule(finding: Finding) -> str:
+    case = finding.case
+    if finding.outcome != "fail":
+        return f"None. Its dialect leaves open {notation.open_point(finding)}."
+    if finding.kind == "accepts-invalid":
+        return f"An invalid pool is refused. Here: {finding.symptom}."
+    if finding.kind == "value":
+        divisor = "its input and pad taps" if case.count_include_pad else "its input taps"
+        divisor = divisor if case.divisor_override is None else "divisor_override"
+        rule = _RULES_BY_FAMILY[case.definition.family].format(divisor=divisor)
+        return rule + _QUANTIZED * bool(case.quantization)
+    if finding.kind != "shape":
+        return _RULES_BY_KIND[finding.kind]
+    if finding.symptom == DECLARED:
+        return "A graph returns the shape that it declares."
+    if not case.is_sliding or case.op == "max_unpool":
+        return "The output has the size that was asked for."
+    if "SAME" in case.auto_pad:
+        return "Under SAME the output size is ceil(length / stride), whatever the dilation."
+    if case.ceil_mode and case.auto_pad == "NOTSET":
+        return (
+            "In ceil mode the output size is ceil((length + pads - span) / stride) + 1, less one "
+            "where the dialect drops a last window that starts past the input."
+        )
+    return "The output size is floor((length + pads - span) / stride) + 1."
+
+
+def source(witness: Witness) -> str:
+    """Where the framework promises what it breaks, as far as its dialect records that."""
+    finding, dialect = witness.finding, witness.dialect
+    present, kind = features(finding.case), finding.kind
+    changed = RULES.get(finding.rule)
+    keys = list(changed.convention or ()) if changed else []
+    keys += [key for key, words in _GOVERNED.get(kind, {}).items() if words <= present]
+    if kind == "accepts-invalid":
+        keys = [RULE_OF.get(finding.symptom, "")]
+    elif kind not in ("value", "shape", "index", "gradient"):
+        keys += [key for word, key in RULE_OF.items() if word in present]
+    is_open = finding.outcome != "fail"
+    keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
+    if not is_open and kind != "accepts-invalid":
+        family = finding.case.definition.family
+        sized = "size" if finding.case.is_sliding and family != "unpool" else family
+        general = {"value": family, "gradient": family, "index": "indices"}.get(kind, sized)
+        keys += [general, *["quantized"] * (kind == "value" and "quantized" in present)]
+    cited = [dialect.sources[key] for key in dict.fromkeys(keys) if key in dialect.sources]
+    if cited or is_open:
+        return "; ".join(cited)
+    whose = "portable" if dialect == PORTABLE else dialect.name
+    return f"The {without_folders(whose)} dialect, in poolcheck's docs/dialects.md"

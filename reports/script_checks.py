@@ -1,0 +1,102 @@
+"""The lines of a script that say what must hold of the answer."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.oracles.avg import DRIFT
+from poolcheck.oracles.differences import DECLARED
+from poolcheck.oracles.quantized import Quantized
+from poolcheck.oracles.reference import Reference, same
+from poolcheck.reports.script_inputs import nested, number
+from poolcheck.reports.witness import Witness
+from poolcheck.result import Array
+
+_PRINTED = 12
+
+
+def checks(witness: Witness, reference: Reference) -> list[str]:
+    """Only the first wrong element is asserted: others may be ties, or left open."""
+    case, finding, at = witness.case, witness.finding, witness.element
+    if finding.symptom == DECLARED:
+        return ["assert tuple(declared) == y.shape, f'it declares {declared}, but gives {y.shape}'"]
+    if finding.kind == "dtype":
+        return _type_checks(witness)
+    if finding.kind == "index":
+        return _index_check(witness, reference, at) if at else [_shape("indices", reference.shape)]
+    name, want, bound = "y", reference.values, reference.bound
+    if finding.kind == "gradient":
+        name, (want, bound) = "gradient", reference.backward
+    rounded = inputs.cast(want, case.dtype)
+    shown = [f"print({name})  # should be {_comment(rounded)}"] * (0 < want.size <= _PRINTED)
+    if not at:
+        also = [_shape("gradient", case.input_shape)] * (finding.stage == "backward")
+        return [*shown, _shape(name, want.shape), *also]
+    due = number(rounded[at])
+    if np.isnan(want[at]):
+        right = "np.isnan(got)"
+    elif isinstance(reference, Quantized) and reference.low[at] != reference.high[at]:
+        right = f"{reference.low[at]} <= got <= {reference.high[at]}"
+    elif bound is None or isinstance(reference, Quantized) or np.isinf(float(rounded[at])):
+        right = f"got == {due}" if _is_plain(rounded[at]) else f"got == {want[at].item()!r}"
+    else:
+        centre = want[at] if name == "gradient" else reference.centre[at]
+        reach = abs(want[at]) / 1000 if finding.symptom == DRIFT else bound[at]
+        right = _within(float(centre), float(reach))
+    read = f"{'int' if case.dtype in inputs.INTEGER_DTYPES else 'float'}({name}{list(at)})"
+    told = due.removeprefix("np.").replace("-np.", "-")
+    return [*shown, f"got = {read}", f"assert {right}, f'want {told}, got {{got}}'"]
+
+
+def _is_plain(value: np.generic) -> bool:
+    """Whether its short text is the very same number as a Python float too."""
+    text = number(value)
+    return "np." in text or float(text) == float(value)
+
+
+def _within(centre: float, reach: float) -> str:
+    """With no more digits than the tolerance calls for."""
+    texts = (f"{centre:.{digits}g}" for digits in range(1, 18))
+    short = next((t for t in texts if abs(float(t) - centre) <= reach / 200), repr(centre))
+    distance = f"got - {number(float(short))}".replace("- -", "+ ").removesuffix(" - 0")
+    return f"abs({distance}) <= {reach * 1.011:.2e}"
+
+
+def _comment(array: Array) -> str:
+    return nested(array).replace("np.", "")
+
+
+def _shape(name: str, shape: tuple[int, ...]) -> str:
+    return f"assert {name}.shape == {shape}, f'want {shape}, got {{{name}.shape}}'"
+
+
+def _type_checks(witness: Witness) -> list[str]:
+    case, symptom = witness.case, witness.finding.symptom
+    if symptom == "the indices":
+        return ["assert indices.dtype.kind in 'iu', f'want integers, got {indices.dtype}'"]
+    name = "gradient" if symptom == "the gradient" else "y"
+    widened = case.dtype == "bfloat16" and not witness.adapter.native_bfloat16
+    if widened:
+        return [
+            f"extra_bits = {name}.astype(np.float32).view(np.uint32) & 0xFFFF",
+            f"assert {name}.dtype == np.float32 and not extra_bits.any(), 'want bfloat16'",
+        ]
+    return [
+        f"assert {name}.dtype.name == {case.dtype!r}, f'want {case.dtype}, got {{{name}.dtype}}'"
+    ]
+
+
+def _index_check(witness: Witness, reference: Reference, at: tuple[int, ...]) -> list[str]:
+    x = reference.x[at[:2]]
+    numbering = witness.adapter.numbering(witness.case)
+    names = np.arange(x.size).reshape(x.shape) if numbering is None else numbering[at[:2]]
+    cells = np.ix_(*reference.window(at[2:]))
+    taps = x[cells]
+    lines = [f"got = indices{list(at)}"]
+    if not taps.size:
+        return [*lines, "assert got < 0, f'the window holds no cell, yet its index is {got}'"]
+    right = names[cells][same(taps, taps.max())].tolist()
+    if len(right) == 1:
+        return [*lines, f"assert got == {right[0]}, f'want index {right[0]}, got {{got}}'"]
+    return [*lines, f"maxima = {right}", "assert got in maxima, f'index {got} is not in {maxima}'"]

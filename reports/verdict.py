@@ -1,0 +1,100 @@
+"""What a run comes to, in the words that every report shares."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from poolcheck.notation import counted, listed, printable
+from poolcheck.report import SEVERITIES, Finding, Report
+
+LITTLE_EVIDENCE = 300  # Cases with an output.
+SEVERITY_MEANS = {
+    "memory": "It crashes, hangs, or reads or writes where it must not",
+    "wrong": "A silently wrong answer on ordinary finite input",
+    "edge": "A wrong answer that needs NaN, infinity, extreme values or an empty window",
+    "refusal": "It rejects a valid case",
+    "lax": "It accepts an invalid one",
+}
+
+
+class Verdict(NamedTuple):
+    tone: Literal["green", "red", "void"]  # A void run proves nothing either way.
+    word: str
+    sentence: str
+
+
+def verdict(report: Report) -> Verdict:
+    if trouble := _trouble(report):
+        word = "No verdict" if report.complete else "Interrupted"
+        return Verdict("void", word, f"{trouble} {_tally(report, by_severity=True)}".rstrip())
+    word = "failed" if report.failed else "passed"
+    word = f"Gate {word}" if report.baseline else word.capitalize()
+    return Verdict("red" if report.failed else "green", word, _tally(report, by_severity=True))
+
+
+def closing_line(report: Report) -> str:
+    return " ".join(filter(None, [_trouble(report), _tally(report), extent(report)]))
+
+
+def against(report: Report) -> str:
+    """What told new findings from known ones."""
+    if report.command == "compare" and report.backends:
+        also = f" and the baseline {report.baseline}" * bool(report.baseline)
+        return printable(f"against {report.backends[0].title}{also}")
+    return printable(f"against the baseline {report.baseline}") * bool(report.baseline)
+
+
+def extent(report: Report) -> str:
+    """How much was judged."""
+    if not (judged := sum(backend.judged for backend in report.backends)):
+        return ""
+    text = f"Judged {counted(judged, 'case')}"
+    text += f" on {len(report.backends)} backends" * (len(report.backends) > 1)
+    if skipped := sum(backend.skipped for backend in report.backends):
+        text += f", and skipped {skipped:,}"
+    # Release 0.1.0 did not count the cases with an output.
+    if report.command in ("run", "compare") and not report.poolcheck.startswith("0.1."):
+        thin = [b for b in report.backends if b.with_output < LITTLE_EVIDENCE]
+        named = [f"{counted(b.with_output, 'case')} on {b.spec}" for b in thin]
+        text += f". Little evidence: only {listed(named)} had an output" * bool(thin)
+    elif idle := [backend.spec for backend in report.backends if not backend.judged]:
+        text += f", but none on {listed(idle)}"
+    return printable(f"{text}.")
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """Failing before unspecified, new before known, then the worst first."""
+    return sorted(findings, key=lambda f: (f.outcome != "fail", f.known, severity_rank(f)))
+
+
+def severity_rank(finding: Finding) -> int:
+    return (*SEVERITIES, finding.severity).index(finding.severity)
+
+
+def failing(report: Report, known: bool) -> list[Finding]:
+    return ranked(f for f in report.findings if f.outcome == "fail" and f.known == known)
+
+
+def _trouble(report: Report) -> str:
+    error = printable(f"Error: {report.error.rstrip('.')}.") * bool(report.error)
+    if not report.complete:
+        return f"Interrupted, so incomplete. {error}".rstrip()
+    return error or "Nothing was judged." * (not any(b.judged for b in report.backends))
+
+
+def _tally(report: Report, by_severity: bool = False) -> str:
+    new, known = failing(report, known=False), len(failing(report, known=True))
+    if not new and _trouble(report):  # That it found nothing is then no news.
+        return ""
+    is_new = "new " * bool(known or report.fixed or report.untested)
+    text = f"{len(new) or 'No'} {is_new}failing finding{'s' * (len(new) != 1)}"
+    if by_severity and (severities := Counter(f.severity for f in new if f.severity)):
+        text += printable(f" ({', '.join(f'{n} {name}' for name, n in severities.items())})")
+    others = {
+        "unchanged" if report.command == "compare" else "known": known,
+        "fixed": sum(finding.outcome == "fail" for finding in report.fixed),
+        "not replayed": sum(finding.outcome == "fail" for finding in report.untested),
+    }
+    return ", ".join([text, *(f"{n} {word}" for word, n in others.items() if n)]) + "."
