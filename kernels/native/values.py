@@ -58,6 +58,7 @@ class Value:
     __mod__ = _arithmetic("urem")
     __and__ = _arithmetic("and_")
     __or__ = _arithmetic("or_")
+    __xor__ = _arithmetic("xor")
     __lshift__ = _arithmetic("shl")
     __rshift__ = _arithmetic("ashr")
     __lt__ = _comparison("<")
@@ -79,12 +80,18 @@ class Value:
         """Whether 0 <= self < stop, in one unsigned comparison."""
         return Value(builder.get().icmp_unsigned("<", *_matched(self, stop)))
 
+    def constant(self, number: float) -> Value:
+        """A number of the same type, in as many lanes."""
+        return as_value(number, self.element).broadcast(self.lanes)
+
     def is_nan(self) -> Value:
         return unordered(self, self)
 
     def to(self, element: Type, *, signed: bool = True) -> Value:
         """The same number in another type."""
-        if is_float(self.element):
+        if is_float(self.element) and is_float(element):
+            name = "fpext" if bits_of(element) > bits_of(self.element) else "fptrunc"
+        elif is_float(self.element):
             name = "fptosi"
         elif is_float(element):
             name = "sitofp" if signed else "uitofp"
@@ -97,6 +104,11 @@ class Value:
     def view(self, element: Type) -> Value:
         """The same bits as another type."""
         return self._cast("bitcast", element)
+
+    def packed(self, element: Type) -> Value:
+        """The same bits in as many lanes of another width as they fill."""
+        lanes = self.lanes * bits_of(self.element) // bits_of(element)
+        return Value(builder.get().bitcast(self.raw, ir.VectorType(element, lanes)))
 
     def _cast(self, name: str, element: Type) -> Value:
         target = ir.VectorType(element, self.lanes) if self.lanes else element
@@ -118,9 +130,8 @@ def _matched(left: Operand, right: Operand) -> tuple[Any, Any]:
     typed = [operand for operand in (left, right) if isinstance(operand, Value)]
     element = typed[0].element if typed else INT64
     lanes = max((operand.lanes for operand in typed), default=0)
-    return as_value(left, element).broadcast(lanes).raw, as_value(right, element).broadcast(
-        lanes
-    ).raw
+    first, second = (as_value(each, element).broadcast(lanes).raw for each in (left, right))
+    return first, second
 
 
 def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
@@ -129,6 +140,24 @@ def select(condition: Value, if_true: Operand, if_false: Operand) -> Value:
     return Value(
         builder.get().select(condition.raw, first.broadcast(lanes).raw, second.broadcast(lanes).raw)
     )
+
+
+def intrinsic(name: str, result: Type, *arguments: Any) -> Any:
+    module = builder.get().module
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = module.globals.get(name) or ir.Function(module, signature, name)
+    return builder.get().call(function, arguments)
+
+
+def math_call(name: str, *vectors: Value) -> Value:
+    """One of LLVM's functions of float vectors, such as "sqrt"."""
+    first = vectors[0]
+    full_name = f"llvm.{name}.v{first.lanes}f{bits_of(first.element)}"
+    return Value(intrinsic(full_name, first.raw.type, *[vector.raw for vector in vectors]))
+
+
+def any_lane(mask: Value) -> Value:
+    return ~Value(builder.get().bitcast(mask.raw, ir.IntType(mask.lanes))).equals(0)
 
 
 def unordered(left: Value, right: Value) -> Value:
@@ -143,12 +172,6 @@ def smaller(left: Value, right: Operand) -> Value:
 def larger(left: Value, right: Operand) -> Value:
     """The right one if either is NaN, as in x86's maximum instruction."""
     return select(left > right, left, right)
-
-
-def wrapped(place: Value, period: Value) -> Value:
-    """The remainder by `period` of a number that is less than twice as large."""
-    back = place - period
-    return select(back.within(place), back, place)
 
 
 def vector_of(numbers: Iterable[int], element: Type = INT32) -> Value:
@@ -170,7 +193,13 @@ def permute(vector: Value, lanes: Value) -> Value:
     return Value(picked)
 
 
-def unzip(left: Value, right: Value, block: int = 1) -> tuple[Value, Value]:
-    """The even and the odd blocks of lanes of two vectors laid end to end."""
-    evens = [lane for lane in range(2 * left.lanes) if not lane & block]
-    return shuffle(left, right, evens), shuffle(left, right, [lane + block for lane in evens])
+def unzip(left: Value, right: Value) -> tuple[Value, Value]:
+    """The even and the odd lanes of two vectors laid end to end."""
+    evens, odds = (shuffle(left, right, range(odd, 2 * left.lanes, 2)) for odd in (0, 1))
+    return evens, odds
+
+
+def exchanged(left: Value, right: Value, block: int) -> tuple[Value, Value]:
+    """The two vectors, once the odd blocks of the left and the even ones of the right swap."""
+    firsts = [lane + left.lanes - block if lane & block else lane for lane in range(left.lanes)]
+    return shuffle(left, right, firsts), shuffle(left, right, [lane + block for lane in firsts])
