@@ -149,6 +149,7 @@ def source(witness: Witness) -> str:
         keys = [RULE_OF.get(finding.symptom, "")]
     elif kind not in ("value", "shape", "index", "gradient"):
         keys += [key for word, key in RULE_OF.items() if word in present]
+        keys = [key for key in keys if key != "pad_above_half" or "pad_of_whole_kernel" not in keys]
     is_open = finding.outcome != "fail"
     keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
     if not is_open and kind != "accepts-invalid":

@@ -20,7 +20,7 @@ Position: TypeAlias = tuple[int, ...]
 _SIDE, _SLICES = 9, 3
 LEGEND = {
     "tap": "in the window",
-    "feeds": "a window that holds the wrong cell",
+    "feeds": "feeds the wrong cell",
     "pad": "padding or overhang",
     "right": "should be",
     "wrong": "wrong",

@@ -38,7 +38,7 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
         right = "np.isnan(got)"
     elif isinstance(reference, Quantized) and reference.low[at] != reference.high[at]:
         right = f"{reference.low[at]} <= got <= {reference.high[at]}"
-    elif bound is None or isinstance(reference, Quantized) or np.isinf(float(rounded[at])):
+    elif bound is None or isinstance(reference, Quantized) or _is_exact(rounded[at], bound[at]):
         right = f"got == {due}" if _is_plain(rounded[at]) else f"got == {want[at].item()!r}"
     else:
         centre = want[at] if name == "gradient" else reference.centre[at]
@@ -47,6 +47,11 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
     read = f"{'int' if case.dtype in inputs.INTEGER_DTYPES else 'float'}({name}{list(at)})"
     told = due.removeprefix("np.").replace("-np.", "-")
     return [*shown, f"got = {read}", f"assert {right}, f'want {told}, got {{got}}'"]
+
+
+def _is_exact(value: np.generic, bound: float) -> bool:
+    """An infinity, or a zero that nothing was added to."""
+    return bool(np.isinf(float(value)) or (value == 0 and bound < 1e-30))  # type: ignore[arg-type]
 
 
 def _is_plain(value: np.generic) -> bool:

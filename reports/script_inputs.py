@@ -27,6 +27,7 @@ _FORMULAS = {
     "negative": "-positive",
     "ties": "np.take([2, 2, 0, 1, 2], order % 5)",
     "fractions": "0.5 + (order * 0.6180339887498949 + 0.1) % 1.0",
+    "scattered": "(order * 151 + 77) % 256{offset}",
     "nan": "np.where(order % 4 == 0, np.nan, signed)",
     "infinities": "np.select([order % 5 == 0, order % 7 == 1], [np.inf, -np.inf], signed)",
     "negative_infinity": "np.where(order % 4 == 3, signed, -np.inf)",
@@ -111,7 +112,9 @@ def _generated(case: Case, dtype: str) -> list[str]:
     extremes = inputs.generate("extremes", 5, case.dtype)
     extremes = inputs.widened(extremes)[np.argsort(np.random.RandomState(5).permutation(5))]
     formula = _FORMULAS["positive" if unsigned and fill == "negative" else fill].format(
-        smallest=inputs.RANGES[case.dtype].smallest_subnormal, extremes=nested(extremes)
+        smallest=inputs.RANGES[case.dtype].smallest_subnormal,
+        extremes=nested(extremes),
+        offset=" - 128" * (not unsigned),
     )
     formula = formula.replace("signed", "positive") if unsigned else formula
     uses_signed = "signed" in formula

@@ -65,11 +65,13 @@ def with_calls_replaced(source: str, function: str, template: str) -> str:
 def wrapped(line: str) -> list[str]:
     """Broken inside its widest pair of brackets, or at the line breaks in its one string."""
     indent = " " * (len(line) - len(line.lstrip()))
-    text = re.fullmatch(r"(\w+ = )'((?:[^'\"\\]|\\n)*\\n[^'\"\\]*)'", line)
-    if text:
-        return f'{text[1]}"""\\\n{text[2]}"""'.replace("\\n", "\n").split("\n")
     if len(line) <= WIDTH:
         return [line]
+    if text := re.fullmatch(rf"( *\w+ = )({_STRING})", line):
+        room = WIDTH - len(indent) - 12
+        rows = ast.literal_eval(text[2]).splitlines(keepends=True)
+        parts = [part for row in rows for part in re.findall(rf"(?s).{{1,{room}}}(?: |\Z)|.+", row)]
+        return [f"{text[1]}(", *(f"{indent}    {part!r}" for part in parts), f"{indent})"]
     code, comment = _parted(line)
     if comment and code.strip():
         return [*wrapped(indent + comment), *wrapped(code)]

@@ -1,63 +1,174 @@
-"""The HTML report, in real Chromium."""
+"""The HTML report of real runs, in real Chromium."""
+
+import subprocess
 
 import pytest
-from driving import HOSTILE, case_file, line, mutant, poolcheck, program
+from driving import COMMAND, HOSTILE, backend_file, case_file, line, poolcheck, program
 from playwright.sync_api import expect, sync_playwright
+
+from poolcheck.reports.pages import html_page
+
+WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 667}
+KERNEL = """
+def pool(case, x):
+    y = plain.forward(case, x)
+    if case.op == "max" and any(case.pads):
+        y = np.maximum(y, 0)
+    if case.op == "avg" and BROKEN:
+        y = y + 1
+    if case.op == "adaptive_avg" and BROKEN:
+        raise ValueError("no such pool")
+    return y
+"""
+CASES = (
+    line("max", [-1], 2, pads=[1, 0], name=HOSTILE),
+    line("avg", [1, 2, 3], 2),
+    {"op": "adaptive_avg", "input_shape": [1, 1, 3], "output_size": 2},
+)
+INTERRUPTING = """
+import signal
+def pool(case, x):
+    while not os.path.exists("pid"):
+        time.sleep(0.01)
+    os.kill(int(open("pid").read()), signal.SIGINT)
+    time.sleep(5)
+"""
 
 
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    chromium, folder = program("chromium"), tmp_path_factory.mktemp("page")
-    cases = case_file(
-        folder,
-        line("max", [-1], 2, pads=[1, 0], name=HOSTILE),
-        line("avg", [1, 2, 3], 2, stride=2, ceil_mode=True, count_include_pad=True),
-    )
-    backends = "-b", mutant("pads_with_zero"), "-b", mutant("counts_overhang")
-    poolcheck(folder, "replay", cases, *backends, "--html=page.html")
+def folder(tmp_path_factory):
+    """It has green.html, red.html, interrupted.html and idle.html."""
+    folder = tmp_path_factory.mktemp("page")
+    gate = "replay", case_file(folder, *CASES), "-b", "mine.py:pool", "--baseline=known.toml"
+    backend_file(folder, f"BROKEN = False{KERNEL}")
+    poolcheck(folder, *gate, "--update-baseline")
+    assert poolcheck(folder, *gate, "--html=green.html").status == 0
+    backend_file(folder, f"BROKEN = True{KERNEL}")
+    assert poolcheck(folder, *gate, "--html=red.html").status == 1
+
+    run = ["run", "-b", "mine.py:pool", "--suite=regressions"]
+    backend_file(folder, "def pool(case, x):\n    raise NotImplementedError('only on a GPU')")
+    assert poolcheck(folder, *run, "--html=idle.html").status == 2
+    backend_file(folder, INTERRUPTING)
+    command = [*COMMAND, *run, "--html=interrupted.html"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
+        (folder / "pid.new").write_text(str(process.pid))
+        (folder / "pid.new").rename(folder / "pid")
+    assert process.returncode == 2
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-        events = []
-        page.on("request", lambda request: events.append(request.url))
-        page.on("pageerror", events.append)
-        page.goto((folder / "page.html").as_uri())
-        yield page, events
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
 @pytest.fixture
-def page(opened):
-    opened[0].click("text=clear")
-    return opened[0]
+def visit(browser, folder):
+    """Whatever a test does, the page must load nothing else and raise nothing."""
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+    page, events = context.new_page(), []
+    page.on("request", lambda request: events.append(request.url))
+    page.on("pageerror", lambda error: events.append(str(error)))
+
+    def visit(name, size=WIDE):
+        page.set_viewport_size(size)
+        page.goto((folder / f"{name}.html").as_uri())
+        return page
+
+    yield visit
+    context.close()
+    assert all(event.startswith(folder.as_uri()) and ".html" in event for event in events)
 
 
-def test_it_loads_nothing_else_and_a_hostile_name_stays_text(opened):
-    page, events = opened
-    assert events == [page.url]
-    expect(page.locator("td", has_text="</script>\"';")).to_have_count(2)
-    expect(page.locator("td b")).to_have_count(0)
+def ops_shown(page):
+    return page.locator(".finding:visible .op").all_inner_texts()
 
 
-def test_findings_can_be_filtered(page):
-    shown = page.locator(".finding:visible")
-    expect(shown).to_have_count(2)
-    page.fill("[name=text]", "overhang")
-    expect(shown).to_have_count(1)
-    page.locator(".matrix button").first.click()
-    expect(shown).to_have_count(1)
-    expect(shown).to_contain_text("as zeros")
+@pytest.mark.parametrize(
+    ("name", "tone", "heading", "said"),
+    [
+        ("red", "red", "Gate failed against the baseline known.toml", "2 new failing findings"),
+        ("green", "green", "Gate passed against the baseline known.toml", "1 known"),
+        ("interrupted", "void", "Interrupted", "incomplete"),
+        ("idle", "void", "No verdict", "nothing was judged"),
+    ],
+)
+def test_the_first_screen_has_the_verdict(visit, name, tone, heading, said):
+    for size in WIDE, NARROW:
+        page = visit(name, size)
+        expect(page.locator("header")).to_have_class(tone)
+        expect(page.locator("h1")).to_have_text(heading)
+        expect(page.locator("header")).to_contain_text(said)
+        if name == "red":
+            expect(page.locator("[data-status=new]").first).to_be_in_viewport(ratio=1)
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
 
 
-def test_the_picture_has_the_window_and_both_answers(page):
-    card = page.locator(".finding", has_text="as zeros")
-    expect(card.locator(".tap")).to_have_text(["", "-1"])
-    expect(card.locator(".right")).to_have_text("-1")
-    expect(card.locator(".wrong")).to_have_text("0")
+def test_filters_match_exactly_and_survive_a_reload(visit):
+    page = visit("red")
+    assert ops_shown(page) == ["avg 1D", "adaptive_avg 1D", "max 1D"]
+    page.select_option("[name=op]", "avg")
+    page.click("nav >> text=Backends")
+    page.reload()
+    assert ops_shown(page) == ["avg 1D"]
+    expect(page.locator("[name=op]")).to_have_value("avg")
+    for name, value, due in ("status", "known", "max"), ("severity", "refusal", "adaptive_avg"):
+        page.click("text=clear")
+        page.select_option(f"[name={name}]", value)
+        assert ops_shown(page) == [f"{due} 1D"]
+    page.click(".matrix button[data-op=max]")
+    assert ops_shown(page) == ["max 1D"]
 
 
-def test_a_reproduction_can_be_copied(page):
-    page.locator(".finding summary").first.click()
-    page.locator(".copy").first.click()
+def test_it_works_with_the_keyboard_alone(visit):
+    page = visit("red")
+
+    def tab_to(selector):
+        for _ in range(40):
+            page.keyboard.press("Tab")
+            if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+                return page.keyboard.press("Enter")
+        return pytest.fail(f"Tab never reaches {selector}")
+
+    tab_to("[data-sort=op]")
+    assert ops_shown(page) == ["adaptive_avg 1D", "avg 1D", "max 1D"]
+    page.keyboard.press("Enter")
+    assert ops_shown(page) == ["max 1D", "avg 1D", "adaptive_avg 1D"]
+    for selector in ".finding > summary", ".script > summary", ".copy":
+        tab_to(selector)
     expect(page.locator(".copy").first).to_have_text("copied")
-    assert "import numpy as np" in page.evaluate("navigator.clipboard.readText()")
+    assert "load_object(" in page.evaluate("navigator.clipboard.readText()")
+
+
+def test_a_finding_s_link_opens_it_with_its_picture(visit):
+    page = visit("red")
+    card = page.locator("[data-status=known]")
+    page.select_option("[name=status]", "new")
+    page.goto(page.url.partition("#")[0] + card.locator(".permalink").get_attribute("href"))
+    expect(card.locator("td.wrong")).to_be_visible()
+    page.reload()
+    expect(card.locator("td.tap")).to_have_text(["", "-1"])
+    expect(card.locator("td.right")).to_have_text("-1")
+    expect(card.locator("td.wrong")).to_be_in_viewport()
+    expect(card.locator(".legend")).to_contain_text("padding")
+
+
+def test_a_hostile_name_stays_text_and_dark_mode_is_dark(visit):
+    page = visit("red")
+    expect(page.locator("td", has_text="</script>\"';")).to_have_count(1)
+    expect(page.locator("b")).to_have_count(0)
+    background = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(background) == "rgb(255, 255, 255)"
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(background) == "rgb(21, 25, 30)"
+
+
+def test_a_known_fault_that_was_not_replayed_stays_on_the_page(visit, folder, made_up):
+    report = made_up(untested=made_up({"known": True}).findings)
+    (folder / "untested.html").write_text(html_page(report), encoding="utf-8")
+    expect(visit("untested").locator(".finding .tag")).to_have_text("not replayed")
