@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolcheck.inputs import RANGES, Range
+from poolcheck.inputs import RANGES, Range, cast
 from poolcheck.result import Array
 
 
@@ -39,21 +39,48 @@ def lp_interval(
     low, high = totals - error, totals + error
     if p != 1:
         low, high = np.maximum(low, 0) ** (1 / p), high ** (1 / p)
+    if misread := abs(float(cast([p], dtype)[0]) / p - 1):
+        # The powers may be taken with p rounded to the type. Weighted by its share of the sum,
+        # a tap's logarithm lies within log(taps) / p of the answer's.
+        spread = np.log(np.maximum(taps, 1)) / p
+        low = low * np.exp(-misread * (_log_size(low) + spread))
+        high = high * np.exp(misread * (_log_size(high) + spread))
 
     def margin(end: Array) -> Array:
         """A root is exp(log(sum) / p), so its error grows with the logarithm."""
-        logarithm = np.abs(np.log(np.where(end == 0, 1, np.abs(end))))
-        relative = 4 * output.roundoff + (output.roundoff + summing) * logarithm
+        relative = 4 * output.roundoff + (output.roundoff + summing) * _log_size(end)
         widening: Array = np.abs(end) * relative + output.smallest_normal
         return widening
 
     return low - margin(low), high + margin(high), error
 
 
-def lp_gradient_bound(dtype: str, p: float, slopes: Array, shares: Array, error: Array) -> Array:
-    """A cell's gradient is its slope x^(p-1) times the shares g * y^(1-p), which err by `error`."""
-    output = RANGES[dtype]
-    logarithms = sum(np.abs(np.log(np.where(a == 0, 1, np.abs(a)))) for a in (slopes, shares))
-    powers = (12 + (2 + p) * logarithms) * output.roundoff * np.abs(shares)
-    bound: Array = np.abs(slopes) * (error + powers) + output.smallest_normal
-    return bound
+def lp_power_error(dtype: str, p: float, bases: Array) -> Array:
+    """The relative error of bases^(p-1) or bases^(1-p), which is that of the exponent times a log.
+
+    An exponent may be rounded to the type twice, as p or 1/p and again less 1, and the power may be
+    taken as exp(log) in the accumulator.
+    """
+    rounded = 0 if p in (1, 2) else (max(p, 1) + abs(p - 1)) * RANGES[dtype].roundoff
+    exponent = rounded + 2 * abs(p - 1) * accumulator(dtype).roundoff
+    error: Array = np.expm1(exponent * _log_size(bases))
+    return error
+
+
+def lp_gradient_bound(
+    dtype: str, p: float, x: Array, slopes: Array, shares: Array, error: Array, upstream: Array
+) -> Array:
+    """A cell's gradient is its slope x^(p-1) times its summed shares g * y^(1-p).
+
+    `error` is that of the shares, and `upstream` is the sum of their g.
+    """
+    output, power = RANGES[dtype], lp_power_error(dtype, p, x)
+    relative = power + (1 + power) * (12 + p) * output.roundoff
+    underflow = upstream * (accumulator(dtype).smallest_normal + output.smallest_subnormal)
+    bound: Array = np.abs(slopes) * (error + (shares + error) * relative)
+    return bound + underflow + output.smallest_normal
+
+
+def _log_size(values: Array) -> Array:
+    sizes: Array = np.abs(np.log(np.where(values == 0, 1, np.abs(values))))
+    return sizes

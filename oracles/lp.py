@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from poolcheck.oracles.max import Max
 from poolcheck.oracles.reference import (
     EMPTY,
     OVERFLOW,
+    SUBNORMAL,
     Backward,
     Mismatch,
     Reference,
@@ -26,6 +28,7 @@ NO_DERIVATIVE = "the gradient of an Lp pool where it has no finite one"
 
 class Lp(Reference):
     bound: Array
+    weights: Array | float = 1.0  # Of each window's sum. Only a changed rule has others.
 
     def compute(self) -> None:
         assert self.case.p is not None
@@ -38,10 +41,9 @@ class Lp(Reference):
 
     def take_root(self) -> None:
         p, totals, limits = self.p, self.totals, inputs.RANGES[self.case.dtype]
-        kernel = np.prod(self.case.kernel or self.case.input_shape[2:])
         self.values = totals if p == 1 else totals ** (1 / p)
         self.low, self.high, error = bounds.lp_interval(
-            self.case.dtype, p, totals, self.magnitudes, self.taps, kernel
+            self.case.dtype, p, totals, self.magnitudes, self.taps, self.kernel_cells
         )
         self.bound = (self.high - self.low) / 2
         large = np.fmax(self.magnitudes, np.where(np.isfinite(totals), self.high, 0))
@@ -49,9 +51,15 @@ class Lp(Reference):
             EMPTY: self.taps == 0,
             OVERFLOW: self.overflows | (large > limits.highest / 2),
         }
+        if p < 1:  # A subnormal's power is then a normal number, which the bound does not cover.
+            self.points[SUBNORMAL] = self.windows_with(self.is_subnormal(self.x) & (self.x != 0))
         if self.signed and p != 1:
             doubtful = (totals < error) | bool(p % 1)
             self.points[NO_REAL_ROOT] = doubtful & self.windows_with(self.x < 0) & bool(p % 2)
+
+    @property
+    def kernel_cells(self) -> int:
+        return math.prod(self.case.kernel or self.case.input_shape[2:])
 
     @property
     def centre(self) -> Array:
@@ -66,51 +74,78 @@ class Lp(Reference):
         return sorted_out(~(inside | same(got, self.values)), self.points)
 
     @cached_property
+    @np.errstate(all="ignore")
     def backward(self) -> Backward:
         """Cell x of a window with answer y receives g * x^(p-1) * y^(1-p)."""
-        p, upstream = self.p, inputs.upstream_gradient(self.shape)
-        with np.errstate(all="ignore"):
-            smooth = ~self._rough_windows & (self.totals != 0)
-            share, *ends = (
-                np.where(smooth, upstream * np.abs(y) ** (1 - p), 0)
-                for y in (self.values, self.low, self.high)
-            )
-            error = np.maximum(*(np.abs(end - share) for end in ends))
-            slopes = self.cells ** (p - 1) * (1 if self.signed else np.sign(self.x))
-            slopes = np.where(np.isfinite(slopes), slopes, 0)
-            total, rounding = self.spread(share)
-            gradient = slopes * total
-            bound = bounds.lp_gradient_bound(
-                self.case.dtype, p, slopes, total, self.spread(error).gradient + rounding
-            )
-        return Backward(gradient, bound)
+        smooth = self._smooth_windows
+        share, *ends = (
+            np.where(smooth, self._share(y), 0) for y in (self.values, self.low, self.high)
+        )
+        error = np.maximum(*(np.abs(end - share) for end in ends))
+        power = bounds.lp_power_error(self.case.dtype, self.p, np.where(smooth, self.values, 1))
+        return self.passed_back(share, error + (share + error) * power)
+
+    def passed_back(self, share: Array, error: Array) -> Backward:
+        """The gradient, if each window hands its cells this share, to multiply by their slopes."""
+        slopes = np.where(np.isfinite(self._slopes), self._slopes, 0)
+        total, rounding = self.spread(share)
+        upstream = self.spread(inputs.upstream_gradient(self.shape)).gradient
+        x, error = np.where(slopes == 0, 1, self.x), self.spread(error).gradient + rounding
+        bound = bounds.lp_gradient_bound(self.case.dtype, self.p, x, slopes, total, error, upstream)
+        return Backward(slopes * total, bound)
+
+    def _share(self, y: Array) -> Array:
+        upstream = inputs.upstream_gradient(self.shape)
+        share: Array = upstream * self.weights * np.abs(y) ** (1 - self.p)
+        return share
+
+    @cached_property
+    def _slopes(self) -> Array:
+        slopes: Array = self.cells ** (self.p - 1) * (1 if self.signed else np.sign(self.x))
+        return slopes
+
+    @property
+    def _smooth_windows(self) -> Array:
+        smooth: Array = ~self._rough_windows & (self.totals != 0)
+        return smooth
 
     @cached_property
     def _rough_windows(self) -> Array:
-        """Those where a term of the gradient is undefined, or leaves the type's normal range."""
-        limits = inputs.RANGES[self.case.dtype]
-        sizes = np.abs(self.x)
-        terms = sizes, sizes**self.p, sizes ** (self.p - 1)
-        tame = np.logical_and.reduce([_is_well_inside(term, limits) for term in terms])
-        share = np.abs(self.values) ** (1 - self.p)
-        rough = self.open_elements() | self.windows_with(~tame & (self.x != 0))
-        rough |= ~(_is_well_inside(share, limits) & _is_well_inside(np.abs(self.values), limits))
-        rough |= (self.low <= 0) & (self.high >= 0)
+        """Those whose share is undefined, or may leave the type's normal range on its way."""
+        y, limits = np.abs(self.values), inputs.RANGES[self.case.dtype]
+        rough = self.open_elements() | ((self.low <= 0) & (self.high >= 0))
+        rough |= ~(_is_normal(y, limits) & _is_normal(y ** (1 - self.p), limits))
+        # A sum that is taken as an average times the kernel's size scales the share up by that.
+        rough |= self._share(y) * self.kernel_cells / min(self.p, 1) > limits.highest / 2
         zeros = ~self.windows_with(self.x != 0)
         return np.where(zeros, self.dialect.lp_zero_gradient == "open", rough)
+
+    @np.errstate(all="ignore")
+    def open_gradient(self) -> Array:
+        """The input cells whose gradient is undefined, or may leave the type's normal range."""
+        p, limits, sizes = self.p, inputs.RANGES[self.case.dtype], np.abs(self.x)
+        slopes = np.abs(self._slopes)
+        tame = _is_normal(sizes, limits) & _is_normal(slopes, limits)
+        shares = self.spread(np.where(self._smooth_windows, self._share(self.values), 0)).gradient
+        tame &= np.maximum(shares, 1) * np.maximum(slopes, 1) * max(p, 1 / p) < limits.highest / 2
+        if p < 2 and p != 1:  # As (x / y)^(p-1), an underflow in the quotient would show.
+            largest = np.where(self._rough_windows, 0, np.abs(self.values))
+            spatial = tuple(range(2, sizes.ndim))
+            tame &= sizes > largest.max(spatial, keepdims=True, initial=0) * limits.smallest_normal
+        rough: Array = (~tame & (self.x != 0)) | (self.spread(self._rough_windows).gradient > 0)
+        if p < 1 or (p == 1 and not self.signed):  # A kink, or an infinite slope.
+            rough |= (self.x == 0) & (self.spread(self.magnitudes > 0).gradient > 0)
+        return rough
 
     def wrong_gradient(self, values: Array, indices: Array | None, got: Array) -> Mismatch | None:
         if (close := self.is_near(got, *self.backward)).all():
             return None
-        rough = self.spread(self._rough_windows).gradient > 0
-        if self.p < 1 or (self.p == 1 and not self.signed):  # A kink, or an infinite slope.
-            rough |= (self.x == 0) & (self.spread(self.magnitudes > 0).gradient > 0)
-        return sorted_out(~close, {NO_DERIVATIVE: rough})
+        return sorted_out(~close, {NO_DERIVATIVE: self.open_gradient()})
 
 
-def _is_well_inside(sizes: Array, limits: inputs.Range) -> Array:
-    """With room for the upstream gradient and the window's size, which may multiply it."""
-    inside: Array = (sizes > limits.smallest_normal * 4) & (sizes < limits.highest / 4096)
+def _is_normal(sizes: Array, limits: inputs.Range) -> Array:
+    """With room to spare, and so that the reciprocal is normal too."""
+    inside: Array = (sizes > limits.smallest_normal * 4) & (sizes < limits.highest / 4)
     return inside
 
 
@@ -138,8 +173,11 @@ class LpInfinity(Max):
         unsigned.empty = self.empty
         if not (mismatch := unsigned.wrong_gradient(values, None, got * self.signs)):
             return None
-        spatial = tuple(range(2, got.ndim))
+        rest = sorted_out(mismatch.wrong[""], {NO_DERIVATIVE: self.open_gradient()})
+        return Mismatch(rest.wrong, mismatch.open | rest.open) if rest else mismatch
+
+    def open_gradient(self) -> Array:
+        """Each plane with a maximum at which the absolute value has no derivative."""
         kinked = ((self.values == 0) | ~np.isfinite(self.values)) & ~self.empty
-        points = {NO_DERIVATIVE: np.broadcast_to(kinked.any(spatial, keepdims=True), got.shape)}
-        rest = sorted_out(mismatch.wrong[""], points) or Mismatch({}, {})
-        return Mismatch(rest.wrong, mismatch.open | rest.open)
+        spatial = tuple(range(2, self.x.ndim))
+        return np.broadcast_to(kinked.any(spatial, keepdims=True), self.x.shape)

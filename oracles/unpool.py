@@ -8,7 +8,7 @@ import numpy as np
 
 from poolcheck import inputs
 from poolcheck.errors import Unsupported
-from poolcheck.oracles.reference import Reference
+from poolcheck.oracles.reference import Mismatch, Reference, sorted_out
 from poolcheck.result import Array
 
 
@@ -17,18 +17,23 @@ class Unpool(Reference):
 
     def compute(self) -> None:
         self.pooled, self.chosen = self.maxima(self.x)
-        self.values = self.scattered(self.chosen, add=False)
+        self.values = self.scattered(self.pooled, add=False)
 
-    def scattered(self, chosen: Array, add: bool) -> Array:
+    def scattered(self, pooled: Array, add: bool) -> Array:
         cells = math.prod(self.case.input_shape[2:])
         planes = np.zeros((self._planes, cells + 1))  # The last cell takes what goes nowhere.
         flat = self._planes, math.prod(self.pooled_shape[2:])
-        where = np.arange(self._planes)[:, None], np.clip(chosen.reshape(flat), -1, cells)
+        where = np.arange(self._planes)[:, None], np.clip(self.chosen.reshape(flat), -1, cells)
         if add:
-            np.add.at(planes, where, self.pooled.reshape(flat))
+            np.add.at(planes, where, pooled.reshape(flat))
         else:
-            planes[where] = self.pooled.reshape(flat)
+            planes[where] = pooled.reshape(flat)
         return planes[:, :cells].reshape(self.case.input_shape)
+
+    def wrong_values(self, got: Array) -> Mismatch | None:
+        if self.bound is None:  # Only a changed rule gives it one.
+            return super().wrong_values(got)
+        return sorted_out(~self.is_near(got, self.values, self.bound), {})
 
     def feed(self) -> dict[str, Array]:
         if (self.chosen < 0).any():

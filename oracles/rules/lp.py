@@ -6,38 +6,43 @@ import math
 
 import numpy as np
 
-from poolcheck.oracles.lp import Lp, LpInfinity
+from poolcheck import inputs
+from poolcheck.oracles.lp import NO_REAL_ROOT, Lp, LpInfinity
+from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.rules.rule import Rule, amending, under
+from poolcheck.result import Array
 
 
-def _scaled(reference: Lp, factor: object) -> None:
-    if reference.case.gradient:  # The values show the rule; their gradient need only be finite.
-        reference.backward = reference.backward._replace(bound=np.full(reference.x.shape, np.inf))
-    factor = np.nan_to_num(np.asarray(factor, float), posinf=1)
-    reference.totals, reference.magnitudes = (
-        reference.totals * factor,
-        reference.magnitudes * factor,
-    )
+def _keeps_sign(reading: Reading) -> Reading:
+    if reading.case.p == math.inf:
+        return under(lp_infinity="signed")(reading)
+    if reading.dialect.lp_sign == "signed":
+        return reading
+    # Left open, a window without a real root would let the rule explain any answer there.
+    return under(lp_sign="signed")(reading).amended(lambda lp: lp.points.pop(NO_REAL_ROOT, None))
+
+
+def _scaled(reference: Lp, factor: Array) -> None:
+    reference.weights = np.where(reference.taps == 0, 1, factor)
+    reference.totals = reference.totals * reference.weights
+    reference.magnitudes = reference.magnitudes * reference.weights
     reference.take_root()
-
-
-def _as_if_full(reference: Lp) -> None:
-    kernel = math.prod(reference.case.kernel or reference.case.input_shape[2:])
-    if (reference.taps != kernel).any():
-        _scaled(reference, kernel / reference.taps)
 
 
 def _no_root(reference: Lp) -> None:
-    _scaled(reference, 1)
-    reference.p = 1
+    if reference.case.gradient:
+        share = reference.p * inputs.upstream_gradient(reference.shape)
+        reference.backward = reference.passed_back(share, 0 * share)
+    p, reference.p = reference.p, 1
     reference.take_root()
+    reference.p = p
 
 
 RULES = {
     "lp-keeps-sign": Rule(
         "it takes no absolute value",
         (Lp, LpInfinity),
-        lambda r: under(**{"lp_infinity" if r.case.p == math.inf else "lp_sign": "signed"})(r),
+        _keeps_sign,
         convention={"lp_sign": "signed", "lp_infinity": "signed"},
     ),
     "lp-takes-absolute": Rule(
@@ -47,7 +52,9 @@ RULES = {
         convention={"lp_sign": "absolute", "lp_infinity": "absolute"},
     ),
     "lp-scales-to-kernel": Rule(
-        "it scales the sum of a clipped window up to the whole kernel", (Lp,), amending(_as_if_full)
+        "it scales the sum of a clipped window up to the whole kernel",
+        (Lp,),
+        amending(lambda reference: _scaled(reference, reference.kernel_cells / reference.taps)),
     ),
     "lp-averages": Rule(
         "it averages the powers where it should sum them",
