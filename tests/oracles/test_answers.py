@@ -13,6 +13,11 @@ CEIL = {"stride": 2, "ceil_mode": True}
 COUNTED = {"count_include_pad": True}
 
 
+def uint8(*parameters):
+    names = "scale", "zero_point", "output_scale", "output_zero_point"
+    return {"dtype": "uint8", "quantization": dict(zip(names, parameters, strict=False))}
+
+
 def adaptive(op, values, size):
     return {"op": op, "input_shape": [1, 1, len(values)], "input": values, "output_size": size}
 
@@ -46,6 +51,17 @@ def adaptive(op, values, size):
         (line("avg", [1.7e308, 1.7e308], 2, dtype="float64"), "portable", [1.7e308]),
         (adaptive("adaptive_avg", [1, 2, 3, 4, 5], 3), "portable", [1.5, 3, 4.5]),
         (adaptive("adaptive_max", [1, 2], 3), "portable", [1, 2, 2]),
+        (line("avg", [40, 40], 3, pads=1, **COUNTED, **uint8(0.5, 10)), "portable", [30, 30]),
+        (line("avg", [14, 22, 250], 2, **uint8(0.5, 10, 0.25, 3)), "portable", [19, 255]),
+        (line("max", [0, 4, 30], 2, **uint8(1, 10, 2, 1)), "portable", [0, 11]),
+        (line("lp", [3, -4, 0], 2, p=2, pads=[1, 0]), "portable", [3, 5, 4]),
+        (line("lp", [1, -3], 2, p=1), "onnx", [4]),
+        (line("lp", [1, -3], 2, p=1), "torch", [-2]),
+        (line("lp", [1, -3], 2, p="inf"), "torch", [3]),
+        (line("lp", [1, -3], 2, p="inf"), "paddle", [1]),
+        (line("lp", [1, 2, 3], 2, p=1, **CEIL), "torch", [3, 3]),
+        (line("max_unpool", [1, 5, 2, -1, -2], 2), "portable", [0, 5, 2, -1, 0]),
+        (line("max_unpool", [1, 2, 3], 2, stride=2), "portable", [0, 2, 0]),
     ],
 )
 def test_values(case, dialect, want):
@@ -66,6 +82,15 @@ def test_an_empty_window_has_no_index_and_passes_on_no_gradient():
     case = line("max", [1, 2], 2, pads=1, dilation=3, return_indices=True, gradient=True)
     result = expected(Case.from_dict(case))
     assert (result.indices.item(), result.gradient.any()) == (-1, False)
+
+
+@pytest.mark.parametrize(
+    ("p", "want"),
+    [(2, [0.6, -0.8 - 2, 0, 0]), (1, [1, -1 - 2, 0, 0]), ("inf", [0, -1 - 2, 0, 0])],
+)
+def test_an_lp_gradient_has_its_cells_sign_and_is_zero_in_a_window_of_zeros(p, want):
+    case = Case.from_dict(line("lp", [3, -4, 0, 0], 2, p=p, gradient=True))
+    np.testing.assert_allclose(expected(case).gradient.ravel(), want, rtol=1e-6)
 
 
 def test_global_pooling_keeps_its_axes():
