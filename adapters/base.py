@@ -95,8 +95,11 @@ class Adapter(ABC):
     def program(self, case: Case) -> Program:
         """Ask for exactly what the case asks for. It may raise `Unsupported`."""
 
-    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Callable[[Array], Result]]:
-        """A chance to convert many cases at once. A failure is confirmed by its own program."""
+    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Callable[..., Result]]:
+        """A chance to convert many cases at once. A failure is confirmed by its own program.
+
+        Each is called with `x`, and for `max_unpool` also with `where=`.
+        """
         return {}
 
     def numbering(self, case: Case) -> Array | None:

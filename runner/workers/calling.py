@@ -56,7 +56,7 @@ class Caller:
             except Exception as error:
                 yield self._refusal(item.case, error)
 
-    def _answer(self, item: Item, shortcut: Callable[[Array], Result] | None) -> Answer:
+    def _answer(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
         case, adapter = item.case, self.adapter
         widened = case.dtype == "bfloat16" and not adapter.native_bfloat16
         given = _widened(item.arrays["x"]) if widened else _native(item.arrays["x"])
@@ -64,7 +64,7 @@ class Caller:
         numbering = adapter.numbering(case) if others or case.return_indices else None
         if numbering is not None:
             others = {name: as_own(numbering, indices) for name, indices in others.items()}
-        pool = self._through(shortcut) if shortcut else self._built(case, others, given)
+        pool = self._through(shortcut, others) if shortcut else self._built(case, others, given)
         original = given.tobytes()
         deadline = time.perf_counter() + _STRESS_SECONDS
         first: list[Packed | None] = []
@@ -91,10 +91,12 @@ class Caller:
         sent = values, indices, gradient, own
         return Answer("returned", "", "", sent, result.declared_shape, repeats, kept_input)
 
-    def _through(self, shortcut: Callable[[Array], Result]) -> Callable[[Array], Result]:
+    def _through(
+        self, shortcut: Callable[..., Result], others: dict[str, Array]
+    ) -> Callable[[Array], Result]:
         def pool(x: Array) -> Result:
             self.stage = "call"
-            return shortcut(x)
+            return shortcut(x, **others)
 
         return pool
 
