@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from poolcheck import inputs
+import numpy as np
+
+from poolcheck import geometry, inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.program import STAGES, compiled
 from poolcheck.case import Case
@@ -17,12 +20,9 @@ T = TypeVar("T")
 class Branch:
     """A case's program up to `describe`. A batch then supplies the names that `build` would."""
 
-    def __init__(self, adapter: Adapter, case: Case, **arrays: Array) -> None:
+    def __init__(self, adapter: Adapter, case: Case) -> None:
         self.case, self.program = case, adapter.program(case)
-        self.names: dict[str, Any] = {**adapter.names, **arrays}
-        if not arrays:
-            values = case.values().astype("float32" if case.dtype == "bfloat16" else case.dtype)
-            self.names["x"] = inputs.laid_out(values, case.layout)
+        self.names: dict[str, Any] = {**adapter.names, **_stand_ins(adapter, case)}
         self.program.bind(self.names)
         self.program.run("describe", self.names)
         self.pending = ""  # The end of `build`, if that is to run on the first call.
@@ -34,10 +34,11 @@ class Branch:
             return error
         return None
 
-    def __call__(self, x: Array) -> Result:
+    def __call__(self, x: Array, **others: Array) -> Result:
         names, case = self.names, self.case
         exec(compiled(self.pending), names)
-        names["x"], self.pending = x, ""
+        self.pending = ""
+        names.update({name: inputs.laid_out(a, case.layout) for name, a in others.items()}, x=x)
         for stage in STAGES[2:]:
             self.program.run(stage, names)
         declared = names.get("declared")
@@ -49,9 +50,12 @@ class Branch:
         )
 
 
-def can_share(case: Case) -> bool:
-    """A shortcut is given one array, and an unpool needs two."""
-    return case.op != "max_unpool"
+def _stand_ins(adapter: Adapter, case: Case) -> dict[str, Array]:
+    """Arrays like those that the case will be given."""
+    shape, types = case.input_shape, {"x": "float32" if case.dtype == "bfloat16" else case.dtype}
+    if case.op == "max_unpool":
+        shape, types["where"] = geometry.output_shape(case, adapter.rules()), "int64"
+    return {name: inputs.laid_out(np.zeros(shape, t), case.layout) for name, t in types.items()}
 
 
 def in_groups(
@@ -65,22 +69,30 @@ def in_groups(
         return
     try:
         converted = convert(branches)
-    except Exception:
-        for part in _split(branches):
+    except Exception as error:
+        for part in _worth_retrying(branches, str(error)):
             yield from in_groups(convert, part)
     else:
         yield branches, converted
 
 
-def _split(branches: Sequence[Branch]) -> list[Sequence[Branch]]:
-    """Like cases are refused alike, so they stay together."""
+def _worth_retrying(branches: Sequence[Branch], error: str) -> list[Sequence[Branch]]:
+    """All but the pools that the error names, or else two halves, with like cases together."""
+    others = [b for b in branches if f"aten.{b.case.op}_pool" not in error]
+    if len(others) < len(branches):
+        return [others]
     ordered = sorted(branches, key=lambda branch: (branch.case.op, branch.case.dtype))
-    return [ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]]
+    return [ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]] * (len(ordered) > 4)
+
+
+def input_numbers(branches: Sequence[Branch]) -> list[range]:
+    """Which of a joint model's inputs belong to each branch."""
+    return _ranges([1 + (branch.case.op == "max_unpool") for branch in branches])
 
 
 def output_numbers(branches: Sequence[Branch]) -> list[range]:
-    """Which of a joint model's outputs belong to each branch."""
-    ranges = [range(0)]
-    for branch in branches:
-        ranges.append(range(ranges[-1].stop, ranges[-1].stop + 1 + branch.case.return_indices))
-    return ranges[1:]
+    return _ranges([1 + branch.case.return_indices for branch in branches])
+
+
+def _ranges(counts: Sequence[int]) -> list[range]:
+    return [range(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(counts)])]

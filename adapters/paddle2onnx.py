@@ -12,9 +12,6 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-import numpy as np
-
-from poolcheck import geometry
 from poolcheck.adapters import onnxruntime, paddle_call
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.batching import Branch
@@ -129,9 +126,6 @@ class Paddle2Onnx(Adapter):
         """A valid case that Paddle refuses is a finding of the backend `paddle` alone."""
         if invalidity(case, self.rules()):
             return None
-        shape = case.input_shape
-        if case.op == "max_unpool":
-            shape = geometry.output_shape(case.replace(op="max"), self.rules())
-        if Branch(self, case, x=np.zeros(shape, case.dtype)).error_in(_graph(case)):
+        if Branch(self, case).error_in(_graph(case)):
             return "Paddle itself refuses it, so there is nothing to convert"
         return super().missing_kernel(case, error)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from poolcheck.adapters import onnx_graph, torch_call, torch_converter
 from poolcheck.adapters.base import Adapter, Option
-from poolcheck.adapters.batching import Branch, can_share, in_groups, output_numbers
+from poolcheck.adapters.batching import Branch, in_groups, input_numbers, output_numbers
 from poolcheck.adapters.ncnn import net_source
 from poolcheck.adapters.program import Program, compiled, lines
 from poolcheck.adapters.scratch import confine_temporary_files
@@ -146,17 +146,19 @@ class Pnnx(Adapter):
 
     def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
         if self.from_onnx:
-            branches = [Branch(self, case) for case in cases if can_share(case)]
+            branches = [Branch(self, case) for case in cases]
         else:
             branches = torch_converter.runnable_branches(self, cases)
         ready = {}
         for group, names in in_groups(self._convert_together, branches):
-            for number, (branch, own) in enumerate(zip(group, output_numbers(group), strict=True)):
+            for branch, *own in zip(
+                group, input_numbers(group), output_numbers(group), strict=True
+            ):
                 if self.to_ncnn:
-                    branch.names.update(_own_part(names, number, own))
+                    branch.names.update(_own_part(names, *own))
                     branch.pending = _OPEN_NET
                 else:
-                    branch.names["converted"] = partial(_own_outputs, names, number, own)
+                    branch.names["converted"] = partial(_own_outputs, names, *own)
                 ready[branch.case] = branch
         return ready
 
@@ -167,8 +169,8 @@ class Pnnx(Adapter):
         else:
             names["module"] = torch_converter.joint_module(branches)
         if "torch" in names:
-            fed = [b.names["x"][0] if b.case.unbatched else b.names["x"] for b in branches]
-            names["examples"] = tuple(map(names["torch"].from_numpy, fed))
+            fed = [eval(torch_converter.tensors(b.case), b.names) for b in branches]
+            names["examples"] = tuple(t for own in fed for t in own)
         exec(compiled(self.conversion), names)
         if not self.to_ncnn:
             names["converted"](*names["examples"])  # One branch that raises would fail them all.
@@ -182,16 +184,17 @@ def _joint_model(onnx: Any, models: Sequence[Any]) -> Any:
     return joint
 
 
-def _own_outputs(names: Mapping[str, Any], number: int, outputs: range, t: Any) -> Any:
+def _own_outputs(names: Mapping[str, Any], inputs: range, outputs: range, *given: Any) -> Any:
     examples = names["examples"]
-    found = names["converted"](*examples[:number], t, *examples[number + 1 :])
+    found = names["converted"](*examples[: inputs.start], *given, *examples[inputs.stop :])
     return found[outputs.start : outputs.stop] if len(outputs) > 1 else found[outputs.start]
 
 
-def _own_part(names: Mapping[str, Any], number: int, outputs: range) -> dict[str, str]:
+def _own_part(names: Mapping[str, Any], inputs: range, outputs: range) -> dict[str, str]:
     """A joint conversion's files, as if of one branch: ncnn loads no model with a bad layer."""
-    renamed = {f"in{number}": "in0", **{f"out{own}": f"out{n}" for n, own in enumerate(outputs)}}
-    blobs, layers, said = {f"in{number}"}, [], []
+    renamed = {f"in{own}": f"in{n}" for n, own in enumerate(inputs)}
+    blobs, layers, said = set(renamed), [], []
+    renamed |= {f"out{own}": f"out{n}" for n, own in enumerate(outputs)}
     for line in names["param"].splitlines()[2:]:
         kind, name, reads, writes, *rest = line.split()
         named = rest[: int(reads) + int(writes)]

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from poolcheck import geometry
 from poolcheck.adapters.base import Adapter, Option
-from poolcheck.adapters.batching import Branch, can_share
+from poolcheck.adapters.batching import Branch, input_numbers
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import LACKS as TORCH_LACKS
 from poolcheck.adapters.torch_call import torch_call
@@ -82,13 +79,14 @@ def spatial_axes(case: Case) -> list[int]:
 
 def runnable_branches(adapter: Adapter, cases: Sequence[Case]) -> list[Branch]:
     """Those that torch itself can run. Each has its `module`."""
-    branches = [Branch(adapter, case) for case in cases if can_share(case)]
+    branches = [Branch(adapter, case) for case in cases]
     return [branch for branch in branches if not branch.error_in(_EAGER)]
 
 
 def joint_module(branches: Sequence[Branch]) -> Any:
-    """It has one input a branch, and returns all their outputs."""
+    """It takes the inputs of all the branches, and returns all their outputs."""
     torch = branches[0].names["torch"]
+    slices = [slice(own.start, own.stop) for own in input_numbers(branches)]
 
     class Joint(torch.nn.Module):  # type: ignore[name-defined,misc]
         def __init__(self) -> None:
@@ -96,7 +94,7 @@ def joint_module(branches: Sequence[Branch]) -> Any:
             self.pools = torch.nn.ModuleList(branch.names["module"] for branch in branches)
 
         def forward(self, *inputs: Any) -> tuple[Any, ...]:
-            answers = [pool(t) for pool, t in zip(self.pools, inputs, strict=True)]
+            answers = [pool(*inputs[own]) for pool, own in zip(self.pools, slices, strict=True)]
             return tuple(t for a in answers for t in (a if isinstance(a, tuple) else (a,)))
 
     return Joint().eval()
@@ -104,12 +102,6 @@ def joint_module(branches: Sequence[Branch]) -> Any:
 
 def torch_refusal(adapter: Adapter, case: Case) -> str | None:
     """A valid case that torch cannot run is a finding of the backend `torch`, not of this one."""
-    if invalidity(case, adapter.rules()):
-        return None
-    pooled = {}
-    if not can_share(case):
-        shape = geometry.output_shape(case.replace(op="max"))
-        pooled = {"x": np.zeros(shape, case.dtype), "where": np.zeros(shape, "int64")}
-    if Branch(adapter, case, **pooled).error_in(_EAGER):
+    if not invalidity(case, adapter.rules()) and Branch(adapter, case).error_in(_EAGER):
         return "torch itself refuses it, so there is nothing to convert"
     return None

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from poolcheck.adapters import onnxruntime, torch_call
 from poolcheck.adapters.base import Adapter, Option
-from poolcheck.adapters.batching import Branch, in_groups, output_numbers
+from poolcheck.adapters.batching import Branch, in_groups, input_numbers, output_numbers
 from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_converter import (
@@ -33,6 +33,7 @@ _REFUSAL = re.compile(
     r"No ONNX function found for <\w+\(op='[\w.]+'|Unsupported: ONNX export of [^.]*"
     r"|Exporting the operator \S+ to ONNX opset version \d+ is not supported"
 )
+_INPUTS = ("x", "where")
 _SESSION = onnxruntime.session_source()
 
 
@@ -54,6 +55,7 @@ class TorchOnnx(Adapter):
         super().__init__(chosen)
         self.dynamo = self.chosen["exporter"] == "dynamo"
         self.dynamic = self.chosen["shapes"] == "dynamic"
+        self.traced = "larger" if self.dynamic else "examples"
         self.opset = int(self.chosen["opset"])
         self.lacks = {**LACKS, **(DYNAMIC_LACKS if self.dynamic else {})}
         self.setup = lines(
@@ -67,16 +69,16 @@ class TorchOnnx(Adapter):
         self.names["torch"].set_num_threads(1)
         runtime.set_default_logger_severity(4)
         # The first export imports for seconds, and shows whether this opset can be had at all.
-        probe = Branch(self, Case("max", (1, 1, 2), kernel=(2,)))
+        probe = Branch(self, Case("max", (1, 1, 2, 2), kernel=(2, 2)))
         if error := probe.error_in(probe.program.build):
             raise UsageError(f"no pool exports at opset {self.opset}: {self.sentence(str(error))}")
         return f"{version} on onnxruntime {runtime.__version__}"
 
     def program(self, case: Case) -> Program:
         source = module_program(case, self.chosen["api"])
-        fed = dict(zip(("x", "where"), arrays(case), strict=False))
+        fed = dict(zip(_INPUTS, arrays(case), strict=False))
         feeds = ", ".join(f"{name!r}: {array}" for name, array in fed.items())
-        other = "other = torch.ones($traced_shape, dtype=examples[0].dtype)"
+        other = "larger = (torch.ones($traced_shape, dtype=examples[0].dtype),)"
         return Program(
             describe=lines(source.describe, self.dynamic and other),
             build=lines(source.build, self._export(case, list(fed)), _SESSION),
@@ -94,7 +96,7 @@ class TorchOnnx(Adapter):
 
     def _export(self, case: Case, inputs: list[str]) -> str:
         """Makes `model`."""
-        traced, axes = "(other,)" if self.dynamic else "examples", spatial_axes(case)
+        traced, axes = self.traced, spatial_axes(case)
         settings = f"settings = dict(input_names={inputs}, opset_version={self.opset})"
         if self.dynamo:
             return lines(
@@ -123,24 +125,26 @@ class TorchOnnx(Adapter):
     def _export_together(self, branches: Sequence[Branch]) -> list[Any]:
         """One export, cut into a model a branch, so that onnxruntime refuses only the bad ones."""
         torch, onnx = self.names["torch"], self.names["onnx"]
-        inputs = [f"x{number}" for number in range(len(branches))]
+        inputs = [[f"x{number}" for number in own] for own in input_numbers(branches)]
         outputs = [[f"y{number}" for number in own] for own in output_numbers(branches)]
         free = [dict.fromkeys(spatial_axes(b.case), torch.export.Dim.DYNAMIC) for b in branches]
         joint = torch.onnx.export(
             joint_module(branches),
-            tuple(b.names["other"] if self.dynamic else b.names["examples"][0] for b in branches),
-            input_names=inputs,
+            tuple(t for branch in branches for t in branch.names[self.traced]),
+            input_names=[name for own in inputs for name in own],
             output_names=[name for own in outputs for name in own],
             opset_version=self.opset,
             dynamic_shapes=(tuple(free),) if self.dynamic else None,
             dynamo=True,
         )
         cutter = onnx.utils.Extractor(joint.model_proto)
-        models = [cutter.extract_model([x], own) for x, own in zip(inputs, outputs, strict=True)]
-        for model, name in zip(models, inputs, strict=True):
-            model.graph.input[0].name = "x"
+        models = [cutter.extract_model(*own) for own in zip(inputs, outputs, strict=True)]
+        for model, own in zip(models, inputs, strict=True):
+            renamed = dict(zip(own, _INPUTS, strict=False))
+            for given in model.graph.input:
+                given.name = renamed[given.name]
             for node in model.graph.node:
-                node.input[:] = ["x" if read == name else read for read in node.input]
+                node.input[:] = [renamed.get(name, name) for name in node.input]
         return models
 
     def sentence(self, error: str) -> str:
