@@ -56,6 +56,11 @@ def are_dense(channels_last: bool, *arrays: Array) -> bool:
     return all(each.flags.c_contiguous for each in moved)
 
 
+def planes_and_channels(shape: tuple[int, ...], channels_last: bool) -> tuple[int, int]:
+    """The steps see either layout as [planes, *spatial, channels]."""
+    return (shape[0], shape[1]) if channels_last else (shape[0] * shape[1], 1)
+
+
 def allocate(shape: tuple[int, ...], dtype: Any, channels_last: bool) -> Array:
     if not channels_last:
         return np.empty(shape, dtype)

@@ -92,6 +92,7 @@ class Chain:
                 self._shape[last] = columns.size
             else:
                 method = methods.method_for(windows, inner, work_type, axis == last, last == 0)
+            short = "_short" * (ITEMSIZES[work_type] == 1 < inner < VECTOR_BYTES)
             reduction, divisors = pool.reduction, None
             can_divide = (work_type, "mean") in METHODS[method].variants
             if undivided and can_divide and (axis == last or columns):
@@ -99,7 +100,9 @@ class Chain:
             self._shape[axis], self.methods[axis] = windows.size, method
             self._early &= axis > 0
             table = windows.table() if method in methods.TABLED else None
-            self._link((method, work_type, reduction), axis, divisors, windows, table, columns)
+            self._link(
+                (method + short, work_type, reduction), axis, divisors, windows, table, columns
+            )
         if undivided:
             self._divide()
 

@@ -18,7 +18,8 @@ from poolcheck.kernels.arrays import (
     spatial_shape,
 )
 from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, sliding_axes
-from poolcheck.kernels.running import execute, planned, run
+from poolcheck.kernels.program import program_for
+from poolcheck.kernels.running import execute, run
 from poolcheck.kernels.scatter import max_gradient
 
 
@@ -117,6 +118,6 @@ def _fill_gradient(
     Says whether a wider type could do no better.
     """
     shares = allocate(upstream.shape, x.dtype, channels_last)
-    execute(planned(pool._replace(shares=True), x, channels_last), x, shares, upstream)
-    backward = planned(pool._replace(backward=True), x, channels_last)
+    execute(program_for(pool._replace(shares=True), x, channels_last), x, shares, upstream)
+    backward = program_for(pool._replace(backward=True), x, channels_last)
     return execute(backward, shares, gradient, x) or x.itemsize == 8

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from array import array
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from poolcheck.kernels import methods
+from poolcheck.kernels.arrays import NUMBERS, Array, planes_and_channels
 from poolcheck.kernels.axes import Axis, Pool, whole_axis
 from poolcheck.kernels.chain import Chain, Link
 from poolcheck.kernels.native.driver import Header
@@ -32,13 +33,20 @@ class Program(NamedTuple):
     path: tuple[tuple[str, str, str], ...]  # The method, type and reduction of each step.
 
 
-def program_for(pool: Pool, dtype: str, planes: int, channels: int) -> Program:
-    """For contiguous data [planes, *spatial, channels]."""
+def program_for(pool: Pool, x: Array, channels_last: bool) -> Program:
+    """For arrays with the type, the images and the channels of `x`, that are dense in a layout."""
+    key = pool, x.dtype, x.shape[:2], channels_last
+    return _remembered(*key) or _assemble(*key)
+
+
+@lru_cache(maxsize=64)
+def _remembered(pool: Pool, *array: Any) -> Program | None:
     small = max([axis.length + axis.size for axis in pool.axes]) <= _REMEMBERED_LENGTH
-    return (_remembered if small else _assemble)(pool, dtype, planes, channels)
+    return _assemble(pool, *array) if small else None
 
 
-def _assemble(pool: Pool, dtype: str, planes: int, channels: int) -> Program:
+def _assemble(pool: Pool, cells: Any, counts: tuple[int, ...], channels_last: bool) -> Program:
+    dtype, (planes, channels) = NUMBERS[cells], planes_and_channels(counts, channels_last)
     chain = Chain(_simplified(pool), dtype, channels)
     leading, itemsize = chain.windows[0], ITEMSIZES[dtype]
     slab_bytes = max(chain.source_slab, chain.target_slab) * ITEMSIZES[chain.work_type]
@@ -53,9 +61,6 @@ def _assemble(pool: Pool, dtype: str, planes: int, channels: int) -> Program:
     scratch = _scratch(chain, together, reach, band)
     program = _program(chain.links, leading, bands, (planes, together, band), slabs, scratch)
     return program._replace(tables=[*chain.tables, bands], staged=chain.staged)
-
-
-_remembered = lru_cache(maxsize=64)(_assemble)
 
 
 @lru_cache(maxsize=64)

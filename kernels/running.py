@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from array import array
+from functools import lru_cache
 
 import numpy as np
 
 from poolcheck.kernels import threads
-from poolcheck.kernels.arrays import NUMBERS, Array, allocate, is_channels_last, plane_groups
-from poolcheck.kernels.axes import Pool
+from poolcheck.kernels.arrays import Array, allocate, is_channels_last, plane_groups
+from poolcheck.kernels.axes import Axis, Pool
 from poolcheck.kernels.native.driver import FAULT, leader
 from poolcheck.kernels.program import Program, program_for
 
@@ -20,8 +21,6 @@ _MOST_POSITIONS = (1 << 31) - 1  # What the lower half of a 64-bit key can count
 
 def run(pool: Pool, x: Array) -> list[Array]:
     """The values, followed by the indices if the pool asks for them."""
-    batch, channels = x.shape[:2]
-    shape = (batch, channels, *[a.length if pool.backward else a.size for a in pool.axes])
     if pool.indices and x.itemsize < 8 and math.prod(x.shape[2:]) > _MOST_POSITIONS:
         raise ValueError(f"indices in planes of 2**31 cells need float64 or int64, not {x.dtype}")
     channels_last = is_channels_last(x)
@@ -30,13 +29,14 @@ def run(pool: Pool, x: Array) -> list[Array]:
         swapped = pool._replace(axes=(*pool.axes[:-2], pool.axes[-1], pool.axes[-2]))
         return [run(swapped, x.swapaxes(-1, -2))[0].swapaxes(-1, -2)]
 
+    shape = x.shape[:2] + _sides(pool.axes, pool.backward)
     results = [allocate(shape, x.dtype, channels_last)]
     if pool.indices:
         results.append(allocate(shape, np.int64, channels_last))
     if x.size == 0:
         return results
     if dense:
-        program = planned(pool, x, channels_last)
+        program = program_for(pool, x, channels_last)
         # Under a tall window, a staged tile can be a whole image with all its channels.
         scratch = program.scratch_bytes if channels_last and program.staged else 0
         if scratch <= _MODEST_SCRATCH or scratch <= _FEW_PLANES * math.prod(x.shape[2:]) * 4:
@@ -49,20 +49,17 @@ def run(pool: Pool, x: Array) -> list[Array]:
     return results
 
 
-def planned(pool: Pool, x: Array, channels_last: bool) -> Program:
-    batch, channels = x.shape[:2]
-    if channels_last:
-        return program_for(pool, NUMBERS[x.dtype], batch, channels)
-    return program_for(pool, NUMBERS[x.dtype], batch * channels, 1)
+@lru_cache(maxsize=256)
+def _sides(axes: tuple[Axis, ...], backward: bool) -> tuple[int, ...]:
+    return tuple([axis.length if backward else axis.size for axis in axes])
 
 
 def execute(program: Program, source: Array, target: Array, companion: Array) -> bool:
     """Whether no step reported a fault. All three arrays are dense, in the program's layout."""
-    count, board = min(program.threads, threads.thread_count), 0
-    if count > 1:
-        team = threads.team_of(max(count, threads.thread_count))
-        team.wake(count - 1)
-        board = team.board
+    count, board, allowed = 1, 0, threads.thread_count
+    if allowed > 1 and program.threads > 1:
+        count = min(program.threads, allowed)
+        board = threads.team_of(allowed).woken(count - 1)
     scratch = np.empty(program.scratch_bytes * count, np.uint8)
     code = program.code.buffer_info()[0]
     job = array("q", [code, count, id(source), id(target), id(companion), id(scratch), 0, 0, 0])

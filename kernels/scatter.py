@@ -17,6 +17,7 @@ from poolcheck.kernels.arrays import (
     check_companion,
     is_channels_last,
     plane_groups,
+    planes_and_channels,
     spatial_shape,
 )
 from poolcheck.kernels.axes import Pool
@@ -66,8 +67,7 @@ def max_gradient(pool: Pool, x: Array, grad_output: Array, indices: Array | None
 
 
 def _scatter(values: Array, indices: Array, target: Array, channels_last: bool, adds: bool) -> None:
-    batch, channels = values.shape[:2]
-    planes = (batch, channels) if channels_last else (batch * channels, 1)
+    planes = planes_and_channels(values.shape, channels_last)
     outputs, cells = math.prod(values.shape[2:]), math.prod(target.shape[2:])
     variant = (NUMBERS[values.dtype], "sum") if adds else (_BY_SIZE[values.itemsize], "")
     if not execute(scatter_program(*variant, *planes, outputs, cells), values, target, indices):

@@ -37,20 +37,22 @@ class Team:
         else:
             give_way = ctypes.CDLL(None).sched_yield
         self._board = array("q", [0, 0, ctypes.cast(give_way, ctypes.c_void_p).value or 0])
-        self.board = self._board.buffer_info()[0]
+        self._address = self._board.buffer_info()[0]
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="poolcheck-kernels")
         self._shifts: dict[int, Future[None]] = {}
 
-    def wake(self, helpers: int) -> None:
+    def woken(self, helpers: int) -> int:
+        """The address of the board, which so many helpers will soon watch."""
         for number in range(helpers):
             if number not in self._shifts or self._shifts[number].done():
                 try:
                     self._shifts[number] = self._executor.submit(self._watch)
                 except RuntimeError:  # No new threads while the interpreter exits: work alone.
-                    return
+                    break
+        return self._address
 
     def _watch(self) -> None:
-        helper()(self.board)
+        helper()(self._address)
 
 
 @lru_cache(maxsize=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import reduce
 from typing import Generic, NamedTuple, TypeVar
 
@@ -162,10 +163,7 @@ class Step:
         if bits_of(self.element) > 8:
             yield from vectors(count, self.lanes)
             return
-        pairs = count & -2 * self.lanes
-        for at in loop(0, pairs, 2 * self.lanes):
-            yield from ((at, None), (at + self.lanes, None))
-        for at in loop(pairs, count, self.lanes):
+        for at in loop(0, count, self.lanes):
             yield smaller(at, count - self.lanes), None
 
     def each_row(self, inner: Operand = 1) -> Iterator[Row]:
@@ -182,15 +180,18 @@ class Step:
             following = in_plane.get() + 1
             in_plane.set(select(following < self.rows_in_plane, following, 0))
 
-    def read_ahead(self, cells: Pointer, vectors: int) -> None:
+    def read_ahead(self, cells: Pointer, vectors: int, only_one: Value | None = None) -> None:
         """Start to fetch what a later tile will read.
 
         Calls should go through memory in order, however the loads go: only then does the
         processor's own prefetcher join in, and it is twice as fast as these requests alone.
         """
+        lines = range(0, vectors * self.lanes, 8 * _LINE_BYTES // bits_of(self.element))
         with when(self.tile.read_ahead > 0):
-            for cell in range(0, vectors * self.lanes, 8 * _LINE_BYTES // bits_of(self.element)):
-                (cells + cell).prefetch(self.tile.read_ahead)
+            cells.prefetch(self.tile.read_ahead)
+            with nullcontext() if only_one is None else when(~only_one):
+                for cell in lines[1:]:
+                    (cells + cell).prefetch(self.tile.read_ahead)
 
     def write(self, cells: Pointer, vector: Value, mask: Value | None = None) -> None:
         cells.prefetch(self.tile.write_ahead)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from poolcheck.kernels.native.linking import link
-from poolcheck.kernels.native.memory import REGISTER_BYTES, VECTOR_BYTES
+from poolcheck.kernels.native.memory import REGISTER_BYTES, SHORTEST_BYTES, VECTOR_BYTES
 from poolcheck.kernels.native.step import Step, Tile
 from poolcheck.kernels.steps import (
     any_windows,
@@ -49,6 +49,10 @@ METHODS = {
     "many_rows": Method(outer_axis.many_rows, _MAX + _BYTE_MAX + _SUM),
     "sliding_rows": Method(outer_axis.sliding_rows, _MAX + _BYTE_MAX + _SUM),
     **{
+        f"{emit.__name__}_short": Method(emit, _BYTE_MAX, SHORTEST_BYTES)
+        for emit in (outer_axis.few_rows, outer_axis.many_rows, outer_axis.sliding_rows)
+    },
+    **{
         f"stride{n}": Method(
             partial(small_stride.strided, stride=n), _MAX + _MEAN + _SUM * (n == 1)
         )
@@ -71,7 +75,7 @@ METHODS = {
     ),
     "byte_planes": Method(whole_planes.byte_planes, _BYTE_MAX),
     "argmax": Method(channels_last.argmax, _INDEXED, REGISTER_BYTES),
-    "byte_mean": Method(channels_last.byte_mean, _each(_BYTES, "mean")),
+    "byte_mean": Method(channels_last.byte_mean, _each(_BYTES, "mean"), REGISTER_BYTES),
     "pack": Method(index_keys.pack, _INDEXED),
     "unpack": Method(index_keys.unpack, _INDEXED),
     "divide": Method(dividing.divide, _MEAN),
@@ -94,8 +98,6 @@ def specialisations() -> Iterator[tuple[str, str, str]]:
 @cache
 def address_of(name: str, dtype: str, reduction: str) -> int:
     emit, _, vector_bytes = METHODS[name]
-    # Bytes are never masked, so a short vector lets fewer channels fill it.
-    vector_bytes = REGISTER_BYTES if dtype in _BYTES else vector_bytes
     return link(
         f"{name}_{reduction}_{dtype}",
         1 + len(Tile._fields),

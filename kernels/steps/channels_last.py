@@ -138,8 +138,9 @@ def _each_block(step: Step) -> Iterator[_Block]:
                 at = channel if count > 1 else smaller(channel, channels - lanes)  # It may overlap.
 
                 def load(tap: Value, at: Value = at, count: int = count) -> list[Value]:
-                    step.read_ahead(step.source + fetched.get(), count)
-                    fetched.set(smaller(fetched.get() + count * lanes, tile_cells))
+                    if count > 1:  # For half a line, a request costs more than it saves.
+                        step.read_ahead(step.source + fetched.get(), count)
+                        fetched.set(smaller(fetched.get() + count * lanes, tile_cells))
                     return (window + at + offsets[tap] * channels).load_spaced(lanes, count)
 
                 yield _Block(

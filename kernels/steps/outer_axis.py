@@ -45,7 +45,7 @@ def _windows_alike(step: Step, position: Value, windows: Value, start: Value, ta
             source = row.source + (start + run * own.stride) * inner
             target = row.target + (position + run) * inner
             for at, mask in step.vectors(width):
-                step.read_ahead(source + at * pace, taps)
+                step.read_ahead(source + at * pace, taps, only_one=joined)
                 cells = (source + at).load_spaced(own.dilation * inner, taps, mask)
                 total = step.combine(*cells) if cells else step.blank
                 if step.reduction == "mean":

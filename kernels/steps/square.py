@@ -67,8 +67,8 @@ def _pool_tile(step: Step, kernel: int, stride: int, checksum: Variable | None) 
             in_plane = plane % step.rows_in_plane + step.band_start * own.repeat
             factors = step.constants + own.inner + in_plane * own.size + step.first
         for position in loop(0, step.size):
-            for cell in range(0, stride * stride * lanes, 2 * lanes):
-                (step.source + done.get() * stride * stride + cell).prefetch(step.tile.read_ahead)
+            for line in range(0, stride * stride * lanes, 2 * lanes):
+                (step.source + done.get() * stride * stride + line).prefetch(step.tile.read_ahead)
             (step.target + done.get()).prefetch(step.tile.write_ahead)
             done.set(done.get() + lanes)
             rows = [[vector.get() for vector in row] for row in kept]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from poolcheck import Case, InvalidPool, expected, kernels
-from poolcheck.kernels import running, scatter
+from poolcheck.kernels import lp, running, scatter
 
 OPS = ("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg")
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -271,6 +271,10 @@ def programs(monkeypatch):
         seen.append(choose(*arguments))
         return seen[-1]
 
-    for module, name in ((running, "program_for"), (scatter, "scatter_program")):
+    for module, name in (
+        (running, "program_for"),
+        (lp, "program_for"),
+        (scatter, "scatter_program"),
+    ):
         monkeypatch.setattr(module, name, partial(recording, getattr(module, name)))
     return seen

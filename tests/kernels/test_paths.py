@@ -1,7 +1,7 @@
 """Every tuned path is right, and the random cases here reach it."""
 
 import math
-from itertools import cycle
+from itertools import cycle, product
 
 from hypothesis import given
 
@@ -22,8 +22,17 @@ def test_random_pools_conform_in_every_specialisation(
         check_quantised(case)
     for _ in range(6):  # Sums that float32 cannot hold.
         check_quantised(Case("global_avg", (1, 1, 70_000)))
-    for dtype in ("int8", "uint8"):
-        check(Case("max", (1, 40, 99), dtype, kernel=(31,), layout="channels_last"))
+    for dtype, channels, stride in product(("int8", "uint8"), (40, 70), (1, 9)):
+        check(
+            Case(
+                "max",
+                (1, channels, 99),
+                dtype,
+                kernel=(31,),
+                stride=(stride,),
+                layout="channels_last",
+            )
+        )
     for case, p in zip(random_cases(2, 500, ("avg",) * 4 + ("global_avg",)), cycle(POWERS)):
         check_lp(case, p)
     taken = {step for program in programs for step in program.path}
