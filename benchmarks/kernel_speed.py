@@ -14,7 +14,7 @@ import numpy as np
 from kernel_contenders import PEERS, Task, use_threads, with_kernels
 from kernel_overheads import extra_bytes, print_overheads
 from kernel_quantized import QUANTIZED_PEERS
-from kernel_workloads import CORE, LP, MORE
+from kernel_workloads import CORE, FEW_CHANNELS, LP, MORE
 
 ROUNDS = 4
 BURST_SECONDS = 0.02
@@ -40,7 +40,7 @@ TABLES = {
         "threads": Setting("Two threads", threads=2),
         "indices": Setting("With indices", "indices"),
         "backward": Setting("Backward", "gradient"),
-        "int8": Setting("Quantised int8", dtype=np.int8),
+        "int8": Setting("Quantised int8", dtype=np.int8, workloads=CORE + MORE + FEW_CHANNELS),
         "lp": Setting("Lp", workloads=LP),
         "lp-backward": Setting("Lp, backward", "gradient", workloads=LP),
     }.items()

@@ -64,6 +64,11 @@ MORE = [
     Workload((8, 768, 17, 17), "avg", 5, 3),
     Workload((1, 3, 512, 512), "max", 21, 1, 10),
 ]
+# Too few channels to fill a vector with bytes.
+FEW_CHANNELS = [
+    Workload((8, 32, 112, 112), "max", 3, 2, 1),
+    Workload((8, 32, 56, 56), "global_max"),
+]
 LP = [
     Workload((8, 64, 112, 112), "lp", 3, 2, p=2),
     Workload((8, 128, 56, 56), "lp", 2, 2, p=2),

@@ -14,7 +14,7 @@ from poolcheck.kernels.native.step import Step
 from poolcheck.kernels.native.values import Value, any_lane, larger, smaller
 from poolcheck.kernels.steps.small_stride import by_phase, inside_row
 
-SQUARES = ((2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3))  # Kernel and stride.
+SQUARES = ((2, 2), (3, 1), (3, 2), (5, 1), (5, 3))  # Kernel and stride.
 
 
 def square(step: Step, kernel: int, stride: int) -> None:

@@ -61,6 +61,12 @@ def test_zeros_and_cells_outside_every_window_get_no_gradient(p):
     assert kernels.lp_pool_backward(x, row(5, 7), 2, p, stride=2).tolist() == [[[0, 0, 0, -7, 0]]]
 
 
+@pytest.mark.parametrize("size", [1e-30, 1e-42, 1e30])
+def test_the_gradient_survives_powers_that_float32_cannot_hold(size):
+    x = row(3, -4) * np.float32(2.0 ** round(math.log2(size)))
+    np.testing.assert_allclose(kernels.global_lp_pool_backward(x, row(5), 2), row(3, -4), 1e-6)
+
+
 def test_an_infinite_power_sends_the_gradient_to_the_first_largest_magnitude():
     gradient = kernels.global_lp_pool_backward(row(1, -3, 3), row(2), math.inf)
     assert gradient.tolist() == [[[0, -2, 0]]]

@@ -51,6 +51,15 @@ def test_empty_windows(output_scale):
     assert kernels.avg_pool(X, 1, **fields)[0, 0, 0] == 9
 
 
+@pytest.mark.parametrize("taps", [255, 256, 257, 258, 65_536, 65_537])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_sums_of_the_largest_bytes_do_not_wrap_with_channels_last(taps, dtype):
+    limits = np.iinfo(dtype)
+    x = np.full((1, taps, 33), limits.max, dtype).transpose(0, 2, 1)
+    y = kernels.global_avg_pool(x, quantization=(1, limits.min, 1, limits.min))
+    assert y.ravel().tolist() == [limits.max] * 33
+
+
 @pytest.mark.parametrize(("dtype", "zero_point"), [("uint8", 0), ("int8", -128)])
 def test_a_sum_past_two_to_the_31_is_exact(dtype, zero_point):
     x = np.full((1, 1, 2902, 2902), zero_point + 255, dtype)

@@ -48,6 +48,18 @@ def test_a_huge_cell_stays_in_its_own_long_windows(spoiler, channels):
     assert np.flatnonzero(spoilt).tolist() == list(range(200, 301))
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3)])
+@pytest.mark.parametrize("pads", [0, 1])
+def test_one_nan_anywhere_wins_its_square_windows(kernel, stride, pads):
+    for row_of_nan, column in np.ndindex(6, 53):
+        x = np.ones((1, 1, 6, 53), np.float32)
+        x[0, 0, row_of_nan, column] = np.nan
+        holds_it = np.isnan(kernels.avg_pool(x, kernel, stride=stride, pads=pads))
+        assert np.array_equal(
+            np.isnan(kernels.max_pool(x, kernel, stride=stride, pads=pads)), holds_it
+        )
+
+
 @pytest.mark.parametrize("dtype", NARROW_FLOATS)
 def test_every_narrow_float_comes_back_unchanged(dtype):
     x = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(1, 1, -1)

@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from poolcheck import Case, kernels
@@ -24,6 +26,9 @@ kernels.set_num_threads(2)
 with event.install_recorder("numba:compile") as compiling:
     kernels.avg_pool(x, 3)
     kernels.max_pool_backward(x, x, 3, pads=1)
+    kernels.lp_pool_backward(x, kernels.lp_pool(x, 3, 2.5), 3, 2.5)
+    kernels.max_unpool(*kernels.max_pool(x, 2, return_indices=True), x.shape)
+    kernels.avg_pool(x.astype(np.int8), 2, quantization=(1, 0, 2, 0))
 assert not compiling.buffer
 assert threading.active_count() == 2
 
@@ -49,6 +54,28 @@ def test_several_threads_conform(monkeypatch, check, programs, case):
     check(case)
     assert programs[0].threads >= 3
     assert any(each.name.startswith("poolcheck-kernels") for each in threading.enumerate())
+
+
+def test_callers_on_several_threads_share_the_helpers(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", 3)
+
+    def pools_rightly(seed):
+        x = np.random.default_rng(seed).random((4, 16, 96, 96), np.float32)
+        want = x.reshape(4, 16, 48, 2, 48, 2).max((3, 5))
+        return all(np.array_equal(kernels.max_pool(x, 2, stride=2), want) for _ in range(100))
+
+    with ThreadPoolExecutor(3) as callers:
+        assert all(callers.map(pools_rightly, range(3)))
+
+
+def test_a_bad_index_is_refused_whichever_thread_meets_it(monkeypatch):
+    monkeypatch.setattr(threads, "thread_count", 2)
+    values = np.ones((1, 64, 4096), np.float32)
+    for plane in range(0, 64, 7):
+        indices = np.zeros(values.shape, np.int64)
+        indices[0, plane, 9] = 8192
+        with pytest.raises(ValueError, match="indices must lie in a plane"):
+            kernels.max_unpool(values, indices, (1, 64, 8192))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

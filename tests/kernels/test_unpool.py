@@ -22,6 +22,16 @@ def test_each_maximum_goes_back_to_its_cell(lay_out, shape, dtype, layout):
     assert (got.shape, got.dtype, got.tobytes()) == (shape, x.dtype, want.tobytes())
 
 
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last"])
+def test_indices_may_come_in_any_order_in_a_large_plane(lay_out, layout):
+    draw = np.random.default_rng(0)
+    indices = draw.permuted(np.tile(np.arange(30_000), (2, 5, 1)), axis=2)[..., :40]
+    values, want = draw.random(indices.shape), np.zeros((2, 5, 30_000))
+    np.put_along_axis(want, indices, values, axis=2)
+    got = kernels.max_unpool(lay_out(values, layout), lay_out(indices, layout), want.shape)
+    assert np.array_equal(got, want)
+
+
 def test_bits_are_kept_and_the_last_of_equal_indices_wins():
     values = np.array([[[-0.0, np.nan, 1, 2]]], np.float32)
     got = kernels.max_unpool(values, np.array([[[0, 1, 3, 3]]]), (1, 1, 4))
