@@ -20,6 +20,10 @@ BUILT_IN = {
     "pnnx": "poolcheck.adapters.pnnx:Pnnx",
     "torch-onnx": "poolcheck.adapters.torch_onnx:TorchOnnx",
     "paddle2onnx": "poolcheck.adapters.paddle2onnx:Paddle2Onnx",
+    "openvino": "poolcheck.adapters.openvino:OpenVino",
+    "tensorflow": "poolcheck.adapters.tensorflow:TensorFlow",
+    "litert": "poolcheck.adapters.litert:LiteRt",
+    "jax": "poolcheck.adapters.jax:Jax",
 }
 FRAMEWORKS = ("torch", "paddle", "onnxruntime", "onnx-reference", "ncnn", "kernels")
 

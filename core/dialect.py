@@ -36,6 +36,7 @@ RULES = {
     "lp_zero_gradient": Rule("The gradient of an Lp window of zeros", ("zero", "open")),
     "pad_above_half": Rule("A pad above half the kernel", _VALID),
     "pad_of_whole_kernel": Rule("A pad as wide as the kernel", _VALID),
+    "uncounted_wide_pad": Rule("The same, in an average that does not count it", ("alike", "open")),
     "kernel_above_input": Rule("A kernel longer than the padded input, in ceil mode", _VALID),
     "empty_window": Rule("A window that holds no input cell", _VALID),
     "valid_with_ceil": Rule("VALID with ceil mode", _VALID),

@@ -10,6 +10,7 @@ from poolcheck.dialect import PORTABLE, Dialect
 from poolcheck.features import Features, features
 
 NO_WINDOW = "no window fits"
+_WIDE_PAD = "explicit pad of a whole kernel"
 # By feature, the rule that speaks of it. The first lot has no answer, even where it is open.
 _UNANSWERABLE = {
     **{f"{name} below 1": "size_below_one" for name in ("kernel", "stride", "dilation")},
@@ -26,7 +27,7 @@ _RESTRICTED = {
     "VALID with ceil mode": "valid_with_ceil",
     "SAME with ceil mode": "same_with_ceil",
     "explicit pad above half the kernel": "pad_above_half",
-    "explicit pad of a whole kernel": "pad_of_whole_kernel",
+    _WIDE_PAD: "pad_of_whole_kernel",
     "kernel longer than padded input": "kernel_above_input",
     "empty window": "empty_window",
     "empty batch": "empty_batch",
@@ -49,6 +50,8 @@ def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None =
     said = {
         word: dialect.rules.get(RULE_OF[word], "refused") for word in RULE_OF if word in present
     }
+    if dialect.uncounted_wide_pad == "open" and present >= {_WIDE_PAD, "pads not counted"}:
+        said[_WIDE_PAD] = "open"
     if NO_WINDOW in said:
         said.pop("kernel longer than padded input", None)
         keeps = dialect.last_ceil_window == "kept"
