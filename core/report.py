@@ -116,6 +116,23 @@ class Hazard:
 
 
 @dataclass
+class Node:
+    """One pooling node of a model, at one size of the model's input."""
+
+    name: str
+    op_type: str
+    input_shape: list[int]  # Empty if it cannot be told.
+    status: str = "checked"  # Or "skipped".
+    reason: str = ""  # Why it was skipped, or what its check leaves out.
+    sizes: dict[str, int] = field(default_factory=dict)  # Of the model's symbolic dimensions.
+    # By spec: an outcome, or "differs" where the backend keeps its dialect but not the model's.
+    outcomes: dict[str, str] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)  # By spec, unless it passes.
+    changed: str = ""  # How it departs from the program that it was exported from.
+    advice: list[str] = field(default_factory=list)  # What to change in the model.
+
+
+@dataclass
 class Report:
     format: int = REPORT_FORMAT
     poolcheck: str = ""
@@ -132,6 +149,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
     results: list[CaseResult] | None = None
+    nodes: list[Node] | None = None  # From `model`.
     fixed: list[Finding] = field(default_factory=list)
     new: list[Finding] | None = None
     unchanged: list[Finding] | None = None
@@ -143,4 +161,5 @@ class Report:
 
     @property
     def failed(self) -> bool:
-        return any(finding.fails_gate for finding in self.findings)
+        changed = any(node.changed for node in self.nodes or ())
+        return changed or any(finding.fails_gate for finding in self.findings)
