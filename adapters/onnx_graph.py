@@ -9,7 +9,7 @@ import numpy as np
 
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case
+from poolcheck.case import Case, GraphCase
 from poolcheck.dialect import Dialect, dialect_of
 from poolcheck.result import Array
 
@@ -137,6 +137,8 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
         "model = helper.make_model_gen_version(graph, opset_imports=opsets)",
         domain and f"model.opset_import.append(helper.make_opsetid({domain!r}, 1))",
     )
+    if isinstance(case, GraphCase):
+        describe, values["graph"] = "model = onnx.parser.parse_model($graph)", case.graph
     feeds = ", ".join(f"{name!r}: {name}" for name, _, _ in fed)
     return Program(describe, prepare=f"feeds = {{{feeds}}}", values=values)
 
@@ -161,6 +163,8 @@ def onnx_numbering(case: Case, storage_order: int = 0) -> Array:
     """ONNX counts through the whole tensor, and may do so column by column within a plane."""
     batch, channels, *spatial = case.input_shape
     cells = np.arange(case.cells)
+    if isinstance(case, GraphCase):
+        storage_order = "storage_order=1" in case.graph
     if not (storage_order and case.return_indices):
         return cells.reshape(case.input_shape)
     return cells.reshape(batch, channels, *spatial[::-1]).transpose(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from poolcheck import inputs
@@ -20,6 +21,9 @@ class Case(Config):
         """Raises `UsageError`, naming the field, if `data` is malformed or past a limit."""
         from poolcheck.case_schema import parse_fields  # Workers have no validation library.
 
+        if isinstance(data, Mapping) and isinstance(graph := data.get("graph"), str):
+            rest = {key: value for key, value in data.items() if key != "graph"}
+            return GraphCase(**parse_fields(rest), graph=graph)
         return Case(**parse_fields(data))
 
     def to_dict(self) -> dict[str, Any]:
@@ -80,3 +84,24 @@ class Case(Config):
         if self.input is not None or self.cells > inputs.WRITTEN_OUT_CELLS:
             return self
         return self.replace(input=inputs.numbers(self.values()), fill="distinct", label=self.label)
+
+
+@dataclass(frozen=True)
+class GraphCase(Case):
+    """A case with the model that computes it, in ONNX's text form: a node among its neighbours.
+
+    The model takes `x` and gives `y`, as the case's own would. A backend that reads no ONNX sees
+    a plain case, and `replace` gives one, since the model fits only these fields.
+    """
+
+    graph: str = ""
+
+    @staticmethod
+    def of(case: Case, graph: str) -> GraphCase:
+        return GraphCase(**{**vars(case), "graph": graph})
+
+    def _content(self) -> dict[str, Any]:
+        return {**super()._content(), "graph": self.graph}
+
+    def written_out(self) -> Case:
+        return GraphCase.of(super().written_out(), self.graph)
