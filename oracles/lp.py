@@ -160,7 +160,8 @@ class LpInfinity(Max):
 
     def routed(self, indices: Array) -> Backward:
         gradient, bound = super().routed(indices)
-        return Backward(gradient * self.signs, bound)
+        kink = (self.x == 0) & (self.dialect.lp_infinity == "absolute")
+        return Backward(np.where(kink, 0, gradient * self.signs), bound)
 
     def _open_values(self, got: Array) -> dict[str, Array]:
         return super()._open_values(got) | {EMPTY: self.empty}
