@@ -13,7 +13,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.features import Features, features
 from poolcheck.oracles.differences import DECLARED, Difference, compare, nearest_reading
-from poolcheck.oracles.reading import Reading, reading_of
+from poolcheck.oracles.reading import Reading, oracle_of, reading_of
 from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -120,7 +120,8 @@ class Failure:
         explained = {kind for name in names for kind in RULES[name].kinds}
         if result is None or not own or any(each.kind not in explained for each in own):
             return False
-        if reading.axes and tuple(a.size for a in reading.axes) != result.values.shape[2:]:
+        pools = reading.axes and oracle_of(self.case).takes_input  # Unpooling has the input's shape.
+        if pools and tuple(a.size for a in reading.axes) != result.values.shape[2:]:
             return False
         if own[0].kind == "shape":  # A window that should not exist has no right value.
             lenient = reading.dialect.changed(empty_max="open", empty_window_index="open")
