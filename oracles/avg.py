@@ -80,6 +80,12 @@ class Average(Reference):
         }
         return sorted_out(~close, points)
 
+    def detail(self, point: str, got: Array, mask: Array) -> str:
+        if point != DRIFT:
+            return ""
+        share = np.abs((got - self.values) * self.divisors) / self.magnitudes
+        return f"off by up to {share[mask].max():.2%} of the cells' mean size"
+
     def _drift(self, got: Array) -> Mismatch | None:
         roundoff = inputs.RANGES[self.case.dtype].roundoff
         if roundoff > 1e-6 or self.x.size * roundoff < _NOTABLE:

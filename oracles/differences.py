@@ -84,7 +84,11 @@ def compare(reference: Reference, result: Result) -> list[Difference]:
         mismatches["gradient"] = reference.wrong_gradient(values, indices, gradient)
     for kind, mismatch in mismatches.items():
         for outcome, masks in zip(("fail", "unspecified"), mismatch or (), strict=False):
-            found += [Difference(kind, s, "", outcome, m) for s, m in masks.items() if m.any()]
+            found += [
+                Difference(kind, symptom, reference.detail(symptom, values, mask), outcome, mask)
+                for symptom, mask in masks.items()
+                if mask.any()
+            ]
     return found
 
 

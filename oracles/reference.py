@@ -76,6 +76,10 @@ class Reference:
     def wrong_values(self, got: Array) -> Mismatch | None:
         return sorted_out(~same(got, self.values), {})
 
+    def detail(self, point: str, got: Array, mask: Array) -> str:
+        """What more there is to say of the values that differ at an open point."""
+        return ""
+
     def wrong_indices(self, values: Array, got: Array) -> Mismatch | None:
         raise NotImplementedError
 

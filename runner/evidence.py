@@ -114,6 +114,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
         return f"{part} {sizes(got.shape) or 'a scalar'}, where {sizes(want.shape)} is due"
     at = tuple(finding.element)
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
+    finding.detail += f", {difference.detail}" * bool(difference.detail)
     share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
     verb = "differs" if mask.sum() == 1 else "differ"
     how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
