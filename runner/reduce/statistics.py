@@ -99,7 +99,7 @@ def widened(shared: set[str], ops: Collection[str], members: int, passing: Table
     allowance = passing.size * _GENEROSITY
     while terms:
         inside, spared = passing.split([op_term, *terms])
-        inside += members
+        inside += max(members, 1)
 
         def is_idle(term: str) -> bool:
             if term in ODDITIES:
