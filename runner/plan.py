@@ -99,7 +99,8 @@ class Schedule:
     def _covering(self, suite: str, among: list[Block]) -> list[Block]:
         count = max(_FEWEST, self.plan.work.seconds * 1000 / self.backend.milliseconds)
         cases = [case for block in among for case in block.cases()]
-        chosen = best_cover(cases, math.ceil(count * _SHARES_OF_COVER[suite]))
+        share = math.ceil(count * _SHARES_OF_COVER[suite])
+        chosen = best_cover(cases, share, self.space, self.backend.dialect)
         return blocks.listed_blocks(suite, chosen, self._task_cases)
 
     def recorded(self, run: set[tuple[Space, str]]) -> Iterator[Block]:

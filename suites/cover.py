@@ -3,40 +3,97 @@
 from __future__ import annotations
 
 import heapq
-import itertools
-from collections.abc import Hashable, Sequence
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 
+from poolcheck import geometry
 from poolcheck.case import Case
-from poolcheck.features import GEOMETRY_ODDITIES, ODDITIES, SIZES, features
+from poolcheck.dialect import PORTABLE, Dialect
+from poolcheck.features import GEOMETRY_ODDITIES, ODDITIES, SIZES, Features, features
+from poolcheck.inputs import LAYOUTS
+from poolcheck.space import Space
+from poolcheck.validity import invalidity
 
-_PATHS = frozenset(("channels last", "transposed", "indices", "gradient", "several planes"))
-_SIZES = frozenset((*SIZES, "window past 25 taps", "several windows"))
-_GEOMETRY = frozenset(GEOMETRY_ODDITIES)
-# Each of these takes a case off the path that most kernels take, and may hide what lies on it.
-_DETOURS = frozenset(("integers", "16-bit floats", "float64", "empty batch", "special values"))
+_FLAGS = frozenset(("indices", "gradient"))
+_GEOMETRY = frozenset((*GEOMETRY_ODDITIES, "divisor_override"))
+_WORDS = ODDITIES.union(SIZES)
+# Each of these may be refused, or may make a wrong answer look right, and so hide the rest.
+_DETOURS = frozenset((
+    *("integers", "16-bit floats", "float64", "special values", "ties"),
+    *("empty batch", "empty axis", "empty window", "output size 0"),
+))  # fmt: skip
+_ON_A_DETOUR = 0.2
+_ONCE_MET = 0.1
+_CROSSED = 3
 
 
-def _goals(case: Case) -> dict[Hashable, float]:
+def _layout(case: Case) -> str:
+    """How it really lies in memory: an axis of length 1 is in any order."""
+    _, channels, *lengths = case.input_shape
+    if case.layout == "transposed" and case.rank > 1:
+        return case.layout if min(lengths[-2:]) > 1 else "contiguous"
+    reordered = case.layout != "contiguous" and min(channels, math.prod(lengths)) > 1
+    return "channels_last" if reordered else "contiguous"
+
+
+def _code_path(case: Case, present: Features) -> Hashable:
+    """What libraries and compilers choose a kernel by, beside the type and the flags."""
+    size = "window past 25 taps" in present
+    return case.variant, case.rank, _layout(case), size, "uneven windows" in present
+
+
+def _goals(case: Case, dialect: Dialect) -> dict[Hashable, float]:
     """What running the case would show, each with its worth."""
     present, op = features(case), case.variant
-    paths = sorted(present & _PATHS)
-    goals: dict[Hashable, float] = {(op, case.rank): 8, (op, case.dtype): 1}
-    goals |= {word: 4 for word in present & (ODDITIES | _SIZES)}
-    goals |= {(op, word): 1 for word in present & (ODDITIES | _SIZES)}
-    if present.isdisjoint(_DETOURS):
-        goals |= {(op, case.rank, pair): 2 for pair in itertools.combinations(paths, 2)}
-        goals |= {(op, case.rank, word): 1 for word in present & (_PATHS | _GEOMETRY | _SIZES)}
-        goals |= {(op, "plain", word): 2 for word in present & ODDITIES}
-    return goals
+    if reason := invalidity(case, dialect):
+        return {reason: 6, (op, reason): 1}
+    flags, words = present & _FLAGS, present & _WORDS
+    goals: dict[Hashable, float] = {(op, case.dtype): 2}
+    goals |= dict.fromkeys(words, 4) | {(op, word): 0.5 for word in words}
+    shown: dict[Hashable, float] = {(op, case.rank): 8, (op, case.rank, flags): 2}
+    for word in present & _GEOMETRY:
+        shown |= {(op, word, flags): 1, (op, word, case.rank): 1}
+    if "kernel above 1" in present:
+        # An op of little weight, such as a global pool, is mostly another op's code.
+        path, worth = _code_path(case, present), min(op.weight, 2)
+        shown |= {(path, flag): 2 * worth for flag in ("values", *flags)}
+    goals |= {("anyhow", goal): worth * _ON_A_DETOUR for goal, worth in shown.items()}
+    return goals | shown if present.isdisjoint(_DETOURS) else goals
 
 
-def best_cover(cases: Sequence[Case], count: int) -> list[Case]:
+def _cost(case: Case) -> float:
+    """A slight preference for the smaller windows of a class, which are quicker to compile."""
+    taps = geometry.window_taps(case) if geometry.has_axes(case) else 1
+    return float(max(taps / (25 if taps > 25 else 2), 1) ** 0.15)
+
+
+def _crossed(cases: Sequence[Case], space: Space, dialect: Dialect) -> Iterator[Case]:
+    """Plain cases again, in each layout and with each flag on: few draws have all that at once."""
+    taken: Counter[Hashable] = Counter()
+    for case in cases:
+        present, op = features(case), case.definition
+        if present & _DETOURS or "kernel above 1" not in present or invalidity(case, dialect):
+            continue
+        flags = {"return_indices": "return_indices" in op.fields, "gradient": op.has_gradient}
+        on = {name: True for name, has in flags.items() if has and space.only(name, [True])}
+        for layout in space.only("layout", LAYOUTS):
+            other = case.replace(layout=layout, **on)
+            if taken[path := _code_path(other, present)] < _CROSSED and not space.refusal(other):
+                taken[path] += 1
+                yield other
+
+
+def best_cover(
+    cases: Sequence[Case], count: int, space: Space | None = None, dialect: Dialect = PORTABLE
+) -> list[Case]:
     """Greedy, so a smaller count gives the first of the same. A goal once met is worth less."""
-    goals = list(map(_goals, cases))
+    cases = list(dict.fromkeys([*cases, *(_crossed(cases, space, dialect) if space else ())]))
+    goals, costs = [_goals(case, dialect) for case in cases], list(map(_cost, cases))
     met: dict[Hashable, float] = {}
 
     def worth(number: int) -> float:
-        return sum(value * met.get(goal, 1) for goal, value in goals[number].items())
+        return sum([value * met.get(g, 1) for g, value in goals[number].items()]) / costs[number]
 
     waiting = [(-worth(number), number) for number in range(len(cases))]
     heapq.heapify(waiting)
@@ -48,5 +105,5 @@ def best_cover(cases: Sequence[Case], count: int) -> list[Case]:
             heapq.heappush(waiting, (now, number))
             continue
         chosen.append(cases[number])
-        met |= {goal: met.get(goal, 1) / 4 for goal in goals[number]}
+        met |= {goal: met.get(goal, 1) * _ONCE_MET for goal in goals[number]}
     return chosen
