@@ -193,14 +193,14 @@ def _own_outputs(names: Mapping[str, Any], inputs: range, outputs: range, *given
 def _own_part(names: Mapping[str, Any], inputs: range, outputs: range) -> dict[str, str]:
     """A joint conversion's files, as if of one branch: ncnn loads no model with a bad layer."""
     renamed = {f"in{own}": f"in{n}" for n, own in enumerate(inputs)}
-    blobs, layers, said = set(renamed), [], []
     renamed |= {f"out{own}": f"out{n}" for n, own in enumerate(outputs)}
-    for line in names["param"].splitlines()[2:]:
+    blobs, layers, said = set(renamed), list[str](), []
+    for line in reversed(names["param"].splitlines()[2:]):
         kind, name, reads, writes, *rest = line.split()
         named = rest[: int(reads) + int(writes)]
-        if blobs.intersection(named):
+        if blobs.intersection(named[int(reads) :]):
             blobs.update(named)
-            layers.append(line)
+            layers.insert(0, line)
             said += re.findall(rf"^ignore \S+ {re.escape(name)} .*", names["log"], re.M)
             # This complaint names no layer, but leaves its layer without parameters.
             if kind != "Input" and rest == named:

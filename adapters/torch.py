@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, ClassVar
 
 from poolcheck.adapters.base import EVERY_OP, Adapter, Option
+from poolcheck.adapters.batching import Branch
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import (
     API,
@@ -18,6 +19,8 @@ from poolcheck.adapters.torch_call import (
     argument_names,
     torch_call,
 )
+from poolcheck.adapters.torch_compile import compiled_pool, compiled_together
+from poolcheck.adapters.torch_converter import DYNAMIC_LACKS, SHAPES
 from poolcheck.adapters.user import check_signature, load_module
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported, UsageError
@@ -46,6 +49,7 @@ class Torch(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "api": API,
         "mode": Option("eager", ("eager", "compile")),
+        "shapes": SHAPES,
         "tensor": Option("dense", ("dense", "mkldnn")),
         "engine": Option(""),
         "ops": Option(""),
@@ -63,9 +67,10 @@ class Torch(Adapter):
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.compiles = self.chosen["mode"] == "compile"
+        self.dynamic = self.chosen["shapes"] == "dynamic"
         self.mkldnn = self.chosen["tensor"] == "mkldnn"
         self.device, engine, ops = (self.chosen[name] for name in ("device", "engine", "ops"))
-        self.lacks = LACKS | (_MKLDNN_LACKS if self.mkldnn else {})
+        self.lacks: dict[str, list[str]] = LACKS | (_MKLDNN_LACKS if self.mkldnn else {})
         self.forks = self.device == "cpu"
         self.setup = lines(SETUP, engine and f"torch.backends.quantized.engine = {engine!r}")
         if engine == "qnnpack":
@@ -73,7 +78,12 @@ class Torch(Adapter):
         if self.compiles or ops or self.device != "cpu":
             self.supports = {"op": list(OPS)}
         if self.compiles:
-            self.milliseconds = 3000
+            # One pool's guard would have a whole graph traced again, so dynamic ones go alone.
+            self.milliseconds, self.batch = (4000, 1) if self.dynamic else (700, 32)
+        if self.dynamic and not self.compiles:
+            raise UsageError("shapes=dynamic needs mode=compile")
+        if self.dynamic:
+            self.lacks |= DYNAMIC_LACKS
         if ops and self.chosen["api"] == "module":
             raise UsageError("ops= names functions, so it cannot go with api=module")
         if ops:
@@ -119,6 +129,9 @@ class Torch(Adapter):
             return "its output has no gradient function"
         return super().missing_kernel(case, error)
 
+    def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
+        return compiled_together(self, cases)
+
     def program(self, case: Case) -> Program:
         call = torch_call(case, self.chosen["api"])
         if self.chosen["ops"] and "F" in self.names and not hasattr(self.names["F"], call.path[2:]):
@@ -132,20 +145,23 @@ class Torch(Adapter):
             values = values | case.quantization._asdict()
             tensor = f"torch._make_per_tensor_quantized_tensor({tensor}, $scale, $zero_point)"
             back = ".int_repr()" + back
+        winners = ""
         if case.op == "max_unpool":
             values = values | {"output_size": list(case.input_shape[2:])}
-            tensors += [f"torch.from_numpy(where{sample}){moved}", "output_size=$output_size"]
+            winners = f"winners = torch.from_numpy(where{sample}){moved}"
+            tensors += ["winners", "output_size=$output_size"]
         pooled = call.on(*tensors) + ".to_dense()" * self.mkldnn
+        definition = compilation = ""
+        if self.compiles:
+            definition, compilation, pooled = compiled_pool(
+                case, pooled, values, self.dynamic, self.device
+            )
         return Program(
-            build=lines(
-                call.layer,
-                self.compiles and "torch.compiler.reset()",
-                self.compiles and f"compiled = torch.compile(lambda t: {pooled}, dynamic=False)",
-            ),
-            prepare=f"t = {tensor}" + ".requires_grad_()" * case.gradient,
+            describe=definition,
+            build=lines(call.layer, compilation),
+            prepare=lines(f"t = {tensor}" + ".requires_grad_()" * case.gradient, winners),
             call=lines(
-                f"out{', chosen' * case.return_indices} = "
-                + ("compiled(t)" if self.compiles else pooled),
+                f"out{', chosen' * case.return_indices} = {pooled}",
                 self.chosen["ops"] and f"y = out{back}",
             ),
             backward=lines(
