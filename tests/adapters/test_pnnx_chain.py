@@ -1,49 +1,42 @@
+"""The pools of pnnx's own test, one after another in one model."""
+
 import numpy as np
+import pytest
 
 from poolcheck import expected, suites
-from poolcheck.adapters.pnnx import open_ncnn_branch, run_pnnx
-from poolcheck.adapters.torch import load_torch, torch_call
-from poolcheck.dialect import DIALECTS
-from poolcheck.geometry import output_shape
-from poolcheck.oracles.reference import reference_for
+from poolcheck.adapters.batching import Branch
+from poolcheck.adapters.pnnx import Pnnx
+
+STEPS = [case for case in suites.cases("upstream") if "pnnx" in case.name]
 
 
-def chain_of(steps):
-    torch = load_torch()
-    pools = [torch_call(step, "functional").bind(torch) for step in steps]
+def through_pnnx(steps, target):
+    """The last step's program, with the whole chain as its module."""
+    adapter = Pnnx({"target": target})
+    exec(adapter.setup, adapter.names)
+    torch, x = adapter.names["torch"], steps[0].array()
+    pools = [Branch(adapter, step).names["Pool"]() for step in steps]
+    last = Branch(adapter, steps[-1])
+    last.names.update(Pool=lambda: torch.nn.Sequential(*pools), examples=(torch.from_numpy(x),))
+    last.pending = last.program.build
+    return last(x)
 
-    class Chain(torch.nn.Module):
-        def forward(self, x):
-            for pool in pools:
-                x = pool(x)
-            return x
 
-    return Chain().eval()
-
-
-def test_the_seven_max_pool3d_steps_as_one_model_at_full_size():
-    torch = load_torch()
-    steps = [case for case in suites.cases("upstream") if "pnnx" in case.name][:7]
-    x = steps[0].array()
-    want = reference_for(steps[0], DIALECTS["torch"]).values
+def by_the_oracle(steps):
+    result = expected(steps[0], "torch")
     for step in steps[1:]:
-        assert want.shape == step.input_shape
-        result = expected(step.replace(input=tuple(want.ravel().tolist())), "torch")
-        want = result.values
-    assert want.shape == output_shape(steps[-1])
+        assert result.values.shape == step.input_shape
+        result = expected(step.replace(input=tuple(result.values.ravel().tolist())), "torch")
+    return result
 
-    converted = run_pnnx(chain_of(steps), (torch.from_numpy(x),))
-    values, indices = converted.python_model(torch.from_numpy(x))
-    np.testing.assert_array_equal(values.numpy(), want)
-    np.testing.assert_array_equal(indices.numpy(), result.indices)
+
+@pytest.mark.slow
+def test_the_seven_max_pool3d_steps_as_one_model_at_full_size():
+    got, want = through_pnnx(STEPS[:7], "python"), by_the_oracle(STEPS[:7])
+    np.testing.assert_array_equal(got.values, want.values)
+    np.testing.assert_array_equal(got.indices, want.indices)
 
 
 def test_the_steps_that_ncnn_can_say_as_one_model_on_ncnn():
-    torch = load_torch()
-    steps = [case for case in suites.cases("upstream") if "pnnx" in case.name][:3]
-    x = want = steps[0].array()
-    for step in steps:
-        given = step if step is steps[0] else step.replace(input=tuple(want.ravel().tolist()))
-        want = expected(given, "torch").values
-    branch = open_ncnn_branch(run_pnnx(chain_of(steps), (torch.from_numpy(x),)), "in0", ["out0"])
-    np.testing.assert_array_equal(branch(x)[0][0], want)
+    got, want = through_pnnx(STEPS[:3], "ncnn"), by_the_oracle(STEPS[:3])
+    np.testing.assert_array_equal(got.values, want.values)
