@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from poolcheck.kernels.axes import Pool
-from poolcheck.kernels.native.memory import REGISTER_BYTES, SHORTEST_BYTES, VECTOR_BYTES
+from poolcheck.kernels.native.memory import REGISTER_BYTES, VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES
 from poolcheck.kernels.steps.converting import WIDENED
 from poolcheck.kernels.steps.outer_axis import FEW_ROWS
@@ -39,7 +39,7 @@ def working_type(pool: Pool, dtype: str, windows: list[Windows], channels: int) 
         return WIDENED.get(dtype, dtype)
     if pool.reduction == "max":
         is_global = channels == 1 == len(windows) and _is_whole(windows[0])
-        fills = windows[0].length >= VECTOR_BYTES if is_global else channels >= SHORTEST_BYTES
+        fills = windows[0].length >= VECTOR_BYTES if is_global else channels >= REGISTER_BYTES
         return dtype if fills and not pool.rescaling else "float32"
     fills = channels >= REGISTER_BYTES
     if _taps(windows) > _EXACT_TAPS:

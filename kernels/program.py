@@ -59,7 +59,10 @@ def _assemble(pool: Pool, cells: Any, counts: tuple[int, ...], channels_last: bo
     source, target = chain.source_slab * itemsize, chain.target_slab * itemsize
     slabs = source, target, chain.target_slab * 8 if pool.indices else target
     scratch = _scratch(chain, together, reach, band)
-    program = _program(chain.links, leading, bands, (planes, together, band), slabs, scratch)
+    # A request for each line would be a large part of the work on bytes.
+    prefetches = ITEMSIZES[chain.work_type] > 1
+    tiling = planes, together, band
+    program = _program(chain.links, leading, bands, tiling, slabs, scratch, prefetches)
     return program._replace(tables=[*chain.tables, bands], staged=chain.staged)
 
 
@@ -74,7 +77,7 @@ def scatter_program(
     slabs = outputs * channels * itemsize, cells * channels * itemsize, outputs * channels * 8
     tiling = planes, min(planes, methods.TILE_BYTES // 2 // slabs[1] + 1), 1
     leading = windows_of(_UNIT, False)
-    return _program([Link(step, settings, 0)], leading, leading.bands(1), tiling, slabs, (0, 0, 0))
+    return _program([Link(step, settings, 0)], leading, leading.bands(1), tiling, slabs)
 
 
 def _program(
@@ -83,7 +86,8 @@ def _program(
     bands: Table,
     tiling: tuple[int, int, int],
     slabs: tuple[int, int, int],
-    scratch: tuple[int, int, int],
+    scratch: tuple[int, int, int] = (0, 0, 0),
+    prefetches: bool = True,
 ) -> Program:
     """`tiling` is all the planes, those in a tile, and a tile's outputs on the first axis."""
     planes, together, band = tiling
@@ -105,7 +109,7 @@ def _program(
         second_buffer=scratch[0],
         spare=scratch[0] + scratch[1],
         scratch_bytes=sum(scratch) + VECTOR_BYTES,
-        read_ahead=_ahead(read_bytes),
+        read_ahead=_ahead(read_bytes) * prefetches,
         write_ahead=_ahead(written_bytes),
     )
     code = list(header)

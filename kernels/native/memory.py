@@ -26,7 +26,6 @@ from poolcheck.kernels.native.values import (
 # One register with AVX-512. LLVM splits it in two for AVX2 and in four for Arm.
 VECTOR_BYTES = 64
 REGISTER_BYTES = 32  # For steps that hold many vectors at once, or whose rows are short.
-SHORTEST_BYTES = 16  # For a few channels of bytes, which are never masked.
 
 _BYTE = ir.IntType(8)
 

@@ -8,7 +8,7 @@ from itertools import product
 from typing import NamedTuple
 
 from poolcheck.kernels.native.linking import link
-from poolcheck.kernels.native.memory import REGISTER_BYTES, SHORTEST_BYTES, VECTOR_BYTES
+from poolcheck.kernels.native.memory import REGISTER_BYTES, VECTOR_BYTES
 from poolcheck.kernels.native.step import Step, Tile
 from poolcheck.kernels.steps import (
     any_windows,
@@ -49,7 +49,7 @@ METHODS = {
     "many_rows": Method(outer_axis.many_rows, _MAX + _BYTE_MAX + _SUM),
     "sliding_rows": Method(outer_axis.sliding_rows, _MAX + _BYTE_MAX + _SUM),
     **{
-        f"{emit.__name__}_short": Method(emit, _BYTE_MAX, SHORTEST_BYTES)
+        f"{emit.__name__}_short": Method(emit, _BYTE_MAX, REGISTER_BYTES)
         for emit in (outer_axis.few_rows, outer_axis.many_rows, outer_axis.sliding_rows)
     },
     **{

@@ -30,7 +30,6 @@ def byte_planes(step: Step) -> None:
     for source, target, _ in step.each_row():
         running = Variable(step.blank)
         for at, _ in step.vectors(step.length):
-            step.read_ahead(source + at, 1)
             running.set(step.combine((source + at).load(), running.get()))
         best = running.get()
         while half := best.lanes // 2:

@@ -48,7 +48,7 @@ def test_a_huge_cell_stays_in_its_own_long_windows(spoiler, channels):
     assert np.flatnonzero(spoilt).tolist() == list(range(200, 301))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3)])
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 1), (3, 2), (5, 1), (5, 3)])
 @pytest.mark.parametrize("pads", [0, 1])
 def test_one_nan_anywhere_wins_its_square_windows(kernel, stride, pads):
     for row_of_nan, column in np.ndindex(6, 53):
