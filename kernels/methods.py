@@ -57,9 +57,11 @@ def square_method(windows: list[Windows], channels: int, dtype: str) -> str | No
     """The method that pools the last two axes at once, if there is one."""
     if len(windows) < 2 or channels > 1 or dtype != "float32":
         return None
-    rows, (_, _, length, size, taps, gap, stride, _) = windows[-2:]
+    rows, (_, _, length, size, taps, gap, stride, begin) = windows[-2:]
     alike = (rows.taps, rows.stride, rows.gap, gap) == (taps, stride, 1, 1)
-    fits = alike and (taps, stride) in SQUARES and max(length, size * stride) < _MASKED_LENGTH
+    fits = (
+        alike and (taps, stride) in SQUARES and max(length, size * stride, begin) < _MASKED_LENGTH
+    )
     return f"square{taps}_{stride}" if fits else None
 
 

@@ -86,6 +86,13 @@ def test_narrow_floats_round_to_nearest_even(dtype, divisor):
         {"op": "max", "input_shape": (0, 3, 4, 4), "kernel": (2, 2), "return_indices": True},
         {"op": "adaptive_avg", "input_shape": (0, 3, 4), "output_size": (3,)},
         {"op": "avg", "input_shape": (1, 1, 40), "kernel": (3,), "stride": (2**40,)},
+        {
+            "op": "max",
+            "input_shape": (1, 1, 2, 9),
+            "kernel": (2, 2),
+            "stride": (2, 2**40),
+            "pads": (0, 2**32, 0, 0),
+        },
         {"op": "max", "input_shape": (1, 2, 9), "kernel": (1,), "dilation": (2**40,)},
         {"op": "avg", "input_shape": (1, 2, 9), "kernel": (2001,), "pads": (1000, 1000)},
         {
