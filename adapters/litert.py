@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
+from poolcheck.errors import UsageError
 
 SETUP = """\
 import ai_edge_litert, flatbuffers
@@ -29,12 +30,41 @@ model = schema.ModelT(version=3, operatorCodes=[code], subgraphs=[graph], buffer
 builder = flatbuffers.Builder()
 builder.Finish(model.Pack(builder), b'TFL3')
 content = bytes(builder.Output())"""
+_XNNPACK = Program(
+    build="""\
+interpreter = litert.Interpreter(model_content=content)
+interpreter.allocate_tensors()""",
+    call="""\
+interpreter.set_tensor(0, t)
+interpreter.invoke()
+out = interpreter.get_tensor(1)""",
+)
+_OWN_KERNELS = _XNNPACK._replace(
+    build="""\
+own = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=own)
+interpreter.allocate_tensors()"""
+)
+_GPU = Program(
+    build="""\
+gpu = cm.Options(cm.HardwareAccelerator.GPU, gpu_options=cm.GpuOptions(enforce_f32=True))
+compiled = cm.CompiledModel.from_buffer(content, options=gpu)
+[source], [sink] = compiled.create_input_buffers(0), compiled.create_output_buffers(0)""",
+    call="""\
+source.write(t)
+compiled.run_by_index(0, [source], [sink])
+shape = sink.get_tensor_details()['shape']
+out = sink.read(int(np.prod(shape)), x.dtype).reshape(shape)""",
+)
 
 
 class LiteRt(Adapter):
     modules = ("ai_edge_litert",)
     extras = "litert"
-    options: ClassVar[Mapping[str, Option]] = {"xnnpack": Option("on", ("on", "off"))}
+    options: ClassVar[Mapping[str, Option]] = {
+        "xnnpack": Option("on", ("on", "off")),
+        "device": Option("cpu", ("cpu", "gpu")),
+    }
     dialect = "litert"
     setup = lines(sys.platform == "win32" and _NO_TELEMETRY, SETUP)
     supports: Mapping[str, Any] = {"op": list(_OPERATORS), "quantization": [False, True]}
@@ -56,27 +86,38 @@ class LiteRt(Adapter):
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
+        self.forks = self.chosen["device"] == "cpu"
+        self.runtime = _XNNPACK
         if self.chosen["xnnpack"] == "off":
+            if not self.forks:
+                raise UsageError("xnnpack=off needs device=cpu")
+            self.runtime = _OWN_KERNELS
             self.lacks = {**self.lacks, "only XNNPACK has float16 kernels": ["float16"]}
+        if not self.forks:
+            self.runtime, self.milliseconds = _GPU, 100
+            self.setup = lines(self.setup, "from ai_edge_litert import compiled_model as cm")
+            self.supports = {"op": list(_OPERATORS), "dtype": ["float32"]}
+
+    def load(self, say: Callable[[str], None]) -> str:
+        version = super().load(say)
+        if not self.forks:  # LiteRT cannot be asked whether it has a GPU, except by compiling.
+            case = Case("max", (1, 1, 2, 2), kernel=(2, 2))
+            program, names = self.program(case), dict(self.names)
+            program.bind(names)
+            program.run("describe", names)
+            try:
+                program.run("build", names)
+            except RuntimeError:
+                raise UsageError("device gpu is not available to this LiteRT") from None
+        return version
 
     def program(self, case: Case) -> Program:
-        own_kernels = self.chosen["xnnpack"] == "off"
         # A 1D pool is a 2D one of height 1, as LiteRT's converter writes it.
         flat = case.is_sliding and case.rank == 1
         return _model(case, flat)._replace(
-            build=lines(
-                own_kernels and "kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES",
-                "interpreter = litert.Interpreter(model_content=content"
-                + ", experimental_op_resolver_type=kernels" * own_kernels
-                + ")",
-                "interpreter.allocate_tensors()",
-            ),
+            build=self.runtime.build,
             prepare=f"t = np.moveaxis(x, 1, -1){'[:, None]' * flat}.copy()",
-            call=lines(
-                "interpreter.set_tensor(0, t)",
-                "interpreter.invoke()",
-                "out = interpreter.get_tensor(1)",
-            ),
+            call=self.runtime.call,
             read=lines(
                 "y = np.moveaxis(out, -1, 1)",
                 flat and "y = y.reshape(*y.shape[:2], y.shape[2] * y.shape[3])",
