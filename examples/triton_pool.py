@@ -1,0 +1,65 @@
+"""A Triton max pool under test, as a stand-in for torch's `max_pool2d`.
+
+    poolcheck run -b torch@ops=examples/triton_pool.py,device=cuda
+
+Without a GPU, Triton's interpreter runs the same kernel:
+
+    TRITON_INTERPRET=1 poolcheck run -b torch@ops=examples/triton_pool.py --profile quick
+"""
+
+import torch
+import triton
+import triton.language as tl
+
+supports = {
+    "dtype": ["float32", "float16"],
+    "ceil_mode": [False],
+    "return_indices": [False],
+    "gradient": [False],
+}
+BLOCK = 1024
+
+
+@triton.jit
+def max_kernel(
+    x, y, cells, height, width, rows, columns,
+    stride_h, stride_w, pad_h, pad_w, dilation_h, dilation_w,
+    KERNEL_H: tl.constexpr, KERNEL_W: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    plane, row, column = at // (rows * columns), at // columns % rows, at % columns
+    best = tl.full([BLOCK], float("-inf"), tl.float32)
+    for i in range(KERNEL_H):
+        r = row * stride_h - pad_h + i * dilation_h
+        for j in range(KERNEL_W):
+            c = column * stride_w - pad_w + j * dilation_w
+            inside = (at < cells) & (r >= 0) & (r < height) & (c >= 0) & (c < width)
+            tap = tl.load(x + (plane * height + r) * width + c, mask=inside, other=float("-inf"))
+            best = tl.maximum(best, tap.to(tl.float32), propagate_nan=tl.PropagateNan.ALL)
+    tl.store(y + at, best, mask=at < cells)
+
+
+def max_pool2d(
+    input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
+):
+    if ceil_mode or return_indices:
+        raise NotImplementedError("it has neither ceil mode nor indices")
+    stride = kernel_size if stride is None else stride
+    kernel, stride, padding, dilation = (
+        (size, size) if isinstance(size, int) else tuple(size)
+        for size in (kernel_size, stride, padding, dilation)
+    )
+    if min(kernel + stride + dilation) < 1:
+        raise ValueError("the kernel, stride and dilation must be above 0")
+    if not all(0 <= p <= k // 2 for p, k in zip(padding, kernel, strict=True)):
+        raise ValueError("a pad must lie between 0 and half the kernel")
+    sides = input.shape[-2:]
+    axes = zip(sides, kernel, stride, padding, dilation, strict=True)
+    sizes = [(n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in axes]
+    if min(sizes) < 1:
+        raise ValueError("no window fits")
+    x = input.contiguous()
+    y = torch.empty(*x.shape[:-2], *sizes, dtype=x.dtype, device=x.device)
+    grid = (triton.cdiv(y.numel(), BLOCK),)
+    max_kernel[grid](x, y, y.numel(), *sides, *sizes, *stride, *padding, *dilation, *kernel, BLOCK)
+    return y
