@@ -51,7 +51,7 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
 
 def _is_exact(value: np.generic, bound: float) -> bool:
     """An infinity, or a zero that nothing was added to."""
-    return bool(np.isinf(float(value)) or (value == 0 and bound < 1e-30))  # type: ignore[arg-type]
+    return bool(np.isinf(float(value)) or (value == 0 and bound < 1e-30))
 
 
 def _is_plain(value: np.generic) -> bool:
