@@ -17,15 +17,24 @@ def junit_xml(report: Report) -> bytes:
         suite = TestSuite(notation.printable(backend.spec))
         suite.add_testcases(_tests(report, backend))
         document.add_testsuite(suite)
+    if changed := {node.name: node.changed for node in report.nodes or () if node.changed}:
+        document.add_testsuite(_suite("the export", changed, Failure))
     if report.error or not report.complete:
-        whole, suite = TestCase("the whole run", classname="poolcheck"), TestSuite("poolcheck")
-        whole.result = [Error(closing_line(report))]
-        suite.add_testcase(whole)
-        document.add_testsuite(suite)
+        document.add_testsuite(_suite("poolcheck", {"the whole run": closing_line(report)}, Error))
     document.update_statistics()
     stream = io.BytesIO()
     document.write(stream)
     return stream.getvalue()
+
+
+def _suite(title: str, messages: dict[str, str], result: type) -> TestSuite:
+    """For what goes wrong on no one backend."""
+    suite = TestSuite(title)
+    for name, message in messages.items():
+        test = TestCase(notation.printable(name), classname=title)
+        test.result = [result(notation.printable(message))]
+        suite.add_testcase(test)
+    return suite
 
 
 def _tests(report: Report, backend: BackendReport) -> list[TestCase]:

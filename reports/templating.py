@@ -12,6 +12,7 @@ from markupsafe import Markup
 from poolcheck import notation
 from poolcheck.notation import printable
 from poolcheck.reports import bug_words, terminal, verdict
+from poolcheck.reports.nodes import node_lines
 from poolcheck.reports.upstream import upstream_link
 
 _URL = re.compile(r"(https?://[\w./#?=&%+~-]*[\w/])", re.ASCII)
@@ -76,6 +77,7 @@ def _environment(html: bool) -> Environment:
         "words": bug_words,
         "verdict": verdict,
         "terminal": terminal,
+        "node_lines": node_lines,
         "upstream_link": upstream_link,
     }
     return environment

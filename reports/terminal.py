@@ -12,6 +12,7 @@ from rich.text import Text
 from poolcheck import notation
 from poolcheck.notation import clipped, counted, printable
 from poolcheck.report import OUTCOMES, BackendReport, Finding, Hazard, Report
+from poolcheck.reports.nodes import node_lines
 from poolcheck.reports.verdict import against, closing_line, failing, ranked, verdict
 
 _TONES = {"green": "bold green", "red": "bold red", "void": "bold yellow"}
@@ -41,8 +42,9 @@ def print_report(
     new = failing(report, known=False)
     detailed = len(new) if verbose or len(new) <= _ALL_DETAILED_UP_TO else _DETAILED
     opening = " ".join(filter(None, [word, against(report)]))
-    head = [line(f"{opening}: {sentence}" if report.complete else sentence, _TONES[tone]), Text()]
+    head = [line(sentence if tone == "void" else f"{opening}: {sentence}", _TONES[tone]), Text()]
     head += [*_table(report), Text()] * bool(report.backends)
+    head += _section("Pooling nodes", node_lines(report))
     for finding in [*new[:detailed], *failing(report, known=True) * verbose]:
         head += [*details(report, finding, saved_as), Text()]
     tail = [*_remarks(report, verbose), *_advice(report, saved_as, len(new) > detailed)]
@@ -107,7 +109,8 @@ def _one_line(finding: Finding, clip: bool) -> Text:
 
 def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
     backends = report.backends
-    yield from _section("Results", _results(report, verbose))
+    if verbose or not report.nodes:
+        yield from _section("Results", _results(report, verbose))
     # With many backends these would bury the findings. The page has them all.
     if verbose or len(backends) <= 2:
         if report.command != "compare":
@@ -143,7 +146,7 @@ def notes(report: Report) -> list[str]:
 
 
 def _advice(report: Report, saved_as: str | None, abridged: bool) -> list[Text]:
-    if not report.failed:
+    if not failing(report, known=False):
         return []
     text = "To replay them or write reproductions, keep the report: --json report.json"
     if saved_as:

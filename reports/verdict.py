@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from poolcheck.notation import counted, listed, printable
 from poolcheck.report import SEVERITIES, Finding, Report
+from poolcheck.reports.nodes import nodes_summary
 
 LITTLE_EVIDENCE = 300  # Cases with an output.
 SEVERITY_MEANS = {
@@ -26,16 +27,21 @@ class Verdict(NamedTuple):
 
 
 def verdict(report: Report) -> Verdict:
-    if trouble := _trouble(report):
-        word = "No verdict" if report.complete else "Interrupted"
-        return Verdict("void", word, f"{trouble} {_tally(report, by_severity=True)}".rstrip())
+    sentence = _sentences(_trouble(report), _tally(report, True), nodes_summary(report))
+    if _trouble(report):
+        word = "No verdict" if report.complete or report.error else "Interrupted"
+        return Verdict("void", word, sentence)
     word = "failed" if report.failed else "passed"
     word = f"Gate {word}" if report.baseline else word.capitalize()
-    return Verdict("red" if report.failed else "green", word, _tally(report, by_severity=True))
+    return Verdict("red" if report.failed else "green", word, sentence)
 
 
 def closing_line(report: Report) -> str:
-    return " ".join(filter(None, [_trouble(report), _tally(report), extent(report)]))
+    return _sentences(_trouble(report), _tally(report), nodes_summary(report), extent(report))
+
+
+def _sentences(*texts: str) -> str:
+    return " ".join(filter(None, texts))
 
 
 def against(report: Report) -> str:
@@ -78,10 +84,13 @@ def failing(report: Report, known: bool) -> list[Finding]:
 
 
 def _trouble(report: Report) -> str:
-    error = printable(f"Error: {report.error.rstrip('.')}.") * bool(report.error)
+    if report.error:
+        cut_short = "Incomplete. " * (not report.complete)
+        return printable(f"{cut_short}Error: {report.error.rstrip('.')}.")
     if not report.complete:
-        return f"Interrupted, so incomplete. {error}".rstrip()
-    return error or "Nothing was judged." * (not any(b.judged for b in report.backends))
+        return "Interrupted, so incomplete."
+    checked = any(node.status == "checked" for node in report.nodes or ())
+    return "" if checked or any(b.judged for b in report.backends) else "Nothing was judged."
 
 
 def _tally(report: Report, by_severity: bool = False) -> str:

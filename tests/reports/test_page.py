@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
     backend_file(folder, f"BROKEN = True{KERNEL}")
     assert poolcheck(folder, *gate, "--html=red.html").status == 1
 
-    run = ["run", "-b", "mine.py:pool", "--suite=regressions"]
+    run = ["run", "-b", "mine.py:pool", "--suite=regressions", "--jobs=1"]
     backend_file(folder, "def pool(case, x):\n    raise NotImplementedError('only on a GPU')")
     assert poolcheck(folder, *run, "--html=idle.html").status == 2
     backend_file(folder, INTERRUPTING)
@@ -150,11 +150,11 @@ def test_a_finding_s_link_opens_it_with_its_picture(visit):
     card = page.locator("[data-status=known]")
     page.select_option("[name=status]", "new")
     page.goto(page.url.partition("#")[0] + card.locator(".permalink").get_attribute("href"))
-    expect(card.locator("td.wrong")).to_be_visible()
+    expect(card.locator("td.wrong").first).to_be_visible()
     page.reload()
-    expect(card.locator("td.tap")).to_have_text(["", "-1"])
-    expect(card.locator("td.right")).to_have_text("-1")
-    expect(card.locator("td.wrong")).to_be_in_viewport()
+    expect(card.locator("td.tap", has_text="-1")).to_have_count(1)
+    expect(card.locator("td.right").first).to_have_text("-1")
+    expect(card.locator("td.wrong").first).to_be_in_viewport()
     expect(card.locator(".legend")).to_contain_text("padding")
 
 

@@ -4,7 +4,9 @@ import pytest
 from junitparser import JUnitXml
 
 from poolcheck import Case
+from poolcheck.report import Node
 from poolcheck.reports.junit import junit_xml
+from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.verdict import closing_line, verdict
 
 
@@ -80,3 +82,13 @@ def test_what_was_learnt_of_a_backend_is_printed(made_up, printed):
     assert any("left out" in row and row.endswith(": lp.") for row in lines)
     assert any("old-fault" in row for row in lines)
     assert "1 not replayed" in lines[-1]
+
+
+def test_a_node_that_the_export_changed_is_red_in_every_report(made_up, printed):
+    node = Node("pool_7", "MaxPool", [1, 1, 4], changed="it gains a window")
+    report = made_up(command="model", nodes=[node])
+    lines = printed(report)
+    assert verdict(report).tone == "red" and "1 changed by the export" in lines[-1]
+    for text in "\n".join(lines), html_page(report), markdown_summary(report):
+        assert "pool_7" in text and "it gains a window" in text
+    assert JUnitXml.fromstring(junit_xml(report)).failures == 1

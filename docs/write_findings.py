@@ -1,0 +1,138 @@
+"""Write findings.md from the baselines: `python docs/write_findings.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from poolcheck import notation
+from poolcheck.adapters.indices import as_own
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.case import Case
+from poolcheck.features import SPECIAL_VALUES, features
+from poolcheck.oracles import expected
+from poolcheck.report import SEVERITIES, Finding
+from poolcheck.reports.templating import markdown_text
+from poolcheck.reports.upstream import upstream_link
+from poolcheck.reports.verdict import SEVERITY_MEANS
+from poolcheck.runner.baseline.read import read_baseline
+from poolcheck.runner.gate import Fault
+from poolcheck.validity import invalidity
+
+DOCS = Path(__file__).resolve().parent
+_OPENING = """\
+# Findings
+
+poolcheck knows {count} in the releases that [constraints.txt](../constraints.txt) pins, on
+x86-64 CPUs. A row is one cause, with its smallest witness and the oracle's answer in that backend's
+[dialect](dialects.md). A witness has one plane unless it shows more. A link leads to an upstream
+report of the same fault; a row without one may have been reported all the same.
+
+To see what a framework returns, with a script and a [bug report](reports.md#bug-reports) for each:
+
+```sh
+poolcheck run -b onnxruntime --json report.json; poolcheck repro report.json --out bugs
+```
+
+`python docs/write_findings.py` writes this page from {files}.
+"""
+_HEADINGS = {
+    "memory": "Crashes and stray memory access",
+    "wrong": "Wrong answers on ordinary input",
+    "edge": "Wrong answers at the edges",
+    "refusal": "Valid cases refused",
+    "lax": "Invalid cases accepted",
+}
+
+
+class Known(NamedTuple):
+    backend: str
+    fault: Fault
+
+    @property
+    def severity(self) -> str:
+        kinds = set(self.fault.kinds)
+        if self.fault.corrupts_memory or kinds & {"crash", "timeout", "input-modified"}:
+            return "memory"
+        present = features(self.fault.witness)
+        if "invalid" in present and "accepts-invalid" in kinds:
+            return "lax"
+        if kinds <= {"rejects-valid", "unsupported", "accepts-invalid"}:
+            return "lax" if kinds == {"accepts-invalid"} else "refusal"
+        at_edge = present & {*SPECIAL_VALUES, "empty window", "empty axis"}
+        return "edge" if at_edge else "wrong"
+
+
+def page(baselines: Iterable[Path]) -> str:
+    paths = sorted(baselines, key=lambda path: (path.stem != "pinned", path.name))
+    known = {
+        (backend, fault.id): Known(backend, fault)
+        for path in paths
+        for backend, gate in read_baseline(path).parts.items()
+        for fault in gate.faults
+    }.values()
+    files = notation.listed([f"[{path.name}](../baselines/{path.name})" for path in paths])
+    lines = [_OPENING.format(count=notation.counted(len(known), "fault"), files=files)]
+    lines += _table(["Backend", *SEVERITIES], _counts(list(known)), "--:")
+    for severity in SEVERITIES:
+        if rows := [_row(each) for each in known if each.severity == severity]:
+            lines += [f"## {_HEADINGS[severity]}", ""]
+            lines += [f"Severity `{severity}`. {SEVERITY_MEANS[severity]}.", ""]
+            lines += _table(["Backend", "Fault", "Witness", "Right answer"], rows, "---")
+    return "\n".join(lines)
+
+
+def _table(headings: list[str], rows: Iterable[list[str]], alignment: str) -> list[str]:
+    rule = "|---" + f"|{alignment}" * (len(headings) - 1) + "|"
+    first, *others = (f"| {' | '.join(row)} |" for row in (headings, *rows))
+    return [first, rule, *others, ""]
+
+
+def _counts(known: list[Known]) -> Iterator[list[str]]:
+    for backend in dict.fromkeys(each.backend for each in known):
+        own = [each.severity for each in known if each.backend == backend]
+        yield [f"`{backend}`", *(str(own.count(severity) or "") for severity in SEVERITIES)]
+
+
+def _row(known: Known) -> list[str]:
+    backend, fault = known
+    found = (
+        Finding("", backend, "fail", kind, fault.witness, rule=fault.rule) for kind in fault.kinds
+    )
+    link = fault.link or next(filter(None, map(upstream_link, found)), "")
+    sentences = [
+        text[0].upper() + text[1:].rstrip(".") for text in (fault.cause, fault.reason) if text
+    ]
+    words = " ".join(f"{markdown_text(sentence)}." for sentence in sentences)
+    words += f" [Upstream]({link})" * bool(link)
+    witness = f"{notation.op_and_rank(fault.witness)}: `{notation.call(fault.witness)}`"
+    return [
+        f"`{backend}`",
+        f"**{markdown_text(fault.name)}** ({', '.join(fault.kinds)})<br>{words}",
+        witness.replace("  ", ", ") + ", after earlier calls" * bool(fault.earlier),
+        _answer(backend, fault.witness, fault.kinds),
+    ]
+
+
+def _answer(backend: str, case: Case, kinds: list[str]) -> str:
+    adapter = parse_spec(backend, must_exist=False).adapter()
+    if reason := invalidity(case, adapter.rules()):
+        return f"An error: {reason}"
+    result = expected(case, adapter.rules())
+    parts = [f"`{notation.excerpt(result.values)}`"]
+    if result.indices is not None and "index" in kinds:
+        numbering = adapter.numbering(case)
+        own = result.indices if numbering is None else as_own(numbering, result.indices)
+        parts.append(f"indices `{notation.excerpt(own)}`")
+    if result.gradient is not None:
+        parts.append(f"gradient `{notation.excerpt(result.gradient)}`")
+    return ", ".join(parts)
+
+
+def current() -> str:
+    return page(DOCS.parent.glob("baselines/*.toml"))
+
+
+if __name__ == "__main__":
+    (DOCS / "findings.md").write_text(current(), encoding="utf-8")
