@@ -11,13 +11,14 @@ from poolcheck.cli import options as o
 from poolcheck.cli.console import output
 from poolcheck.dialect import dialect_of
 from poolcheck.report_schema import read_report
-from poolcheck.reports.explain import Shown, print_explanation
+from poolcheck.reports.explain import Shown, print_explanation, print_finding
 from poolcheck.reports.repro import write_reproductions
 from poolcheck.reports.terminal import plain
+from poolcheck.reports.witness import Witness
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.runner import DEFAULT_TIMEOUT
 from poolcheck.runner.side_by_side import answer_of, in_words
-from poolcheck.suites.files import read_cases
+from poolcheck.suites.files import read_cases_and_backends
 
 
 def explain(
@@ -27,14 +28,18 @@ def explain(
     timeout: o.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
     """A case's windows, taps and divisors, and the answer of each -b beside them."""
-    cases, rules = read_cases(file), dialect_of(dialect or "portable")
+    stored, rules = read_cases_and_backends(file), dialect_of(dialect or "portable")
+    cases = [each.case for each in stored]
     specs = o.chosen_specs(backend) if backend else []
     with o.Setting(dialect, 1, None, timeout).runner(specs) as runner:
         shown = [
             {b.spec.text: _shown(answer_of(case, b)) for b in runner.backends} for case in cases
         ]
-    for case, answers in zip(cases, shown, strict=True):
-        print_explanation(output(), case, rules, answers)
+    for each, answers in zip(stored, shown, strict=True):
+        if each.origin:
+            print_finding(output(), *each.origin)
+        own = Witness(*each.origin).dialect if each.origin and not dialect else rules
+        print_explanation(output(), each.case, own, answers)
     raise Exit(any(answer.verdict.startswith("fail") for each in shown for answer in each.values()))
 
 

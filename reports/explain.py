@@ -22,7 +22,11 @@ from poolcheck.oracles.quantized import Quantized
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
 from poolcheck.oracles.unpool import Unpool
-from poolcheck.reports.terminal import line
+from poolcheck.report import Finding, Report
+from poolcheck.reports import bug_words
+from poolcheck.reports.terminal import details, line
+from poolcheck.reports.upstream import upstream_link
+from poolcheck.reports.witness import Witness
 from poolcheck.result import Array, Result
 from poolcheck.validity import invalidity
 
@@ -37,6 +41,22 @@ class Shown(NamedTuple):
     result: Result | None
     wrong: Mapping[str, Array]  # Masks, by kind.
     own_indices: Array | None = None  # As the backend numbers them.
+
+
+def print_finding(console: Console, report: Report, finding: Finding) -> None:
+    """All that the report has on it, with the rule that it breaks."""
+    source, link = bug_words.source(Witness(report, finding)), upstream_link(finding)
+    region = " or ".join(f"({', '.join(clause)})" for clause in finding.region)
+    remarks = {
+        "rule broken": bug_words.broken_rule(finding),
+        "source": source,
+        "region": region,
+        "reported": link * (link != finding.link),
+        **{f"on {spec}": answer for spec, answer in finding.others.items()},
+    }
+    more = [line(f"  {name}: {text}") for name, text in remarks.items() if text]
+    for text in *details(report, finding), *more:
+        console.print(text, soft_wrap=True)
 
 
 def print_explanation(

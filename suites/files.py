@@ -11,6 +11,7 @@ from poolcheck.case_schema import CASE_FORMAT
 from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.files import json_values, located, read_text
+from poolcheck.report import Finding, Report
 from poolcheck.report_schema import is_report, parse_report
 from poolcheck.validation import check_format
 
@@ -22,6 +23,7 @@ class Stored(NamedTuple):
     backend: str = ""  # For a finding: whose it is, and the dialect that its run imposed.
     imposed_dialect: Dialect | None = None
     earlier: tuple[Case, ...] = ()  # For a fault of state: the calls to make first.
+    origin: tuple[Report, Finding] | None = None
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -58,7 +60,7 @@ def _cases(value: Any, line: int, several: bool) -> Iterator[Stored]:
                 finding.case.replace(label=finding.id),
                 finding.earlier * finding.repeats,
             )
-            yield Stored(case, finding.backend, imposed or None, tuple(earlier))
+            yield Stored(case, finding.backend, imposed or None, tuple(earlier), (report, finding))
     elif isinstance(value, dict) and isinstance(value.get("case"), dict):  # An exported vector.
         with located(f"line {line}"):
             check_format(value, CASE_FORMAT)
