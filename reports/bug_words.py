@@ -13,6 +13,7 @@ from poolcheck.errors import Unsupported, UsageError
 from poolcheck.features import features
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.rules import RULES
+from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.report import Finding
 from poolcheck.reports.witness import Witness
 from poolcheck.validity import RULE_OF, invalidity
@@ -147,12 +148,12 @@ def source(witness: Witness) -> str:
     keys += [key for key, words in _GOVERNED.get(kind, {}).items() if words <= present]
     if kind == "accepts-invalid":
         keys = [RULE_OF.get(finding.symptom, "")]
-    elif kind not in ("value", "shape", "index", "gradient"):
+    elif kind not in ANSWER_KINDS:
         keys += [key for word, key in RULE_OF.items() if word in present]
         keys = [key for key in keys if key != "pad_above_half" or "pad_of_whole_kernel" not in keys]
     is_open = finding.outcome != "fail"
     keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
-    if not is_open and kind != "accepts-invalid":
+    if not is_open and kind in (*ANSWER_KINDS, "rejects-valid"):
         family = finding.case.definition.family
         sized = "size" if finding.case.is_sliding and family != "unpool" else family
         general = {"value": family, "gradient": family, "index": "indices"}.get(kind, sized)

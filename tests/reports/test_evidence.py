@@ -1,17 +1,19 @@
 """What a finding, its picture and its bug report say is true of its witness."""
 
 import io
+import json
 import runpy
 
 import numpy as np
 import pytest
-from driving import backend_file, line, mutant
+from driving import DATA, backend_file, line, mutant, poolcheck
 from rich.console import Console
 
 from poolcheck import Case, notation
 from poolcheck.dialect import BUILT_IN, PORTABLE, dialect_of
 from poolcheck.region import Clause
 from poolcheck.report import KINDS
+from poolcheck.report_schema import read_report
 from poolcheck.reports import bug_words, upstream
 from poolcheck.reports.explain import print_explanation
 from poolcheck.reports.picture import grids, legend
@@ -148,3 +150,13 @@ def test_every_kind_has_a_title_a_rule_and_a_source(made_up, dialect):
 def test_upstream_reports_are_written_in_our_words():
     for entry in upstream.entries():
         assert Clause.parse(entry["witness"]).terms and set(entry["kinds"]) <= set(KINDS)
+
+
+def test_a_report_of_the_first_release_gives_scripts_and_explanations(tmp_path):
+    old = DATA / "formats/report-1.json"
+    findings = json.loads(old.read_text())["findings"]
+    explained = poolcheck(tmp_path, "explain", old)
+    assert explained.status == 0
+    assert explained.out.count("rule broken: ") == len(findings) > 0
+    assert len(write_reproductions(read_report(old), tmp_path)) == len(findings)
+    assert "Little evidence" not in (tmp_path / "index.md").read_text()
