@@ -17,6 +17,7 @@ LACKS = {
     "torch dilates only a maximum": ["not max", "dilation"],
     "torch has no divisor_override in 1D": ["1D", "divisor_override"],
     "torch's Lp pools have no padding": ["lp", "explicit pads"],
+    "torch has no such max pool to undo": ["max_unpool", "explicit pad above half the kernel"],
     "torch keeps the input's scale and zero point": ["requantized"],
     "torch has no quantised indices": ["quantized", "indices"],
     "torch has no quantised adaptive maximum": ["quantized", "adaptive_max or global_max"],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -69,7 +70,11 @@ def widened(array: Array) -> Array:
 
 def numbers(array: Array) -> tuple[float, ...]:
     # One NaN object for all, so that equal cases compare and hash as equal.
-    return tuple(math.nan if value != value else value for value in widened(array).ravel().tolist())
+    wide = widened(array).ravel()
+    listed = wide.tolist()
+    for position in np.flatnonzero(wide != wide).tolist():
+        listed[position] = math.nan
+    return tuple(listed)
 
 
 def json_number(value: float) -> float | str:
@@ -119,10 +124,18 @@ def _generate(fill: str, cells: int, dtype: str) -> Array:
 _generate_small = lru_cache(maxsize=4096)(_generate)
 
 
+_shuffler = threading.local()
+
+
 @lru_cache(maxsize=1024)
 def _small_permutation(cells: int) -> Array:
-    # NumPy guarantees the stream of RandomState, and not that of its newer generators.
-    return np.random.RandomState(cells).permutation(cells)
+    # NumPy guarantees the stream of RandomState, and not that of its newer generators. Seeding one
+    # again is twenty times as fast as making one.
+    if not hasattr(_shuffler, "state"):
+        _shuffler.state = np.random.RandomState()
+    _shuffler.state.seed(cells)
+    order: Array = _shuffler.state.permutation(cells)
+    return order
 
 
 def _shuffled(cells: int) -> Array:

@@ -161,7 +161,7 @@ class Check:
             yield [Step(work, self._take_reduction)]
 
     def _take_reduction(self, reduction: Reduction) -> None:
-        tally, of_state = self.tally, dict(reduction.excused)
+        tally, of_state = self.tally, dict(reduction.of_state)
         self.reduction, tally.leads = Reduction(reduction.causes, has_grown=reduction.has_grown), []
         for lead, id_ in of_state.items():
             self.of_state[id_] = Sample.of(lead.failure, lead.is_counted).joined(

@@ -18,6 +18,7 @@ from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.runner.judge import Verdict
+from poolcheck.runner.reduce.statistics import mask_of
 from poolcheck.runner.workers.wire import Answer
 from poolcheck.validity import validity
 
@@ -34,6 +35,7 @@ class Failure:
     answer: Answer
     verdict: Verdict
     _tried: dict[tuple[str, ...], bool] = field(default_factory=dict)
+    _bearing: dict[str, bool] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "reading"}
@@ -41,6 +43,10 @@ class Failure:
     @cached_property
     def features(self) -> Features:
         return features(self.case)
+
+    @cached_property
+    def mask(self) -> int:
+        return mask_of(self.features)
 
     @cached_property
     def difference(self) -> Difference:
@@ -92,7 +98,9 @@ class Failure:
 
     def bears_on(self, name: str) -> bool:
         """Whether the rule could change anything here."""
-        return self._is_valid and self._changed((name,)) != self.reading
+        if name not in self._bearing:
+            self._bearing[name] = self._is_valid and self._changed((name,)) != self.reading
+        return self._bearing[name]
 
     @cached_property
     def _is_valid(self) -> bool:
@@ -120,7 +128,9 @@ class Failure:
         explained = {kind for name in names for kind in RULES[name].kinds}
         if result is None or not own or any(each.kind not in explained for each in own):
             return False
-        pools = reading.axes and oracle_of(self.case).takes_input  # Unpooling has the input's shape.
+        pools = (
+            reading.axes and oracle_of(self.case).takes_input
+        )  # Unpooling has the input's shape.
         if pools and tuple(a.size for a in reading.axes) != result.values.shape[2:]:
             return False
         if own[0].kind == "shape":  # A window that should not exist has no right value.

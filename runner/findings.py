@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from poolcheck.features import ODDITIES
 from poolcheck.ops import OPS
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, alternatives
@@ -14,8 +13,7 @@ from poolcheck.runner import evidence
 from poolcheck.runner.diagnosis import ERRATIC, Failure
 from poolcheck.runner.gate import Fault
 from poolcheck.runner.reduce.cause import Cause, gravity
-from poolcheck.runner.reduce.reducer import simplified
-from poolcheck.runner.reduce.statistics import in_reading_order
+from poolcheck.runner.reduce.statistics import simplified
 from poolcheck.runner.tally import Sample
 from poolcheck.runner.workers.backend import Backend
 
@@ -148,9 +146,10 @@ def _name(cause: Cause, finding: Finding) -> str:
         return slug(f"{verb.removesuffix(' on')} after earlier calls")
     own = [clause for clause in cause.region if clause.holds(witness.features)]
     words = [word for clause in own[:1] for word in _words(clause) if word != "invalid"]
-    words = [word for word in words if word in ODDITIES] or words
+    words = [word for word in words if not word.startswith("not ") and word != "quantized"]
     op = [witness.case.op] * (len(finding.ops) == 1 or not words)
-    return slug(" ".join([verb, *op, *in_reading_order(words)[:2]]))
+    quantized = ["quantized"] * any("quantized" in clause.terms for clause in own)
+    return slug(" ".join([verb, *quantized, *op, *words[:2]]))
 
 
 def _in_order(kinds: Iterable[str]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.features import Features, features
+from poolcheck.features import VALUE_ODDITIES, Features, features
 from poolcheck.ops import OPS, Variant
 from poolcheck.space import PRESENCES, Space
 from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_oddities
@@ -129,6 +129,12 @@ class Choices:
     @cached_property
     def any_class(self) -> dict[Mode, list[list[Given]]]:
         return {mode: list(groups.values()) for mode, groups in self.classes.items()}
+
+    @cached_property
+    def minds_values(self) -> bool:
+        """Whether the input's values can put a case outside the space."""
+        terms = " ".join(term for _, clause in self.space.lacks for term in clause.terms)
+        return any(word in terms for word in (*VALUE_ODDITIES, "special values", "lowest value"))
 
     @property
     def is_empty(self) -> bool:

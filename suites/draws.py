@@ -185,6 +185,6 @@ def in_other_fills(pick: Pick, choices: Choices, case: Case, count: int) -> list
     while len(fills) >= count:
         fills.remove(pick(fills))
     others = [case.replace(fill=fill) for fill in fills]
-    if not choices.space.lacks:
+    if not choices.minds_values:
         return [case, *others]
     return [case, *(other for other in others if is_drawable(choices, other))]

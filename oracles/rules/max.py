@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
 from poolcheck import inputs
+from poolcheck.geometry import Axis
 from poolcheck.oracles.lp import LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.quantized import QuantizedMax
@@ -145,32 +146,33 @@ def _follow_indices(reference: Max) -> None:
     reference.backward = Backward(gradient, np.maximum(reference.backward.bound, slack))
 
 
-def _first_tap_past_input(reading: Reading) -> Reading:
-    """An empty window keeps the index of the first tap at or after cell 0, wherever that lies."""
-
-    def amend(reference: Max) -> None:
-        if not reference.empty.any():
-            return
-        index = np.zeros((), np.int64)
-        for axis in reading.axes:
-            starts = np.arange(axis.size) * axis.stride - axis.begin
-            index = index[..., None] * axis.length + np.where(
-                starts < 0, starts % axis.dilation, starts
-            )
-        reference.indices = np.where(reference.empty, index, reference.indices)
-        if reference.case.gradient:
-            _follow_indices(reference)
-
-    return reading.amended(amend) if reading.axes else reading
+def _first_taps(axes: Sequence[Axis]) -> Array:
+    """The index of each window's first tap at or after cell 0, be that inside the input or not."""
+    index = np.zeros((), np.int64)
+    for axis in axes:
+        starts = np.arange(axis.size) * axis.stride - axis.begin
+        first = np.where(starts < 0, starts % axis.dilation, starts)
+        index = index[..., None] * axis.length + first
+    return index
 
 
-def _unset_index_lacks_depth(reference: Max) -> None:
-    unset = reference.winners == inputs.bottom(reference.case.dtype)
-    if reference.case.rank == 3 and unset.any():
-        area = math.prod(reference.x.shape[3:])
-        depth, rest = np.divmod(reference.indices, area)
-        moved = unset & ~reference.empty
-        reference.indices = np.where(moved, depth + rest, reference.indices)
+def _keeps_first_index(
+    where: Callable[[Max], Array], rank: int | None = None
+) -> Callable[[Reading], Reading]:
+    """With a `rank`, the index leaves out the first axis of a pool of that many."""
+
+    def change(reading: Reading) -> Reading:
+        def amend(reference: Max) -> None:
+            if (kept := where(reference)).any():
+                first = _first_taps(reading.axes[bool(rank) :])
+                reference.indices = np.where(kept, first, reference.indices)
+                if reference.case.gradient:
+                    _follow_indices(reference)
+
+        applies = reading.axes and rank in (None, reading.case.rank)
+        return reading.amended(amend) if applies else reading
+
+    return change
 
 
 RULES = {
@@ -220,14 +222,14 @@ RULES = {
     "empty-window-points-outside": Rule(
         "an empty window's index is that of a tap outside the input, and its gradient goes there",
         _MAXIMA,
-        _first_tap_past_input,
+        _keeps_first_index(lambda reference: reference.empty),
         ("index", "gradient"),
         strays=True,
     ),
     "unset-index-lacks-depth": Rule(
-        "where no cell is above the start value, the index does not scale the depth by the plane",
+        "where no cell is above the start value, the index leaves out the depth",
         _MAXIMA,
-        amending(_unset_index_lacks_depth),
+        _keeps_first_index(lambda r: r.winners <= inputs.bottom(r.case.dtype), rank=3),
         ("index", "gradient"),
         patchy=True,
     ),

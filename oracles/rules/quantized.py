@@ -121,6 +121,7 @@ RULES = {
         "it is at most one step beyond the nearest, as with a coarse reciprocal",
         _BOTH,
         under(quantized_steps=1),
+        is_loose=True,
         convention={"quantized_steps": 1},
     ),
 }

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     patchy: bool = False
     # The error is one of rounding, so another CPU may give another.
     varies: bool = False
+    is_loose: bool = False  # It allows a range of answers.
     strays: bool = False  # It has the backend write where it must not.
     # A rule that is one defect with this one, where a backend follows both.
     one_with: str = ""

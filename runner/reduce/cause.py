@@ -10,6 +10,7 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.features import GEOMETRY_ODDITIES, INVALID_ARGUMENTS, SPECIAL_VALUES, Features
+from poolcheck.ops import Variant
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region
 from poolcheck.runner.diagnosis import ERRATIC, Failure
@@ -38,6 +39,7 @@ class Cause:
     shared: dict[str, set[str]] = field(default_factory=dict)
     ops: dict[str, set[str]] = field(default_factory=dict)
     members: dict[str, int] = field(default_factory=dict)
+    variants: set[Variant] = field(default_factory=set)
     examples: list[Failure] = field(default_factory=list)
     gravest: Failure | None = None  # A case that is graver than any that has been shrunk.
     worst: Failure | None = None  # The witness to show, if it is not the first.
@@ -66,6 +68,7 @@ class Cause:
             self.shared[aspect] = self.shared.get(aspect, words) & words
             self.ops.setdefault(aspect, set()).add(failure.case.op)
             self.members.setdefault(aspect, 0)
+            self.variants.add(failure.case.variant)
 
     def take(self, lead: Lead) -> None:
         failure = lead.failure
@@ -76,6 +79,7 @@ class Cause:
         self.places.add((failure.case.op, failure.case.rank))
         self.change = self.change or lead.decision.change
         self.inside.update(lead.decision.inside)
+        self.entries += [lead.entry] * bool(lead.entry)
         if len(self.examples) < _EXAMPLES and self.count.bit_count() <= 1:
             self.examples.append(failure)
         best = self.gravest or self.worst or self.witness

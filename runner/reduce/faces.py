@@ -37,7 +37,10 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
     families = [{OPS[op].family for op, _ in each.places} for each in (cause, other)]
     if cause.face == other.face and not other.rule:
         own, others = ({*each.needs.terms} - {*OPS} for each in (cause, other))
-        return own == others or (bool(cause.core) and cause.core == other.core)
+        overlap = not cause.variants.isdisjoint(other.variants)
+        return own == others or (overlap and bool(cause.core) and cause.core == other.core)
+    if cause.face.startswith("accepts") and other.face.startswith("accepts"):
+        return cause.variants == other.variants  # One kernel that does not check its arguments.
     if families[0].isdisjoint(families[1]) or not other.core or cause.face == other.face:
         return False
     # A crash needs more than the fault behind it does. Anything else must need just the same.

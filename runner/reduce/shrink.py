@@ -43,12 +43,12 @@ class Shrinker:
 
     def accept(self, failure: Failure) -> None:
         self.path.append(failure)
-        self._case = failure.case.written_out()
-        self._plainness = plainness(self._case, failure.features)
+        self.case = failure.case.written_out()
+        self._plainness = plainness(self.case, failure.features)
         self._oddities = failure.features & ODDITIES
 
     def is_plainer(self, case: Case) -> bool:
-        if case == self._case or case in self._refused:
+        if case == self.case or case in self._refused:
             return False
         present = features(case)
         return (
@@ -66,7 +66,7 @@ class Shrinker:
             while not self.trials.exhausted:
                 tried: dict[Case, Move] = {}
                 for move in moves:
-                    if (case := move(self._case)) is not self._case and self.is_plainer(case):
+                    if (case := move(self.case)) is not self.case and self.is_plainer(case):
                         tried[case] = move
                     if len(tried) == step:
                         break
@@ -76,7 +76,7 @@ class Shrinker:
                 if len(found) > 1:
                     chain = [tried[failure.case] for failure in found]
                     joined = [
-                        reduce(_apply, chain[:n], self._case) for n in range(2, len(chain) + 1)
+                        reduce(_apply, chain[:n], self.case) for n in range(2, len(chain) + 1)
                     ]
                     found += self._showing(list(filter(self.is_plainer, joined)))
                 if found:

@@ -95,13 +95,16 @@ def widened(shared: set[str], ops: Collection[str], members: int, passing: Table
     `shared` has the words that all its known cases have; `members` counts the independent ones.
     """
     op_term = any_of(ops)
-    terms = _weakest_first(shared - {*OPS}, ODDITIES)
+    implied = {"integers"} if "quantized" in shared else set()
+    terms = _weakest_first(shared - {*OPS} - implied, ODDITIES)
     allowance = passing.size * _GENEROSITY
     while terms:
         inside, spared = passing.split([op_term, *terms])
         inside += max(members, 1)
 
         def is_idle(term: str) -> bool:
+            if term == "quantized":  # Those are other kernels altogether.
+                return False
             if term in ODDITIES:
                 last = sum(other in ODDITIES for other in terms) == 1  # noqa: B023
                 return not last and spared[term] <= allowance  # noqa: B023
@@ -121,3 +124,16 @@ def any_of(ops: Collection[str]) -> str:
 
 def in_reading_order(terms: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(terms, key=lambda term: (_COLUMNS.get(term, len(_COLUMNS)), term)))
+
+
+def simplified(clauses: Iterable[Clause]) -> tuple[Clause, ...]:
+    """Without those that another holds. The first term of each lists its ops."""
+    ops: dict[tuple[str, ...], list[str]] = {}
+    for clause in clauses:
+        ops.setdefault(clause.terms[1:], []).extend(clause.terms[0].split(" or "))
+    kept = [
+        Clause((any_of(own), *terms))
+        for terms, own in ops.items()
+        if not any({*fewer} < {*terms} and {*own} <= {*ops[fewer]} for fewer in ops)
+    ]
+    return tuple(sorted(kept, key=lambda clause: clause.terms))

@@ -1,0 +1,59 @@
+"""The causes that have been found on one backend, and which of them explains a failure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.gate import Gate
+from poolcheck.runner.reduce.cause import Cause
+
+# These show alike whatever is behind them, so a cause must claim them by rule or by features.
+_VAGUE = ("wrong answer", "memory", "timeout: ")
+
+
+class Causes:
+    def __init__(self, found: list[Cause], gate: Gate) -> None:
+        self.found, self.gate = found, gate
+
+    def __iter__(self) -> Iterator[Cause]:
+        return iter(self.found)
+
+    def add(self, cause: Cause) -> Cause:
+        self.found.append(cause)
+        return cause
+
+    def explaining(self, failure: Failure) -> Cause | None:
+        """A cause with a rule must reproduce the answer. One without goes by the features."""
+        stateless = [cause for cause in self.found if not cause.earlier]
+        fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
+        for cause in fitting:
+            if cause.rule and failure.follows((cause.rule,)):
+                return cause
+        for cause in fitting if failure.face in _VAGUE else stateless:
+            if not cause.rule and cause.face == failure.face:
+                return cause
+        ruled = dict.fromkeys(cause for cause in (*fitting, *stateless) if cause.rule)
+        bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
+        for count in range(1, min(len(bearing), 3) + 1):
+            for causes in itertools.combinations(bearing, count):
+                is_plausible = count == 1 or causes[count - 2] in fitting
+                if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
+                    return causes[0]
+        return next((cause for cause in stateless if cause.witness.case == failure.case), None)
+
+    def is_new(self, failure: Failure) -> bool:
+        """Inside a known region only a rule can tell that fault's answer from another's."""
+        if failure.verdict.outcome != "fail":
+            return False
+        known = self.gate.holding(failure.features)
+        if any(not fault.rule or failure.follows((fault.rule,)) for fault in known):
+            return False
+        return not self.explaining(failure)
+
+    def rules_beside(self, failure: Failure) -> list[str]:
+        """Those of the other faults that may be at work in this case."""
+        rules = [cause.rule for cause in self.found if cause.needs.holds(failure.features)]
+        rules += [fault.rule for fault in self.gate.holding(failure.features)]
+        return [rule for rule in dict.fromkeys(rules) if rule]

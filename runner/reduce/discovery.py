@@ -1,0 +1,112 @@
+"""From one confirmed failure to a cause: shrink it, try its neighbours, and look for a rule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from poolcheck.case import Case
+from poolcheck.features import ODDITIES
+from poolcheck.ops import Variant
+from poolcheck.oracles.rules import RULES
+from poolcheck.region import Clause
+from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.reduce import neighbours, statistics
+from poolcheck.runner.reduce.cause import Cause, gravity
+from poolcheck.runner.reduce.causes import Causes
+from poolcheck.runner.reduce.shrink import Shrinker, plainness
+from poolcheck.runner.reduce.statistics import Table, words_of
+from poolcheck.runner.reduce.trials import Trials
+
+Item = TypeVar("Item")
+
+
+class Discovery:
+    def __init__(
+        self, trials: Trials, causes: Causes, passing: Table, variants: list[Variant]
+    ) -> None:
+        self.trials, self.causes, self.passing, self.variants = trials, causes, passing, variants
+
+    def cause_of(self, start: Failure, unexplained: Sequence[Failure]) -> Cause:
+        """Shrinking may slide to another new fault, so the cause need not explain `start`."""
+        face, worst = start.face, gravity(start)
+        self.trials.session.kill()
+
+        def is_alike(failure: Failure) -> bool:
+            return failure.face == face and self.causes.is_new(failure)
+
+        def still(failure: Failure) -> bool:
+            return is_alike(failure) and gravity(failure) <= worst
+
+        shrinker = Shrinker(self.trials, start, still)
+        shrinker.descend()
+        nearby = self._tried(neighbours.other_geometries(shrinker.case), face)
+        if plainer := [f for f in nearby if shrinker.is_plainer(f.case) and still(f)]:
+            shrinker.accept(min(plainer, key=lambda each: plainness(each.case, each.features)))
+            shrinker.descend()
+        witness = shrinker.confirmed()
+        options = neighbours.other_options(witness.case.written_out(), self.variants)
+        nearby += self._tried(options, face)
+        alike = [*filter(is_alike, nearby), *shrinker.path[-4:-1]]
+        others = [each for each in unexplained if each.face == face]
+        rules = self._vote(witness, alike, nearby, others)
+        if rules:
+            alike = [each for each in alike if each.follows(rules[:1]) or each.follows(rules)]
+        cause = Cause(witness, Clause(()), rules[0] if rules else "")
+        cause.kinds = set(witness.verdict.kinds)
+        cause.places = {(each.case.op, each.case.rank) for each in (witness, *alike)}
+        cause.learn([witness, *alike])
+        shared = words_of(witness.features).intersection(*cause.shared.values())
+        shared.add(witness.case.op)
+        cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
+        return cause
+
+    def show_worst(self, cause: Cause) -> None:
+        """A mild witness must not stand for a grave fault."""
+        start, cause.gravest = cause.gravest, None
+        if not start or self.trials.exhausted or cause.earlier:
+            return
+
+        def still(failure: Failure) -> bool:
+            is_grave = failure.verdict.outcome == "fail" and gravity(failure) <= gravity(start)
+            return is_grave and self.causes.explaining(failure) is cause
+
+        if still(alone := self.trials.alone(start.case, start.face == "memory")):
+            shrinker = Shrinker(self.trials, alone, still)
+            shrinker.descend()
+            cause.worst = shrinker.confirmed()
+            cause.learn([cause.worst])
+
+    def _tried(self, cases: Iterable[Case], face: str) -> list[Failure]:
+        trials = self.trials
+        most = 8 if face.startswith("timeout") else 20 if face == "memory" or trials.is_slow else 64
+        most = min(most, int(trials.seconds * 250 / trials.backend.milliseconds))
+        chosen = _spread([case for case in dict.fromkeys(cases) if trials.can_run(case)], most)
+        return trials.together(chosen, face == "memory") if chosen else []
+
+    def _vote(
+        self, witness: Failure, alike: list[Failure], nearby: list[Failure], others: list[Failure]
+    ) -> tuple[str, ...]:
+        """On one tiny case many rules agree by chance; the true one also predicts the neighbours."""
+        if not (candidates := witness.rules(self.causes.rules_beside(witness))):
+            return ()
+        needed = witness.features & ODDITIES | {witness.case.op}
+        close = _spread(alike, 30)
+        far = _spread([each for each in others if needed <= each.features], 12)
+        right = _spread([each for each in nearby if each.verdict.outcome == "pass"], 20)
+        quorum = 1 if self.trials.is_slow or witness.case.cells > 64 else 3
+        scores = {}
+        for names in candidates:
+            rule = RULES[names[0]]
+            votes = [sum(each.follows(names) for each in voters) for voters in (close, far)]
+            # A rule that allows a range of answers fits much by chance, so it must fit nearly all.
+            due = 0.8 * len(close + far) - votes[1] if rule.is_loose else len(close) / 2
+            if votes[0] >= due and sum(votes) >= quorum:
+                refuted = sum(each.refutes(names) for each in right)
+                scores[names] = sum(votes) - refuted / (4 if rule.patchy else 2) - rule.is_loose
+        return max(scores, key=scores.__getitem__, default=())
+
+
+def _spread(items: list[Item], most: int) -> list[Item]:
+    count = min(len(items), most)
+    return [items[number * len(items) // count] for number in range(count)]
