@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from poolcheck.case import Case
@@ -55,16 +56,20 @@ class Block:
         return self.suite != "search"
 
     def cases(self) -> Sequence[Case]:
-        if not self.variant:
-            return self.listed
-        if self.suite == "invalid":
-            return invalid.block(self.space, self.variant)
-        if self.suite != "search":
-            build = grid.block if self.suite == "grid" else grid.block_of_fills
-            return build(self.space, self.variant, self.index)
-        from poolcheck.suites import search  # Hypothesis is slow to import, and only this needs it.
+        return _drawn(self) if self.variant else self.listed
 
-        return search.block(self.space, self.variant, self.seed, self.index, self.size)
+
+@lru_cache(maxsize=32)  # Backends that offer the same take turns at the same blocks.
+def _drawn(block: Block) -> list[Case]:
+    assert block.variant
+    if block.suite == "invalid":
+        return invalid.block(block.space, block.variant)
+    if block.suite != "search":
+        build = grid.block if block.suite == "grid" else grid.block_of_fills
+        return build(block.space, block.variant, block.index)
+    from poolcheck.suites import search  # Hypothesis is slow to import, and only this needs it.
+
+    return search.block(block.space, block.variant, block.seed, block.index, block.size)
 
 
 def profile_named(name: str) -> Profile:

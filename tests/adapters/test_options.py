@@ -1,12 +1,13 @@
 """Every backend and option, on the real library."""
 
 import pytest
-from driving import case_file, line, poolcheck, program
+from driving import case_file, line, poolcheck
 
 from poolcheck import Case, UsageError
 from poolcheck.adapters.paddle_call import paddle_call
+from poolcheck.adapters.program import Program
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.adapters.torch import torch_call
+from poolcheck.adapters.torch_call import torch_call
 
 PLAIN = [
     {"op": "max", "input_shape": [1, 8, 5, 6], "kernel": [3, 2], "stride": 2, "pads": [1, 0, 1, 0]},
@@ -14,36 +15,32 @@ PLAIN = [
     {"op": "avg", "input_shape": [1, 1, 3, 4, 5], "kernel": [1, 2, 3], "gradient": True},
 ]
 INDICES = PLAIN[0] | {"return_indices": True}
+QUANTIZED = PLAIN[1] | {"dtype": "int8", "quantization": {"scale": 0.5, "zero_point": 3}}
 # What each is given besides, or instead of, the plain cases.
 SPECS = {
     "torch@api=module,device=cpu": [*PLAIN, INDICES, INDICES | {"spelling": "positional"}],
-    "torch@mode=compile": PLAIN[1:2],
     "paddle@api=layer,device=cpu": [*PLAIN, INDICES, PLAIN[0] | {"layout": "channels_last"}],
+    "paddle@onednn=on": PLAIN,
     "paddle@api=compat": PLAIN[1:],
     "paddle@mode=static": [*PLAIN, PLAIN[0] | {"spelling": "nested_pads"}],
     "onnxruntime@opset=7,optimization=none": PLAIN,
     "onnxruntime@storage_order=1,provider=CPUExecutionProvider": [*PLAIN, INDICES],
+    "onnxruntime@quantized=qlinear": [QUANTIZED],
     "onnx-reference@opset=19": PLAIN,
     "ncnn@packing=off": PLAIN,
     "ncnn@storage=fp16": [case | {"dtype": "float16"} for case in PLAIN],
     "ncnn@storage=bf16": [case | {"dtype": "bfloat16"} for case in PLAIN],
-    "pnnx@api=module": PLAIN,
-    "pnnx@target=python": [*PLAIN, INDICES],
-    "torch-onnx": [*PLAIN, INDICES],
-    "torch-onnx@exporter=torchscript,opset=17": PLAIN,
 }
 
 
 @pytest.mark.parametrize("spec", SPECS)
 def test_plain_cases_pass(tmp_path, spec):
-    if "compile" in spec:
-        program("g++")
     ran = poolcheck(tmp_path, "replay", case_file(tmp_path, *SPECS[spec]), "-b", spec)
     assert ran.outcomes == ["pass"] * len(SPECS[spec]), ran.out
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spec", [*SPECS, "torch", "paddle", "onnxruntime", "ncnn", "pnnx"])
+@pytest.mark.parametrize("spec", [*SPECS, "torch", "paddle", "onnxruntime", "ncnn"])
 def test_a_quick_run_passes_ten_cases(tmp_path, spec):
     assert poolcheck(tmp_path, "run", "-b", spec, "--profile", "quick").counts["pass"] >= 10
 
@@ -76,8 +73,11 @@ def test_a_static_graph_is_excused_only_a_type_that_has_no_pooling_kernel(tmp_pa
 def test_the_spelling_of_a_call(fields, torch, paddle):
     square = {"op": "max", "input_shape": [1, 1, 4, 4], "kernel": 2, "stride": 2, "pads": 1}
     case = Case.from_dict(square | fields)
-    assert torch in torch_call(case, "functional").source("x")
-    assert paddle in paddle_call(case, "functional").source("x")
+    for due, call in (
+        (torch, torch_call(case, "functional")),
+        (paddle, paddle_call(case, "functional")),
+    ):
+        assert due in Program(call=call.on("x"), values=call.values).printed()[0]
 
 
 def test_a_spec_has_one_identity_however_it_is_typed():

@@ -20,7 +20,7 @@ def test_defaults_are_full_length_and_a_case_is_frozen():
         case.op = "avg"
 
 
-@given(cases())
+@given(cases() | cases(ops=["lp", "global_lp", "max_unpool"]) | cases(quantized=True))
 def test_a_case_survives_strict_json(case):
     for each in case, case.written_out():
         again = Case.from_dict(json.loads(json.dumps(each.to_dict(), allow_nan=False)))
@@ -72,6 +72,15 @@ def test_names_may_be_in_any_letter_case():
         ({"dtype": "int32", "op": "avg"}, "dtype"),
         ({"unbatched": True, "input_shape": [2, 2, 4, 5]}, "unbatched"),
         ({"format": 2}, "newer"),
+        ({"Format": 2}, "newer"),
+        ({"op": "mean"}, "Did you mean 'avg'"),
+        ({"dtype": "float"}, "Did you mean 'float32'"),
+        ({"op": "lp"}, "p: this field is required"),
+        ({"p": 2}, "p: not a field"),
+        ({"op": "lp", "p": "nan"}, "p: expected"),
+        ({"quantization": {"scale": 1, "zero_point": 0}}, "int8 or uint8"),
+        ({"dtype": "int8", "quantization": {"scale": 0, "zero_point": 0}}, "quantization.scale"),
+        ({"dtype": "int8", "quantization": {"scale": 1, "zero_point": 128}}, "zero_point: 128"),
         ({"input_shape": [1, 1, 100000, 100000]}, "input_shape: .*limit"),
         ({"pads": 10**12}, "pads: .*limit"),
         ({"pads": 10**6}, "pads: .*limit"),

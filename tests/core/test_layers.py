@@ -1,6 +1,7 @@
 """Which folder may import which, as docs/architecture.md lays down."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 
@@ -23,12 +24,16 @@ FRAMEWORKS = {"torch", "paddle", "onnx", "onnxruntime", "ncnn", "pnnx", "paddle2
 def imports(folder):
     # The package's own __init__ names the public objects of every layer, and loads them lazily.
     for path in set((ROOT / folder).rglob("*.py")) - {ROOT / "core/__init__.py"}:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.split(".") for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                assert not node.level, f"{path} has a relative import"
-                yield from ([*node.module.split("."), alias.name] for alias in node.names)
+        yield from imports_of(path)
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
 @pytest.mark.parametrize("folder", MAY_IMPORT)
@@ -42,12 +47,28 @@ def test_no_framework_is_imported(folder):
     assert not {parts[0] for parts in imports(folder)} & FRAMEWORKS
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    files = {
+        ".".join(["poolcheck", *path.relative_to(ROOT).with_suffix("").parts])
+        .replace(".core", "")
+        .removesuffix(".__init__"): path
+        for folder in MAY_IMPORT
+        for path in (ROOT / folder).rglob("*.py")
+    }
+    graph = {}
+    for module, path in files.items():
+        named = [[".".join(parts), ".".join(parts[:-1])] for parts in imports_of(path)]
+        graph[module] = {next((name for name in names if name in files), "") for names in named}
+    graph["poolcheck"] = set()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(files)
+
+
 def test_the_kernels_share_no_window_arithmetic_with_the_oracle():
     assert not any(parts[:2] == ["poolcheck", "geometry"] for parts in imports("kernels"))
 
 
 @pytest.mark.parametrize(
-    "module", ["poolcheck", "poolcheck.runner.workers.server", "poolcheck.cli.pytest_plugin"]
+    "module", ["poolcheck", "poolcheck.runner.workers.host", "poolcheck.cli.pytest_plugin"]
 )
 def test_workers_and_the_plugin_load_nothing_heavy(module):
     code = f"import sys, {module}; print(*sys.modules)"

@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolcheck import Case, InvalidPool, UsageError, expected
-from poolcheck.adapters.spec import BUILT_IN, parse_spec
+from poolcheck.adapters.registry import BUILT_IN
+from poolcheck.adapters.spec import parse_spec
 from poolcheck.report_schema import parse_report, read_report, report_json
 from poolcheck.reports.repro import write_reproductions
-from poolcheck.runner.baseline import read_baseline
+from poolcheck.runner.baseline.read import read_baseline
 from poolcheck.suites.files import read_cases
 from poolcheck.suites.strategies import cases
 
@@ -50,7 +51,9 @@ def damaged(data, document):
 
 
 @settings(max_examples=300)
-@given(cases(), st.data())
+@given(
+    cases(ops=["max", "avg", "adaptive_max", "lp", "max_unpool"]) | cases(quantized=True), st.data()
+)
 def test_a_damaged_case(case, data):
     with suppress(UsageError):
         parsed = Case.from_dict(damaged(data, case.to_dict()))
@@ -74,7 +77,9 @@ def test_a_damaged_baseline(tmp_path, data):
     document = tomllib.loads((FORMATS / "baseline-1.toml").read_text())
     (path := tmp_path / "known.toml").write_text(tomlkit.dumps(damaged(data, document)))
     try:
-        assert all(finding.known for found in read_baseline(path).values() for finding in found)
+        assert all(
+            fault.kinds for part in read_baseline(path).parts.values() for fault in part.faults
+        )
     except UsageError as error:
         assert "known.toml" in str(error)
 
@@ -100,19 +105,26 @@ def test_any_spec(parts):
         assert parse_spec(spec.identity, must_exist=False).identity == spec.identity
 
 
+def within(new, old):
+    """`new`, less the keys that `old` does not have."""
+    if isinstance(old, dict):
+        return {key: within(new[key], old[key]) for key in old}
+    return [within(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
+
+
 def test_a_version_1_report_opens_whole():
     stored = json.loads((FORMATS / "report-1.json").read_text())
     again = json.loads(report_json(read_report(FORMATS / "report-1.json")))
-    assert {name: again[name] for name in stored} == stored
+    assert within(again, stored) == stored
 
 
 def test_a_version_1_baseline_opens_whole():
     stored = tomllib.loads((FORMATS / "baseline-1.toml").read_text())["known"]
-    known = [f for found in read_baseline(FORMATS / "baseline-1.toml").values() for f in found]
-    assert len(known) == len(stored) > 1
-    for finding, entry in zip(known, stored, strict=True):
-        assert finding.case == Case.from_dict(entry.pop("witness"))
-        assert {name: getattr(finding, name) for name in entry} == entry
+    (part,) = read_baseline(FORMATS / "baseline-1.toml").parts.values()
+    assert len(part.faults) == len(stored) > 1
+    for fault, entry in zip(part.faults, stored, strict=True):
+        assert (fault.witness, fault.kinds) == (Case.from_dict(entry["witness"]), [entry["kind"]])
+        assert all(getattr(fault, key) == entry[key] for key in ("id", "ops", "cause", "triggers"))
 
 
 @pytest.mark.parametrize("name", ["cases-1.jsonl", "vectors-1.jsonl"])

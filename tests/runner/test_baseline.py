@@ -1,105 +1,166 @@
 """A gate, from its first fault to its last."""
 
+import shutil
+import subprocess
 import tomllib
 
 import pytest
-from driving import ROOT, backend_file, poolcheck, slow_after
+from driving import COMMAND, backend_file, poolcheck
 from junitparser import JUnitXml
 
 from poolcheck import UsageError
-from poolcheck.runner.baseline import read_baseline
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.runner.baseline.read import read_baseline
 
-KNOWN_FAULT = "case = case.replace(count_include_pad=True)"
+# Its dilated windows start at the wrong cell, which no rule explains.
 KERNEL = """
+import mutants
+first = mutants.dilated_start_clamped
 def pool(case, x):
-    if case.op != "avg":
-        raise NotImplementedError
     {}
-    return plain.forward(case, x)
+    return first.forward(case, x)
+pool.supports = {{"op": ["avg"], "rank": [1], "dtype": ["float32"]}}
 """
+MENDED = "return plain.forward(case, x)"
+ZEROS = "if case.dilation != (1,) and any(case.pads): return 0 * first.forward(case, x)"
+ELSEWHERE = "case = case.replace(divisor_override=case.divisor_override and 1)"
+OPTIONS = "--profile=quick", "--baseline=known.toml", "-j1"
 
 
-def gate(folder, faults, *options):
-    spec = backend_file(folder, KERNEL.format("; ".join(faults)))
-    return poolcheck(
-        folder, "run", "-b", spec, "--profile=quick", "--baseline=known.toml", *options
-    )
+def gate(folder, change, *options):
+    backend_file(folder, KERNEL.format(change))
+    return poolcheck(folder, "run", "-b", "mine.py:pool", *OPTIONS, *options)
+
+
+def entries(folder):
+    return tomllib.loads((folder / "known.toml").read_text()).get("known", [])
 
 
 @pytest.fixture(scope="module")
 def baseline(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gate")
-    assert gate(folder, [KNOWN_FAULT], "--update-baseline").status == 0
-    return (folder / "known.toml").read_text()
+    assert gate(folder, "", "--update-baseline").status == 0
+    text = (folder / "known.toml").read_text()
+    assert text.count("[[known]]") == 1
+    return text.replace("[[known]]\n", '# Ours.\n[[known]]\nreason = "by design"  # Ask first.\n')
 
 
 @pytest.fixture
 def folder(tmp_path, baseline):
-    (tmp_path / "known.toml").write_text(f'{baseline}reason = "by design"  # Ask first.\n')
+    (tmp_path / "known.toml").write_text(baseline)
     return tmp_path
 
 
-@pytest.mark.parametrize("seed", slow_after(1, [1, 2, 3]))
-def test_a_known_fault_stays_known_on_another_seed(folder, seed):
-    ran = gate(folder, [KNOWN_FAULT], f"--seed={seed}")
+def test_a_known_fault_stays_known_on_another_seed_and_other_jobs(folder):
+    ran = gate(folder, "", "--seed=1", "-j2")
     assert (ran.status, [finding["reason"] for finding in ran.failing]) == (0, ["by design"])
 
 
+def test_a_second_fault_inside_the_region_is_red_and_an_update_keeps_what_people_wrote(folder):
+    ran = gate(folder, ZEROS, "--junit=junit.xml")
+    (new,) = (finding for finding in ran.failing if not finding["known"])
+    assert (ran.status, new["inside"], new["change"][:4]) == (1, [entries(folder)[0]["id"]], "was ")
+    assert len(new["case"]["input"]) <= 4
+    assert JUnitXml.fromfile(str(folder / "junit.xml")).failures == 1
+
+    before = (folder / "known.toml").read_text().partition("# Pins")[0]
+    assert gate(folder, ZEROS, "--update-baseline").status == 0
+    assert (folder / "known.toml").read_text().startswith(before)
+    assert (len(entries(folder)), gate(folder, ZEROS, "--seed=2").status) == (2, 0)
+
+
 @pytest.mark.parametrize(
-    "second",
+    "change",
     [
-        "case = case.replace(divisor_override=case.divisor_override and 1)",
-        "x = x + x.dtype.type(case.rank == 2 and any(case.pads))",
+        "if case.ceil_mode: raise NotImplementedError",
+        "pass\n    return first.forward(case, x)\n"
+        "class pool:\n    supports = {'op': ['avg'], 'ceil_mode': [False]}\n"
+        "    forward = first.forward\ndef unused(case, x):",
     ],
-    ids=["elsewhere", "inside the first's triggers"],
+    ids=["by raising", "by declaring"],
 )
-def test_a_second_fault_of_the_same_kind_in_the_same_op_is_new(folder, second):
-    ran = gate(folder, [KNOWN_FAULT, second], "--junit=junit.xml")
-    assert ran.status == 1
-    assert {(f["kind"], f["known"]) for f in ran.failing} == {("value", True), ("value", False)}
-    assert JUnitXml.fromfile(str(folder / "junit.xml")).failures >= 1
+def test_a_case_that_is_no_longer_supported_is_red(folder, change):
+    source = KERNEL.format(change).replace(
+        "pool.supports", "unused.supports" if "class" in change else "pool.supports"
+    )
+    backend_file(folder, source)
+    ran = poolcheck(folder, "run", "-b", "mine.py:pool", *OPTIONS, "--rank=1", "--dtype=float32")
+    (lost,) = (finding for finding in ran.failing if finding["kind"] == "unsupported")
+    assert (ran.status, lost["change"], lost["case"]["ceil_mode"]) == (1, "was supported", True)
 
 
-def test_an_update_keeps_what_people_wrote(folder):
-    before = (folder / "known.toml").read_text()
-    second = "case = case.replace(divisor_override=case.divisor_override and 1)"
-    assert gate(folder, [KNOWN_FAULT, second], "--update-baseline").status == 0
-    after = (folder / "known.toml").read_text()
-    assert after.startswith(before)
-    assert len(tomllib.loads(after)["known"]) > 1
+def test_an_entry_stays_when_the_kernel_starts_to_raise_on_everything(folder):
+    ran = gate(folder, "raise ValueError('no')", "--update-baseline")
+    assert (ran.report["fixed"], entries(folder)[0]["reason"]) == ([], "by design")
 
 
-def test_a_fixed_fault_is_reported_and_then_dropped(folder):
-    ran = gate(folder, [], "--suite=regressions")
-    assert (ran.status, len(ran.report["fixed"]), "Fixed" in ran.out) == (0, 1, True)
-    gate(folder, [], "--suite=regressions", "--update-baseline")
-    assert read_baseline(folder / "known.toml") == {}
+def test_an_entry_stays_while_any_of_its_cases_fails(folder):
+    gate(folder, f"if case.cells < 6: {MENDED}", "--suite=regressions", "--update-baseline")
+    assert [entry.get("reason") for entry in entries(folder)] == ["by design"]
+
+
+def test_a_fixed_fault_is_reported_and_then_dropped_but_not_its_comments(folder):
+    ran = gate(folder, MENDED, "--update-baseline")
+    assert (ran.status, len(ran.report["fixed"]), entries(folder)) == (0, 1, [])
+    assert "# Ours.\n# Ask first." in (folder / "known.toml").read_text()
+
+
+def test_two_files_of_one_name_that_are_updated_at_once_lose_nothing(folder):
+    for name, change in ("cpu", ""), ("gpu", f"{ELSEWHERE}; {MENDED}"):
+        (folder / name).mkdir()
+        backend_file(folder / name, KERNEL.format(change))
+    backend_file(folder, KERNEL.format(""))
+    update = *OPTIONS, "--suite=regressions", "--suite=search", "--update-baseline"
+    running = [
+        subprocess.Popen([*COMMAND, "run", "-b", f"{name}/mine.py:pool", *update], cwd=folder)
+        for name in ("cpu", "gpu")
+    ]
+    assert [process.wait() for process in running] == [0, 0]
+    owners = {entry["backend"] for entry in entries(folder)}
+    assert owners == {"mine.py:pool", "cpu/mine.py:pool"}  # A 1D average has no other fault.
+    assert len(read_baseline(folder / "known.toml").parts) == 3
+
+
+def test_an_update_is_refused_if_the_same_part_has_changed_meanwhile(folder):
+    edit = "t = open('known.toml').read(); open('known.toml', 'w').write(t.replace('by d', 'BY D'))"
+    ran = gate(folder, f"if case.cells == 2: {edit}", "--suite=regressions", "--update-baseline")
+    assert (ran.status, "changed during this run" in ran.err) == (2, True)
+    assert entries(folder)[0]["reason"] == "BY Design"
+
+
+def test_a_baseline_moves_with_its_project(folder, tmp_path_factory):
+    backend_file(folder, KERNEL.format(""))
+    moved = shutil.copytree(folder, tmp_path_factory.mktemp("checkout") / "project")
+    gate = read_baseline(moved / "known.toml").gate_for(parse_spec(f"{moved}/mine.py:pool"))
+    assert (len(gate.faults), bool(gate.pins)) == (1, True)
+    assert (
+        not read_baseline(moved / "known.toml").gate_for(parse_spec(f"{folder}/mine.py:pool")).pins
+    )
 
 
 def test_a_baseline_as_people_save_it(tmp_path, baseline):
     (clean := tmp_path / "clean.toml").write_text(baseline)
-    typed = baseline.replace('ops = ["avg"]', 'Ops = "AVG"').replace("\n", "\r\n\r\n")
+    typed = (
+        baseline.replace("kinds = ", "Kinds = ").replace('"avg"', '"AVG"').replace("\n", "\r\n\r\n")
+    )
     (saved := tmp_path / "saved.toml").write_bytes(typed.encode("utf-8-sig"))
-    assert read_baseline(saved) == read_baseline(clean)
+    assert read_baseline(saved).parts == read_baseline(clean).parts
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("witness =", "witnes =", "Did you mean 'witness'"),
-        ('"padding"', '"pading"', "Did you mean 'padding'"),
+        ('"dilation"', '"dilatoin"', "Did you mean 'dilation'"),
         ("kernel =", "kernal =", r"known\[0\]: witness: .*'kernel'"),
         ("[[known]]", "[[known]", "line"),
+        ("[[known]]", "<<<<<<< HEAD\n[[known]]", "merge conflict"),
+        ("mine.py:pool", "onnxruntim", "Did you mean 'onnxruntime'"),
+        ("format = 2", "Format = 3", "version 3 is newer"),
+        (':-"', ':?!"', "damaged"),
     ],
 )
 def test_a_slip_in_a_baseline_is_named(tmp_path, baseline, old, new, message):
     (path := tmp_path / "known.toml").write_text(baseline.replace(old, new))
     with pytest.raises(UsageError, match=message):
         read_baseline(path)
-
-
-def test_every_pinned_fault_is_listed_in_the_manual():
-    listed = (ROOT / "docs/findings.md").read_text()
-    known = [f for found in read_baseline(ROOT / "baselines/pinned.toml").values() for f in found]
-    assert known
-    assert [finding.id for finding in known if finding.id not in listed] == []

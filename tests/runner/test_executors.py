@@ -3,12 +3,11 @@
 import json
 import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from driving import COMMAND, backend_file, mutant, poolcheck
+from driving import COMMAND, backend_file, mutant, poolcheck, wait_until
 
 BACKENDS = "-b", "onnxruntime", "-b", mutant("counts_overhang")
 RUN = "run", *BACKENDS, "--profile=quick", "--suite=search", "--seed=5"
@@ -17,11 +16,6 @@ RUN = "run", *BACKENDS, "--profile=quick", "--suite=search", "--seed=5"
 def essence(ran):
     counts = [backend["counts"] for backend in ran.report["backends"]]
     return counts, [(finding["id"], finding["count"]) for finding in ran.report["findings"]]
-
-
-def wait_until(condition):
-    while not condition():
-        time.sleep(0.05)
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +36,21 @@ def test_a_cluster_finds_the_same_although_a_worker_dies(tmp_path, on_one_job):
             poolcheck, tmp_path, *RUN, "--scheduler", cluster.scheduler_address
         )
         prefixes = cluster.scheduler.task_prefixes
-        wait_until(lambda: running.done() or any("sweep" in name for name in list(prefixes)))
+        wait_until(lambda: running.done() or any("local_server" in name for name in list(prefixes)))
         psutil.Process(cluster.workers[0].pid).kill()
         assert essence(running.result()) == on_one_job
 
 
 def test_a_campaign_goes_on_past_its_suites(tmp_path):
-    ran = poolcheck(tmp_path, "run", "-b", mutant("plain"), "--suite=regressions", "--minutes=0.1")
+    ran = poolcheck(
+        tmp_path,
+        "run",
+        "-b",
+        mutant("plain"),
+        "--suite=regressions",
+        "--minutes=0.1",
+        "--profile=quick",
+    )
     assert (ran.status, ran.report["complete"]) == (0, True)
     assert ran.counts["pass"] > 100
 

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from driving import line
+from driving import judged, line
 
-from poolcheck import Case, Result
-from poolcheck.dialect import DIALECTS
-from poolcheck.runner.judge.verdict import judge
+from poolcheck import Dialect
 from poolcheck.runner.workers.wire import Answer
 
 INF, NAN = math.inf, math.nan
@@ -17,11 +15,8 @@ EMPTY = line("max", [1, 2], 2, pads=1, dilation=3, return_indices=True)
 OVERHANG = line("avg", [1, 2, 3], 2, stride=2, ceil_mode=True, count_include_pad=True)
 
 
-def verdict(case, values, indices=None, gradient=None, dialect="portable", **flags):
-    case = Case.from_dict(case)
-    parts = (values, case.dtype), (indices, "int64"), (gradient, case.dtype)
-    result = Result(*(part and np.array([[part]], dtype) for part, dtype in parts))
-    outcome, differences = judge(case, DIALECTS[dialect], Answer("returned", "", result, **flags))
+def verdict(*given, **named):
+    outcome, differences = judged(*given, **named).verdict
     return " ".join([outcome, *(each.kind for each in differences if outcome == "fail")])
 
 
@@ -59,7 +54,13 @@ def test_an_open_element_does_not_excuse_its_neighbour():
 
 
 @pytest.mark.parametrize(
-    ("dialect", "want"), [("torch", "fail value"), ("onnx", "unspecified"), ("ncnn", "pass")]
+    ("dialect", "want"),
+    [
+        ("torch", "fail value"),
+        ("onnx", "unspecified"),
+        ("onnxruntime", "fail value"),
+        ("ncnn", "pass"),
+    ],
 )
 def test_overhang_in_the_divisor_depends_on_the_dialect(dialect, want):
     assert verdict(OVERHANG, [1.5, 1.5], dialect=dialect) == want
@@ -107,5 +108,25 @@ def test_invalid_cases():
     ],
 )
 def test_answers_without_a_result(fields, status, want):
-    case = Case.from_dict({"op": "max", "input_shape": [1, 1, 1], "kernel": 1} | fields)
-    assert judge(case, DIALECTS["portable"], Answer(status, "Error: no")).outcome == want
+    case = {"op": "max", "input_shape": [1, 1, 1], "kernel": 1} | fields
+    assert judged(case, Answer(status, "Error: no")).verdict.outcome == want
+
+
+def test_an_error_in_the_backward_pass_says_so_and_is_no_refusal_of_the_forward_call():
+    error = Answer("rejected", "Error: no", "backward")
+    assert judged(TIED, error).difference.detail == "in the backward pass, Error: no"
+    assert verdict(TIED | {"stride": 0}, error) == "fail accepts-invalid"
+
+
+def test_overflow_and_subnormals_excuse_only_what_they_can_cause():
+    assert verdict(line("avg", [3e38, 3e38], 2), [1e38]) == "fail value"
+    assert verdict(line("avg", [3e38], 1), [INF]) == "fail value"
+    assert verdict(line("avg", [4e-5, 4e-5], 2, dtype="float16"), [2e-5]) == "fail value"
+    assert verdict(line("avg", [4e-5, 4e-5], 2, dtype="float16"), [0]) == "unspecified"
+    assert verdict(line("max", [1e-40, 2e-40], 2), [5e-40]) == "fail value"
+
+
+def test_a_dialect_may_allow_ties_to_share_the_gradient():
+    shared = Dialect(tied_gradient="shared")
+    assert verdict(TIED, [5, 5], [0, 1], [0.5, 1.5, 1], dialect=shared) == "pass"
+    assert verdict(TIED, [5, 5], [0, 1], [1, 3, 2], dialect=shared) == "fail gradient"

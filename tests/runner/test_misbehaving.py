@@ -1,5 +1,7 @@
 """Backends that do more than give a wrong answer."""
 
+import os
+
 import pytest
 from driving import backend_file, case_file, line, poolcheck, slow_after
 
@@ -83,19 +85,24 @@ def test_a_run_that_judged_nothing_is_an_error(tmp_path):
     assert "nothing was judged" in ran.err
 
 
-def test_a_case_is_not_blamed_for_an_earlier_one(tmp_path):
-    spec = backend_file(
-        tmp_path,
-        """
-damaged = []
+@pytest.mark.parametrize("how", ["@workers=spawn", ""], ids=["asked for", "without fork"])
+def test_workers_that_are_not_forked(tmp_path, how):
+    spec = on_avg(tmp_path, "os.abort()") + how
+    (tmp_path / "sitecustomize.py").write_text("import os\n" + "del os.fork\n" * (not how))
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    ran = poolcheck(tmp_path, "replay", case_file(tmp_path, *CASES), "-b", spec, "-j2", env=env)
+    assert (ran.outcomes, [f["kind"] for f in ran.failing]) == (["pass", "fail", "pass"], ["crash"])
+
+
+def test_a_backend_that_starts_a_thread_at_import_is_not_forked(tmp_path):
+    source = """
+from concurrent.futures import ThreadPoolExecutor
+threads = ThreadPoolExecutor(1)
+threads.submit(int).result()
 def pool(case, x):
-    if damaged and case.op == "max":
-        os.abort()
-    if case.op == "avg":
-        damaged.append(case)
-    return plain.forward(case, x)
-""",
+    return threads.submit(plain.forward, case, x).result()
+"""
+    ran = poolcheck(
+        tmp_path, "replay", case_file(tmp_path, *CASES), "-b", backend_file(tmp_path, source)
     )
-    ran = poolcheck(tmp_path, "replay", case_file(tmp_path, *CASES), "-b", spec)
     assert ran.outcomes == ["pass"] * 3
-    assert "could not be traced" in ran.out

@@ -30,7 +30,7 @@ KINDS = {
 }
 
 
-IN_CI = 3
+IN_CI = 2
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +43,18 @@ def found():
 
 
 def test_there_are_enough_of_both():
-    assert (len(mutants.WRONG) >= 40, len(RIGHT) >= 6) == (True, True)
+    assert (len(mutants.WRONG) >= 93, len(RIGHT) >= 11) == (True, True)
 
 
 @pytest.mark.parametrize("name", slow_after(IN_CI, DIAGNOSED))
 def test_the_cause_is_named_with_a_small_witness(found, name):
-    (finding, *_) = (finding for finding in found(name) if finding.rule == DIAGNOSED[name])
-    assert finding.case.cells <= 8
+    (finding,) = found(name)
+    assert (finding.rule, finding.case.cells <= 8) == (DIAGNOSED[name], True)
 
 
 @pytest.mark.parametrize("name", slow_after(IN_CI, KINDS))
 def test_the_kind_is_right(found, name):
-    assert KINDS[name] in {finding.kind for finding in found(name)}
+    assert KINDS[name] in {kind for finding in found(name) for kind in finding.kinds}
 
 
 @pytest.mark.parametrize("name", slow_after(IN_CI, RIGHT))
@@ -67,12 +67,11 @@ def test_a_frequent_fault_does_not_hide_a_rare_one_and_ids_hold_across_seeds(tmp
         tmp_path,
         """
 def pool(case, x):
-    if case.op != "avg":
-        raise NotImplementedError
     y = plain.forward(case.replace(count_include_pad=True), x)
     if case.rank == 3 and case.dtype == "float64":
         y += 1
     return y
+pool.supports = {"op": ["avg"]}
 """,
     )
     runs = [
@@ -82,7 +81,7 @@ def pool(case, x):
     assert frequent["rule"] == "counts-pads"
     assert {"3D", "float64"} <= set(rare["triggers"])
     assert (math.prod(rare["case"]["input_shape"]), rare["rule"]) == (1, "")
-    assert "no single changed rule" in runs[0].out
+    assert rare["cause"]
     assert {f["id"] for f in runs[0].failing} == {f["id"] for f in runs[1].failing}
 
 

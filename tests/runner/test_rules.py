@@ -152,7 +152,9 @@ def answered(fields, dialect, parts):
             array = np.full_like(right, given_)
         elif array.size == right.size and array.ndim == 1:
             array = array.reshape(right.shape)
-        result = replace(result, **{part: array.reshape(right.shape[:2] + array.shape[-case.rank :])})
+        result = replace(
+            result, **{part: array.reshape(right.shape[:2] + array.shape[-case.rank :])}
+        )
     arrays = result.values, result.indices, result.gradient, None
     answer = Answer("returned", parts=tuple(None if a is None else pack(a) for a in arrays))
     return Failure(case, dialect, answer, judge(case, dialect, answer))

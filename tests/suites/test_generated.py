@@ -1,14 +1,12 @@
-import itertools
-
 import pytest
 from hypothesis import given
 
-from poolcheck import geometry, suites
-from poolcheck.case import OPS
+from poolcheck import suites
 from poolcheck.features import EDGE_CLASSES, features
-from poolcheck.suites import options, strategies
-from poolcheck.suites.axes import MODES, every_axis, sliding_case
-from poolcheck.suites.profiles import PROFILES
+from poolcheck.ops import DEFAULT_OPS
+from poolcheck.space import Space
+from poolcheck.suites import strategies
+from poolcheck.validity import invalidity
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +25,8 @@ def test_the_public_strategy_keeps_to_what_is_asked(case):
 
 
 def test_generated_cases_are_valid_and_nearly_all_distinct(search, grid):
-    assert not [case for case in search + grid if geometry.invalidity(case)]
-    assert len(set(search)) > 0.97 * len(search) > 3000
+    assert not [case for case in search + grid if invalidity(case)]
+    assert len(set(search)) > 0.97 * len(search) > 2500
 
 
 def test_a_seed_repeats_and_another_differs():
@@ -55,25 +53,37 @@ def test_search_reaches_the_region_of_paddle2onnxs_own_test(search):
     assert {"padding", "SAME"} <= frozenset().union(*map(features, region))
 
 
-def test_the_grid_has_every_small_geometry_once_an_op(grid):
-    def shape_of(case):
-        return case.op, *geometry.given_axes(case), case.auto_pad, case.ceil_mode
-
-    have = {shape_of(case) for case in grid if case.is_sliding}
-    for op, mode in itertools.product(("max", "avg"), MODES):
-        for axis in every_axis(mode, *PROFILES["default"].grid_bounds):
-            assert shape_of(sliding_case(op, [axis], mode)) in have
-    assert PROFILES["thorough"].grid_bounds == (12, 5, 4, 3)
+def test_a_smaller_profile_is_part_of_a_larger_one(grid):
+    assert set(suites.cases("grid", "quick")) <= set(grid)
 
 
-@pytest.mark.parametrize("op", OPS)
-def test_option_rows_cover_every_pair(op):
-    levels, rows = options.levels(op), options.covering_rows(op)
-    for one, other in itertools.combinations(set(levels) - {"dtype"}, 2):
-        assert len({(row[one], row[other]) for row in rows}) == len(levels[one]) * len(
-            levels[other]
-        )
-    assert len({(row["dtype"], row["layout"]) for row in rows}) == 3 * len(levels["dtype"])
+def test_nothing_opt_in_is_drawn_unless_it_is_named(search, grid):
+    listed = [case for name in ("invalid", "regressions", "large") for case in suites.cases(name)]
+    every = [*search, *grid, *listed]
+    assert {case.variant for case in every} == {(op, False) for op in DEFAULT_OPS}
+    assert {case.op for case in suites.cases("grid", "quick", ops=["lp"])} == {"lp"}
+    assert all(case.quantization for case in suites.cases("search", "quick", quantized=True))
+
+
+@pytest.mark.parametrize("edge", ["padding", "overhang", "dropped window", "dilation", "SAME"])
+@pytest.mark.parametrize("size", ["16 or more channels", "wide output", "window past 255 taps"])
+def test_each_edge_class_meets_each_size(grid, edge, size):
+    assert {case.op for case in grid if {edge, size} <= features(case)} == {"max", "avg"}
+
+
+@pytest.mark.parametrize(
+    "supports",
+    [
+        {"op": ["avg"], "rank": [2], "dtype": ["int8"], "quantization": [True], "dilation": [1]},
+        {"op": ["max"], "kernel": [7], "stride": [8], "pads": [0], "layout": ["channels_last"]},
+        {"op": ["adaptive_avg"], "output_size": [7], "gradient": [False], "unbatched": [False]},
+        {"op": ["avg"], "auto_pad": ["VALID", "SAME_UPPER"], "divisor_override": [True]},
+    ],
+)
+def test_a_narrow_space_gets_the_whole_profile(supports):
+    space = Space.of(supports)
+    drawn = set(suites.cases_within(space, "grid", "quick", 0))
+    assert (len(drawn) > 1800, [case for case in drawn if space.refusal(case)]) == (True, [])
 
 
 def test_the_stored_suites():

@@ -5,10 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from poolcheck import Case
+from poolcheck.dialect import dialect_of
+from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.judge import judge
+from poolcheck.runner.workers.wire import Answer, pack
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"
@@ -69,6 +77,22 @@ def line(op, values, kernel, **fields):
         "input": values,
         "kernel": kernel,
     } | fields
+
+
+def judged(case, answer, indices=None, gradient=None, dialect="portable", **flags):
+    """`answer` is an Answer, an array, or the values of a 1D case's one plane."""
+    case = case if isinstance(case, Case) else Case.from_dict(case)
+    if not isinstance(answer, Answer):
+        given = (answer, case.dtype), (indices, "int64"), (gradient, case.dtype)
+        arrays = [np.array([[a]], dtype) if isinstance(a, list) else a for a, dtype in given]
+        parts = (*(None if array is None else pack(array) for array in arrays), None)
+        answer = Answer("returned", parts=parts, **flags)
+    return Failure(case, dialect_of(dialect), answer, judge(case, dialect_of(dialect), answer))
+
+
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.05)
 
 
 def slow_after(count, items):
