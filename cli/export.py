@@ -1,34 +1,72 @@
 """The `export` command."""
 
 from importlib import util
+from pathlib import Path
+from typing import Annotated
 
 from poolcheck import suites
 from poolcheck.adapters.registry import install_hint
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note, output
 from poolcheck.dialect import dialect_of
-from poolcheck.reports import vectors
-from poolcheck.reports.terminal import plain
+from poolcheck.errors import UsageError, choose
+from poolcheck.notation import counted
+from poolcheck.reports import c_header, onnx_tests, vectors
+from poolcheck.reports.terminal import line
 from poolcheck.suites.blocks import suite_names
+
+_FORMATS = ("jsonl", "onnx", "c")
+Formats = Annotated[
+    list[str] | None,
+    o.option(None, "jsonl, onnx (the default two) or c. Repeat for more.", "NAME", "--format"),
+]
+Kilobytes = Annotated[
+    int, o.option(None, "The most constant data that the C header may hold.", "N", min=1)
+]
 
 
 def export(
-    *, out: o.Out, selection: o.Selection, profile: o.Profile = "quick", dialect: o.Dialect = None
+    *,
+    out: o.Out,
+    selection: o.Selection,
+    profile: o.Profile = "quick",
+    dialect: o.Dialect = None,
+    formats: Formats = None,
+    kilobytes: Kilobytes = c_header.DEFAULT_KILOBYTES,
 ) -> None:
-    """Write suites as JSON Lines with expected outputs, and as ONNX test directories."""
+    """Write suites with expected outputs: as JSON Lines, ONNX test directories or a C header."""
     plan, rules = selection.plan(profile), dialect_of(dialect or "portable")
-    if not (with_onnx := util.find_spec("onnx") is not None):
-        note(
-            "onnx is not installed, so no ONNX tests are written. "
-            f"To add it: {install_hint('onnxruntime')}"
-        )
-    cases = (
+    chosen = {choose("format", name, _FORMATS) for name in formats or _FORMATS[:2]}
+    if not (with_onnx := util.find_spec("onnx") is not None) and "onnx" in chosen:
+        hint = f"To add it: {install_hint('onnxruntime')}"
+        if formats:
+            raise UsageError(f"--format onnx needs onnx, which is not installed. {hint}")
+        note(f"onnx is not installed, so no ONNX tests are written. {hint}")
+    drawn = (
         case
         for suite in suite_names(plan.suites)
         for case in suites.cases_within(plan.asked, suite, plan.profile, plan.seed)
     )
-    written = vectors.export(cases, rules, out, with_onnx)
-    lines = [f"Wrote {written.vectors:,} vectors to {out / 'vectors.jsonl'}"]
-    lines += [f"Wrote {written.onnx_tests:,} ONNX tests to {out / 'onnx'}"] * with_onnx
-    for line in lines:
-        output().print(plain(line))
+    cases = vectors.exportable(drawn, rules)
+    if "c" in chosen:
+        header = c_header.write(cases, rules, out, kilobytes)
+        _wrote(header.vectors, "vector", out / c_header.FILE_NAME)
+        if header.left_out:
+            more = f"{counted(header.left_out, 'further case')} did not fit in {kilobytes:,} kB"
+            output().print(line(f"{more}. To have them, raise --kilobytes"))
+    if chosen >= {"jsonl", "onnx"}:
+        tests = vectors.export(cases, rules, out, with_onnx).onnx_tests
+    elif "jsonl" in chosen:
+        vectors.write(cases, rules, out)
+    elif "onnx" in chosen and not (
+        tests := onnx_tests.write(cases, out, onnx_tests.written_to(out))
+    ):
+        raise UsageError("no case has one right answer that an ONNX test could hold")
+    if "jsonl" in chosen:
+        _wrote(len(cases), "vector", out / vectors.FILE_NAME)
+    if "onnx" in chosen and with_onnx:
+        _wrote(tests, "ONNX test", out / onnx_tests.FOLDER_NAME)
+
+
+def _wrote(count: int, what: str, path: Path) -> None:
+    output().print(line(f"Wrote {counted(count, what)} to {path}"))

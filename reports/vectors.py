@@ -1,29 +1,28 @@
-"""Cases with their expected outputs, for runners in other languages."""
+"""Cases with their expected outputs as JSON Lines, for runners in other languages."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from poolcheck import inputs
-from poolcheck.adapters.onnx_graph import build_model, onnx_lacks, onnx_numbering
 from poolcheck.case import Case
 from poolcheck.case_schema import CASE_FORMAT
-from poolcheck.dialect import Dialect, dialect_of
-from poolcheck.files import atomic_file, make_folder, write_atomically
-from poolcheck.oracles.reading import open_readings, reading_of, reference_for
-from poolcheck.oracles.reference import Reference
+from poolcheck.dialect import Dialect
+from poolcheck.errors import Unsupported, UsageError
+from poolcheck.files import atomic_file, make_folder
+from poolcheck.oracles import feed
+from poolcheck.oracles.max import Max
+from poolcheck.oracles.reading import oracle_of
+from poolcheck.reports import onnx_tests
+from poolcheck.reports.expectation import allowed_gradient, expectation
 from poolcheck.result import Array
-from poolcheck.space import Space
-from poolcheck.validity import validity
 
-_OPSET = 22
-_SAYABLE = Space.of({"op": ["max", "avg", "global_max", "global_avg"]}, onnx_lacks(_OPSET))
+FILE_NAME = "vectors.jsonl"
 
 
 class Exported(NamedTuple):
@@ -32,97 +31,73 @@ class Exported(NamedTuple):
 
 
 def export(cases: Iterable[Case], dialect: Dialect, folder: Path, with_onnx: bool) -> Exported:
+    """The vectors and the ONNX tests take the place of those of an earlier export."""
+    listed = exportable(cases, dialect)
+    earlier = onnx_tests.written_to(folder)  # It may need the vectors that are about to go.
+    write(listed, dialect, folder)
+    return Exported(len(listed), onnx_tests.write(listed if with_onnx else [], folder, earlier))
+
+
+def exportable(cases: Iterable[Case], dialect: Dialect) -> list[Case]:
+    """Raises `UsageError` if there is none."""
+    if listed := [case for case in cases if _has_input(case, dialect)]:
+        return listed
+    raise UsageError("there are no cases to export. Choose other suites, ops, ranks or types")
+
+
+def _has_input(case: Case, dialect: Dialect) -> bool:
+    """An invalid pool, or one with an empty window, leaves nothing to unpool."""
+    try:
+        return oracle_of(case).takes_input or bool(feed(case, dialect))
+    except Unsupported:
+        return False
+
+
+def write(cases: Sequence[Case], dialect: Dialect, folder: Path) -> None:
     make_folder(folder)
-    vectors, names = 0, set[str]()
-    with atomic_file(folder / "vectors.jsonl") as file:
+    with atomic_file(folder / FILE_NAME) as file:
         for case in cases:
             file.write(json.dumps(vector(case, dialect), allow_nan=False).encode() + b"\n")
-            vectors += 1
-            if with_onnx and (reference := _onnx_reference(case)):
-                _write_onnx_test(reference, folder / "onnx" / _unused(case.name, names))
-    return Exported(vectors, len(names))
 
 
 def vector(case: Case, dialect: Dialect) -> dict[str, Any]:
     written = case.replace(input=inputs.numbers(case.values()), label=case.name)
+    expect, reason, reference, output = expectation(case, dialect)
     record: dict[str, Any] = {
         "format": CASE_FORMAT,
         "dialect": dialect.name,
         "case": written.to_dict(),
+        "expect": expect,
     }
-    reason, is_open = validity(case, dialect)
-    if 0 in case.input_shape[1:] or (reason and is_open):
-        return record | {"expect": "anything"}
     if reason:
-        return record | {"expect": "error", "reason": reason}
-    reference = reference_for(case, dialect)
-    bound = np.zeros(reference.shape) if reference.bound is None else reference.bound
+        record["reason" if expect == "error" else "may_refuse"] = reason
+    if not (reference and output):
+        return record
+    if not reference.takes_input:
+        fed = reference.feed()
+        record["pooled_shape"] = list(reference.pooled_shape)
+        record["pooled_values"] = _flat(inputs.widened(fed["x"]))
+        record["pooled_indices"] = _flat(fed["where"])
     record |= {
-        "expect": "output",
         "output_shape": list(reference.shape),
-        "values": _flat(reference.centre),
-        "bounds": _flat(np.where(np.isfinite(reference.values), bound, 0)),
-        "open": np.flatnonzero(_open_elements(reference, dialect)).tolist(),
+        "values": _flat(output.values),
+        "bounds": _flat(output.bounds),
+        "open": np.flatnonzero(output.open).tolist(),
     }
-    if case.is_max:
+    if isinstance(reference, Max):
         record["ties"] = reference.has_ties
-    if case.return_indices and reference.indices is not None:
-        record["indices"] = _flat(reference.indices)
+        if case.return_indices:
+            record["indices"] = _flat(reference.indices)
     if case.gradient:
-        record["grad_output"] = _flat(inputs.upstream_gradient(reference.shape))
-        record["gradient"], record["gradient_bounds"] = map(_flat, reference.backward)
+        gradient = allowed_gradient(reference, output)
+        record |= {
+            "grad_output": _flat(inputs.upstream_gradient(reference.shape)),
+            "gradient": _flat(gradient.values),
+            "gradient_bounds": _flat(gradient.bounds),
+            "gradient_open": np.flatnonzero(gradient.open).tolist(),
+        }
     return record
 
 
 def _flat(array: Array) -> list[float | str]:
     return list(map(inputs.json_number, array.ravel().tolist()))
-
-
-def _open_elements(reference: Reference, dialect: Dialect) -> Array:
-    """The output elements for which the dialect allows other values."""
-    return reference.open_elements() | any(open_readings(reading_of(reference.case, dialect)))
-
-
-def _onnx_reference(case: Case) -> Reference | None:
-    """An ONNX test has one right answer, so a case with any open point or tied index has none."""
-    dialect = dialect_of("onnx")
-    if _SAYABLE.refusal(case) or any(validity(case, dialect)) or 0 in case.input_shape[1:]:
-        return None
-    reference = reference_for(case, dialect)
-    tied = case.return_indices and reference.has_ties
-    is_open = tied or _open_elements(reference, dialect).any()
-    return None if is_open else reference
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    stem = "test_" + re.sub(r"\W", "_", name, flags=re.ASCII)[:100].lower()
-    unique = stem if stem not in taken else f"{stem}_{len(taken)}"
-    taken.add(unique)
-    return unique
-
-
-def _write_onnx_test(reference: Reference, folder: Path) -> None:
-    from onnx import numpy_helper
-
-    case, data = reference.case, folder / "test_data_set_0"
-    data.mkdir(parents=True, exist_ok=True)
-    model = build_model(case, _OPSET)
-    for output in model.graph.output:
-        for size in reference.shape:
-            output.type.tensor_type.shape.dim.add(dim_value=size)
-    write_atomically(folder / "model.onnx", model.SerializeToString())
-    tensors = [
-        ("input_0", "x", case.values()),
-        ("output_0", "y", inputs.cast(reference.values, case.dtype)),
-    ]
-    if case.return_indices and reference.indices is not None:
-        firsts = onnx_numbering(case)[(..., *[slice(1)] * case.rank)]
-        tensors.append(("output_1", "indices", reference.indices + firsts))
-    for file, name, array in tensors:
-        write_atomically(
-            data / f"{file}.pb", numpy_helper.from_array(array, name).SerializeToString()
-        )
-    if reference.bound is not None:  # ONNX's runner reads its tolerance from here.
-        bound = reference.bound[np.isfinite(reference.bound)].max(initial=0)
-        roundoff = inputs.RANGES[case.dtype].roundoff
-        write_atomically(folder / "data.json", json.dumps({"atol": bound, "rtol": 2 * roundoff}))

@@ -88,7 +88,10 @@ def judged(spec, cases):
 
 
 def test_torch_is_within_the_bounds():
-    drawn = [*lp_cases(1200, inputs.FLOAT_DTYPES, [1, 2, 2, 3], False), *quantised_cases(800, False)]
+    drawn = [
+        *lp_cases(1200, inputs.FLOAT_DTYPES, [1, 2, 2, 3], False),
+        *quantised_cases(800, False),
+    ]
     outcomes = judged("torch", drawn)
     assert outcomes["fail"] == []
     passed = Counter(case.dtype for case in outcomes["pass"])

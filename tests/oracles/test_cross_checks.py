@@ -14,6 +14,7 @@ from poolcheck.oracles import loops, windows
 from poolcheck.oracles.reading import reference_for
 from poolcheck.suites.strategies import cases
 
+
 @given(cases(dtypes=["float64"]))
 def test_gradients_are_finite_differences(case):
     assume(0 < case.cells <= 150)

@@ -40,7 +40,9 @@ def agrees_with(test):
     (x,), outputs = test.data_sets[0]
     result = expected(case_of(test, x, return_indices=len(outputs) > 1), "onnx")
     if len(outputs) > 1:
-        by_column = any(a.name == "storage_order" and a.i for a in test.model.graph.node[0].attribute)
+        by_column = any(
+            a.name == "storage_order" and a.i for a in test.model.graph.node[0].attribute
+        )
         cells = np.unravel_index(result.indices, x.shape[2:])
         numbered = np.ravel_multi_index(cells, x.shape[2:], order="F" if by_column else "C")
         assert np.array_equal(numbered, outputs[1])

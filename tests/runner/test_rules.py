@@ -137,9 +137,17 @@ FAULTS = {
     "unpool-adds": fault(line("max_unpool", [0, 0.1, 0, 0], 3, pads=[1, 0]), [0, 0.3, 0, 0]),
     "through-float32": fault(line("avg", [0.1], 1, dtype="float64"), [np.float32(0.1)]),
     "narrow-accumulator": fault(line("avg", [2048] + [1] * 7, 8, dtype="float16"), [256]),
+    "truncates-bfloat16": fault(line("avg", [128, 129, 129, 129], 4, dtype="bfloat16"), [128]),
+    "nan-to-minus-infinity": fault(line("avg", [NAN, 1], 2), [-INF]),
     "clamps-to-finite": fault(line("max", [INF], 1), [HIGHEST]),
 }
 UNPREDICTABLE = ("accumulator-of-32-bits", "accumulator-of-16-bits")
+# These allow more answers than the oracle does, the right one among them.
+WIDENING = (
+    *UNPREDICTABLE,
+    *("one-step-off", "through-float32", "narrow-accumulator", "starts-from-finite"),
+    "truncates-bfloat16",
+)
 
 
 def answered(fields, dialect, parts):
@@ -152,7 +160,9 @@ def answered(fields, dialect, parts):
             array = np.full_like(right, given_)
         elif array.size == right.size and array.ndim == 1:
             array = array.reshape(right.shape)
-        result = replace(result, **{part: array.reshape(right.shape[:2] + array.shape[-case.rank :])})
+        result = replace(
+            result, **{part: array.reshape(right.shape[:2] + array.shape[-case.rank :])}
+        )
     arrays = result.values, result.indices, result.gradient, None
     answer = Answer("returned", parts=tuple(None if a is None else pack(a) for a in arrays))
     return Failure(case, dialect, answer, judge(case, dialect, answer))
@@ -164,6 +174,8 @@ def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
     faulty, right = answered(case, dialect, parts), answered(case, dialect, {})
     assert (faulty.verdict.outcome, faulty.follows((rule,))) == ("fail", True)
     assert (right.verdict.outcome, right.follows((rule,))) == ("pass", False)
+    if "values" in parts:  # A right index or gradient passes under any rule.
+        assert right.refutes((rule,)) == (rule not in WIDENING)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in UNPREDICTABLE])

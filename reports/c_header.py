@@ -1,0 +1,209 @@
+"""Cases with the bounds of their outputs as one C99 header, of a size that a small device holds."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jinja2 import StrictUndefined, Template
+
+from poolcheck import __version__, geometry, inputs
+from poolcheck.case import Case
+from poolcheck.config import AUTO_PADS
+from poolcheck.dialect import Dialect
+from poolcheck.errors import UsageError
+from poolcheck.features import features
+from poolcheck.files import make_folder, write_atomically
+from poolcheck.ops import OPS
+from poolcheck.oracles.max import Max
+from poolcheck.oracles.reference import Reference
+from poolcheck.reports.expectation import Allowed, expectation
+from poolcheck.result import Array
+from poolcheck.validity import validity
+
+FILE_NAME = "poolcheck_vectors.h"
+DEFAULT_KILOBYTES = 256
+_TEMPLATE = Path(__file__).with_name("templates") / "vectors.h.jinja"
+_ENTRY_BYTES = (
+    200  # A poolcheck_vector where pointers have 64 bits, and the gaps beside its arrays.
+)
+_LONGEST_TEXT = 200
+_FLOAT_TYPES = {
+    "float32": "float",
+    "float64": "double",
+    "float16": "uint16_t",
+    "bfloat16": "uint16_t",
+}
+
+
+class Header(NamedTuple):
+    vectors: int
+    left_out: int  # For want of room.
+
+
+def write(cases: Iterable[Case], dialect: Dialect, folder: Path, kilobytes: int) -> Header:
+    """Of the cases that have an output, those that cover most in so much constant data."""
+    distinct = dict.fromkeys(_forward_only(case) for case in cases if _has_output(case, dialect))
+    costs = {case: _bytes_of(case, dialect) for case in distinct}
+    chosen = _within(costs, kilobytes * 1024)
+    arrays, entries = _Arrays(), []
+    for case in filter(chosen.__contains__, costs):
+        _, _, reference, output = expectation(case, dialect)
+        if reference and output and not output.open.all():
+            entries.append(_entry(reference, output, arrays))
+    if costs and not chosen:
+        least = math.ceil(min(costs.values()) / 1024)
+        raise UsageError(f"no case fits in {kilobytes:,} kB: the least needs --kilobytes {least}")
+    if not entries:
+        raise UsageError("no case has an output that a C header could hold")
+    template = Template(
+        _TEMPLATE.read_text(),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    text = template.render(
+        version=__version__,
+        dialect=_string(dialect.name),
+        enums={"op": OPS, "dtype": inputs.DTYPES, "auto_pad": AUTO_PADS},
+        arrays=arrays.definitions,
+        entries=entries,
+    )
+    make_folder(folder)
+    write_atomically(folder / FILE_NAME, text)
+    return Header(len(entries), len(costs) - len(chosen))
+
+
+def _has_output(case: Case, dialect: Dialect) -> bool:
+    """C has no empty array."""
+    return bool(case.cells and all(case.output_size) and not any(validity(case, dialect)))
+
+
+def _forward_only(case: Case) -> Case:
+    plain: dict[str, Any] = {"layout": "contiguous", "unbatched": False, "spelling": ()}
+    return case.replace(**plain, gradient=False, label=case.name)
+
+
+def _bytes_of(case: Case, dialect: Dialect) -> int:
+    """At most: equal arrays are stored once."""
+    outputs = math.prod(geometry.output_shape(case, dialect))
+    indices = 4 * outputs * (case.return_indices or case.op == "max_unpool")
+    cells = 2 * case.cells + outputs if case.op == "max_unpool" else case.cells + 2 * outputs
+    name = min(len(case.name.encode(errors="backslashreplace")), _LONGEST_TEXT)
+    return _ENTRY_BYTES + name + cells * inputs.numpy_dtype(case.dtype).itemsize + indices
+
+
+def _within(costs: dict[Case, int], room: int) -> set[Case]:
+    """Smallest first: those that add a feature to their op, then a pair of features, then any."""
+    if sum(costs.values()) <= room:
+        return set(costs)
+    words = {case: sorted(features(case)) for case in sorted(costs, key=costs.__getitem__)}
+    passes: tuple[Callable[[Case], Iterable[object]], ...] = (
+        lambda case: ((case.variant, word) for word in words[case]),
+        lambda case: itertools.combinations(words[case], 2),
+        lambda case: [case],
+    )
+    chosen: set[Case] = set()
+    for marks in passes:
+        seen = {mark for case in chosen for mark in marks(case)}
+        for case in words:
+            if costs[case] <= room and not seen.issuperset(marks(case)):
+                seen.update(marks(case))
+                chosen.add(case)
+                room -= costs[case]
+    return chosen
+
+
+class _Arrays:
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self._names: dict[tuple[str, bytes], str] = {}
+
+    def name_of(self, array: Array | None) -> str:
+        if array is None:
+            return "NULL"
+        if (key := (array.dtype.name, array.tobytes())) not in self._names:
+            name = self._names[key] = f"poolcheck_data_{len(self._names)}"
+            kind = _FLOAT_TYPES.get(array.dtype.name, f"{array.dtype.name}_t")
+            stored = array.ravel().view("u2") if kind == "uint16_t" else array.ravel()
+            text = f"static const {kind} {name}[] = {{{', '.join(map(_literal, stored))}}};"
+            self.definitions.append(_wrapped(text, ""))
+        return self._names[key]
+
+
+def _entry(reference: Reference, output: Allowed, arrays: _Arrays) -> dict[str, Any]:
+    case = reference.case
+    fed = {"x": case.values()} if reference.takes_input else reference.feed()
+    x, indices = fed["x"], fed.get("where")
+    if case.return_indices and isinstance(reference, Max):
+        unjudged = output.open | (reference.indices != reference.last_maxima())
+        indices = np.where(unjudged, -1, reference.indices)
+    axes = geometry.axes(case, reference.dialect) if case.is_sliding else ()
+    along = [
+        [getattr(a, name) for a in axes]
+        for name in ("kernel", "stride", "dilation", "begin", "end")
+    ]
+    scale, zero, output_scale, output_zero = case.quantization or (1, 0, 1, 0)
+    data = x, *_ends(reference, output), None if indices is None else indices.astype("i4")
+    fields = [
+        *map(arrays.name_of, data),
+        _literal(np.float64(case.p or 0)),
+        *x.shape[:2],
+        *(
+            f"{{{', '.join(map(str, sizes or [0]))}}}"
+            for sizes in (x.shape[2:], reference.shape[2:], *along)
+        ),
+        case.divisor_override or 0,
+        *(_literal(np.float32(scale)), _literal(np.float32(output_scale)), zero, output_zero),
+        *(f"POOLCHECK_{word.upper()}" for word in (case.op, case.dtype, case.auto_pad)),
+        *map(int, (case.rank, case.ceil_mode, case.count_include_pad, bool(case.quantization))),
+    ]
+    return {
+        "name": _string(case.name),
+        "fields": _wrapped(", ".join(map(str, fields)), "     "),
+        "input_cells": x.size,
+        "output_cells": output.values.size,
+    }
+
+
+@np.errstate(all="ignore")
+def _ends(reference: Reference, output: Allowed) -> tuple[Array, Array]:
+    """The least and the greatest right value that the type has. They cross where any is right."""
+    dtype = reference.case.dtype
+    low = high = inputs.cast(reference.values, dtype)
+    if output.bounds.any():
+        least, most = output.values - output.bounds, output.values + output.bounds
+        low, high = inputs.cast(least, dtype), inputs.cast(most, dtype)
+        if dtype in inputs.FLOAT_DTYPES:
+            top = inputs.cast([np.inf], dtype)
+            low = np.where(inputs.widened(low) < least, np.nextafter(low, top), low)
+            high = np.where(inputs.widened(high) > most, np.nextafter(high, -top), high)
+    one, zero = inputs.cast([1, 0], dtype)
+    return np.where(output.open, one, low), np.where(output.open, zero, high)
+
+
+def _literal(number: Any) -> str:
+    if number.dtype.kind != "f":
+        return "INT64_MIN" if int(number) == -(2**63) else str(number)
+    if not np.isfinite(number):
+        return str(number).upper().replace("INF", "INFINITY")
+    return str(number) + "f" * (number.dtype == np.float32)
+
+
+def _wrapped(text: str, indent: str) -> str:
+    further = indent or "    "
+    return textwrap.fill(
+        text, 100, initial_indent=indent, subsequent_indent=further, break_on_hyphens=False
+    )
+
+
+def _string(text: str) -> str:
+    """In octal, all that could end the literal, or start a trigraph or a comment."""
+    data: Sequence[int] = text.encode(errors="backslashreplace")[:_LONGEST_TEXT]
+    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?*' else f"\\{b:03o}" for b in data)
+    return f'"{"".join(plain)}"'
