@@ -137,9 +137,17 @@ FAULTS = {
     "unpool-adds": fault(line("max_unpool", [0, 0.1, 0, 0], 3, pads=[1, 0]), [0, 0.3, 0, 0]),
     "through-float32": fault(line("avg", [0.1], 1, dtype="float64"), [np.float32(0.1)]),
     "narrow-accumulator": fault(line("avg", [2048] + [1] * 7, 8, dtype="float16"), [256]),
+    "truncates-bfloat16": fault(line("avg", [128, 129, 129, 129], 4, dtype="bfloat16"), [128]),
+    "nan-to-minus-infinity": fault(line("avg", [NAN, 1], 2), [-INF]),
     "clamps-to-finite": fault(line("max", [INF], 1), [HIGHEST]),
 }
 UNPREDICTABLE = ("accumulator-of-32-bits", "accumulator-of-16-bits")
+# These allow more answers than the oracle does, the right one among them.
+WIDENING = (
+    *UNPREDICTABLE,
+    *("one-step-off", "through-float32", "narrow-accumulator", "starts-from-finite"),
+    "truncates-bfloat16",
+)
 
 
 def answered(fields, dialect, parts):
@@ -166,6 +174,8 @@ def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
     faulty, right = answered(case, dialect, parts), answered(case, dialect, {})
     assert (faulty.verdict.outcome, faulty.follows((rule,))) == ("fail", True)
     assert (right.verdict.outcome, right.follows((rule,))) == ("pass", False)
+    if "values" in parts:  # A right index or gradient passes under any rule.
+        assert right.refutes((rule,)) == (rule not in WIDENING)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in UNPREDICTABLE])
