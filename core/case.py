@@ -91,7 +91,7 @@ class GraphCase(Case):
     """A case with the model that computes it, in ONNX's text form: a node among its neighbours.
 
     The model takes `x` and gives `y`, as the case's own would. A backend that reads no ONNX sees
-    a plain case, and `replace` gives one, since the model fits only these fields.
+    a plain case, and a change of a field gives one, since the model fits only these.
     """
 
     graph: str = ""
@@ -102,6 +102,10 @@ class GraphCase(Case):
 
     def _content(self) -> dict[str, Any]:
         return {**super()._content(), "graph": self.graph}
+
+    def replace(self, **changes: Any) -> Case:
+        plain = super().replace(**changes)
+        return plain if changes.keys() - {"label"} else GraphCase.of(plain, self.graph)
 
     def written_out(self) -> Case:
         return GraphCase.of(super().written_out(), self.graph)
