@@ -9,36 +9,36 @@ from poolcheck.cli import options as o
 from poolcheck.cli.console import note
 from poolcheck.cli.outputs import Outputs
 from poolcheck.errors import UsageError
-from poolcheck.suites.onnx_model import pooling_cases
+from poolcheck.notation import printable
+from poolcheck.runner.models.checking import ModelCheck, why_no_verdict
+from poolcheck.suites.models import read_model
+from poolcheck.suites.models.sizes import parse_dims
+
+_DIM = "The size of a symbolic dimension, or the sizes to sweep: LOW..HIGH. Repeat for more."
+_AGAINST = "Compare each pool with the program that FILE was exported from."
 
 
 def model(
-    file: Annotated[Path, Argument(metavar="FILE.onnx")],
+    file: Annotated[Path, Argument(metavar="FILE", help="A .onnx, a .pt2, or ncnn's .param.")],
     *,
     backend: o.Backends = None,
-    dim: Annotated[
-        list[str] | None,
-        o.option(None, "The size of a symbolic dimension. Repeat for more.", "NAME=SIZE"),
-    ] = None,
+    dim: Annotated[list[str] | None, o.option(None, _DIM, "NAME=SIZE")] = None,
+    against: Annotated[Path | None, o.option(None, _AGAINST, "SOURCE")] = None,
+    strict: Annotated[bool, o.option(None, "Exit 2 if a node is skipped.", None, "--strict")] = False,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
     """Whether the backends compute the pooling nodes of a real model right, and alike."""
-    baseline = outputs.open([file])
-    cases = pooling_cases(file, dict(map(_dimension, dim or ())), note)
-    specs = o.chosen_specs(backend)
-    with setting.runner(specs) as runner:
-        report = runner.replay(
-            {spec.text: cases for spec in specs}, baseline, outputs.update_baseline
-        )
-        report.command = "model"
+    baseline = outputs.open([file, *filter(None, [against])])
+    dims, specs = parse_dims(dim or ()), o.chosen_specs(backend)
+    found = read_model(file, dims, against)
+    for text in found.notes:
+        note(printable(text))
+    if not any(size.model.pools or (size.source and size.source.pools) for size in found.sizes):
+        raise UsageError(f"{file}: the model has no pooling node")
+    # What a torch program means is settled, whereas ONNX and ncnn leave points to the runtime.
+    with setting.runner(specs, "torch" if found.dialect == "torch" else None) as runner:
+        report = ModelCheck(runner, found).report(baseline, outputs.update_baseline)
+    if report.complete:
+        report.error = printable(why_no_verdict(report, strict, all_are_targets=bool(backend)))
     outputs.finish(report, runner.revisions)
-
-
-def _dimension(text: str) -> tuple[str, int]:
-    name, _, size = text.rpartition("=")
-    if not name or not size.strip().isdecimal() or not 0 < int(size[:20]) < 2**31:
-        raise UsageError(
-            f"--dim: expected NAME=SIZE with a size from 1 to the limit of 2^31 - 1, got {text!r}"
-        )
-    return name.strip(), int(size)

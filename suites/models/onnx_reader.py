@@ -1,0 +1,148 @@
+"""The pooling nodes of an ONNX file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from onnx import helper
+
+from poolcheck.case import Case
+from poolcheck.errors import UsageError
+from poolcheck.suites.models import onnx_pools
+from poolcheck.suites.models.onnx_file import load_without_weights
+from poolcheck.suites.models.onnx_neighbours import Neighbours, followers
+from poolcheck.suites.models.onnx_ops import Body, Graph, Op, Tensor
+from poolcheck.suites.models.onnx_pools import REDUCTIONS
+from poolcheck.suites.models.onnx_walk import UNSET, Cache, Known, Walk
+from poolcheck.suites.models.pools import Excerpt, Pool, Snapshot, case_of, depths
+
+_LAST_AXES = ({2}, {-1}, {2, 3}, {-1, -2}, {2, 3, 4}, {-1, -2, -3})
+
+
+class OnnxReader:
+    dialect = "portable"
+    examples: Mapping[str, int] = {}
+    has_names = has_batch = True
+
+    def __init__(self, path: Path) -> None:
+        self.graph = graph = Graph(load_without_weights(path), path.parent)
+        self.inputs: Mapping[str, tuple[int | str, ...]] = {
+            name: tuple(f"{name}:{axis}" if n is None else n for axis, n in enumerate(sides))
+            for name in graph.main.inputs
+            if name not in graph.constants
+            and (sides := graph.stated.get(name, (0, None))[1]) is not None
+        }
+        self._cache: Cache = {}
+        self._loaded = Walk(graph, self.inputs, None, self._cache)
+        steps = [(op.reads, op.outputs, _is_named_pool(op)) for op in graph.ops]
+        self._depths = dict(zip(graph.ops, depths(steps), strict=True))
+
+    def at(self, sizes: Mapping[str, int]) -> Snapshot:
+        symbols = [n for sides in self.inputs.values() for n in sides if isinstance(n, str)]
+        self._unset = [name for name in dict.fromkeys(symbols) if name not in sizes]
+        found: dict[Op, dict[Pool, None]] = {}
+        shapes: set[tuple[int, ...] | None] = set()
+        pending: list[list[bool]] = [[]]
+        while pending:
+            choices, met = pending.pop(), list[tuple[Op, Pool]]()
+
+            def visit(body: Body, known: Known, met: list[tuple[Op, Pool]] = met) -> None:
+                met += self._pools(body, known)
+
+            walk = Walk(self.graph, self.inputs, sizes, self._cache, visit, choices)
+            taken = walk.choices
+            pending += [[*taken[:n], False] for n in range(len(choices), len(taken))]
+            for op, pool in met:
+                if pool.excerpt and (after := followers(self.graph, op, walk, self._loaded)):
+                    pool = replace(pool, excerpt=replace(pool.excerpt, followers=after))
+                found.setdefault(op, {})[pool] = None
+            shapes |= {walk.known[name].sides for name in self.graph.producer}
+        pools = [pool for op in self.graph.ops for pool in found.get(op, ())]
+        return Snapshot(pools, None if None in shapes else frozenset(filter(None, shapes)))
+
+    def _pools(self, body: Body, known: Known) -> Iterator[tuple[Op, Pool]]:
+        for op in body.ops:
+            if _is_named_pool(op) or op.kind in REDUCTIONS:
+                given = [known.get(name, Tensor()) if name else Tensor() for name in op.inputs]
+                if op.kind not in REDUCTIONS or self._reduces_planes(op, given, known):
+                    yield op, self._pool(op, given, known)
+
+    def _reduces_planes(self, op: Op, given: Sequence[Tensor], known: Known) -> bool:
+        if not given or not op.outputs:
+            return False
+        shape, axes = given[0].shape, onnx_pools.reduced_axes(op, given)
+        if shape is not None and not 3 <= len(shape) <= 5:
+            return False
+        if axes is None:
+            return True
+        if len(axes) == 1 and Neighbours(self.graph, op, known).normalises():
+            return False
+        if shape is None:
+            return set(axes) in _LAST_AXES
+        rank, reduced = len(shape), sorted(axis % len(shape) for axis in axes)
+        return reduced == [*range(2, rank)] or (rank > 3 and reduced == [*range(1, rank - 1)])
+
+    def _pool(self, op: Op, given: Sequence[Tensor], known: Known) -> Pool:
+        pool = Pool(op.name, op.op_type, is_reduction=op.kind in REDUCTIONS, depth=self._depths[op])
+        try:
+            if not given or not op.outputs:
+                raise UsageError("it has no input, or no output")
+            pool = replace(pool, input_shape=self._shape(given[0]))
+            if pool.is_reduction and onnx_pools.reduced_axes(op, given) is None:
+                raise UsageError("its axes cannot be told, so it may be a global pool")
+            if given[0].sides is None:
+                pool = replace(pool, reason="its batch depends on the data, and is taken as 1")
+            case = onnx_pools.onnx_case(op, given, pool.input_shape)
+            return self._among_neighbours(pool, case, op, given, known)
+        except UsageError as error:
+            return replace(pool, reason=str(error))
+
+    def _shape(self, x: Tensor) -> tuple[int, ...]:
+        if x.sides is not None:
+            return x.sides
+        if x.why == UNSET:
+            flags = " ".join(f"--dim {name}=SIZE" for name in self._unset)
+            raise UsageError(f"the shape of its input is symbolic. Give the sizes: {flags}")
+        if x.shape and (sides := x._replace(shape=(1, *x.shape[1:])).sides):
+            return sides
+        raise UsageError(f"the shape of its input is not known: {x.why or 'nothing gives it'}")
+
+    def _among_neighbours(
+        self, pool: Pool, case: Case, op: Op, given: Sequence[Tensor], known: Known
+    ) -> Pool:
+        around, loaded = Neighbours(self.graph, op, known), self._loaded.known
+        last, opset = onnx_pools.is_channels_last(op, given), op.opsets.get("", 13)
+        arranged = onnx_pools.channels_first if last else tuple
+        believed = loaded.get(op.inputs[0], Tensor()).shape or [None] * len(pool.input_shape)
+        stated = self.graph.stated.get(op.outputs[0], (0, None))[1] or ()
+        padding = None if last or op.domain or case.op == "max_unpool" else around.padding(case.rank)
+        output_dtype = ""
+        if case.definition.can_be_quantized and not case.return_indices and not op.domain:
+            if not isinstance(quantized := around.quantized(), str):
+                fields = {"dtype": quantized.dtype, "quantization": quantized.numbers}
+                case = case_of(case.to_dict() | fields | {"name": ""}, case.input_shape)
+                output_dtype = quantized.output_dtype * (quantized.output_dtype != case.dtype)
+            elif quantized:
+                pool = replace(pool, reason=quantized)
+        axes_are_input = pool.is_reduction and "axes" not in op.attributes
+        excerpt = Excerpt(
+            op.kind,
+            opset,
+            max(4, helper.find_min_ir_version_for([helper.make_opsetid("", opset)], True)),
+            tuple((k, tuple(v) if isinstance(v, list) else v) for k, v in op.attributes.items()),
+            axes=tuple(onnx_pools.reduced_axes(op, given) or ()) if axes_are_input else None,
+            given_shape=op.kind == "MaxUnpool" and any(op.inputs[2:]),
+            channels_last=last,
+            symbolic=tuple(axis for axis, side in enumerate(arranged(believed)) if side is None),
+            stated=tuple(n if isinstance(n, int) else None for n in arranged(stated)[2:]),
+            output_dtype=output_dtype,
+            padding=padding if padding and around.pad_can_merge(loaded) else None,
+            never_negative=bool(padding) and around.never_negative(),
+        )
+        return replace(pool, case=case, excerpt=excerpt, padding=padding, factor=around.factor())
+
+
+def _is_named_pool(op: Op) -> bool:
+    return "pool" in op.op_type.lower() or op.op_type == "QLinearReduceMean"
