@@ -32,7 +32,9 @@ TIMM = {
     **dict.fromkeys(("resnest14d", "skresnet18", "resnetblur18", "ecaresnet26t", "dla34"), 64),
     **dict.fromkeys(("ese_vovnet19b_dw", "selecsls42", "hgnetv2_b0", "lcnet_035"), 64),
     **dict.fromkeys(("poolformer_s12", "convnext_atto", "tf_mobilenetv3_small_minimal_100"), 64),
-    **dict.fromkeys(("legacy_xception", "test_nfnet", "test_byobnet", "repvgg_a0"), 72),
+    **dict.fromkeys(
+        ("legacy_xception", "test_nfnet", "test_byobnet", "repvgg_a0", "test_resnet"), 72
+    ),
     **dict.fromkeys(("resnetv2_50x1_bit", "pnasnet5large", "nasnetalarge"), 75),
 }
 OTHERS = {"yolo_spp": (3, 64, 64), "psp_head": (3, 60, 60), "m5": (1, 8000), "c3d": (3, 8, 28, 28)}
@@ -161,7 +163,9 @@ def check(folder: Path, options: list[str]) -> int:
         totals.update(files=1, errors=int(done.returncode > 1), missed=len(missed))
         totals.update(changed=sum(bool(node["changed"]) for node in nodes))
         last = (done.stdout if done.returncode < 2 else done.stderr).strip().rpartition("\n")[2]
-        print(f"{path.name:46} exit {done.returncode} {seconds:5.1f} s  {last}", *missed, flush=True)
+        print(
+            f"{path.name:46} exit {done.returncode} {seconds:5.1f} s  {last}", *missed, flush=True
+        )
     print(dict(sorted(totals.items())))
     return int(bool(totals["errors"] or totals["missed"]))
 

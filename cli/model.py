@@ -24,7 +24,9 @@ def model(
     backend: o.Backends = None,
     dim: Annotated[list[str] | None, o.option(None, _DIM, "NAME=SIZE")] = None,
     against: Annotated[Path | None, o.option(None, _AGAINST, "SOURCE")] = None,
-    strict: Annotated[bool, o.option(None, "Exit 2 if a node is skipped.", None, "--strict")] = False,
+    strict: Annotated[
+        bool, o.option(None, "Exit 2 if a node is skipped.", None, "--strict")
+    ] = False,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:

@@ -60,7 +60,9 @@ def compared(size: Size, dialect: Dialect, source_dialect: Dialect) -> Iterator[
 
 def _missing(source: Pool, size: Size, dialect: Dialect) -> Iterator[Comparison]:
     case, shapes = source.case, size.model.shapes
-    known = size.aligned and case is not None and not source.reason and not invalidity(case, dialect)
+    known = (
+        size.aligned and case is not None and not source.reason and not invalidity(case, dialect)
+    )
     if case and known and _does_nothing(case, dialect):
         return
     if case and known and shapes is not None:
@@ -182,7 +184,10 @@ def _difference(ours: _Function, theirs: _Function) -> str:
     shuffled = inputs.generate("fractions", cells, "float64")
     error = _FACTOR_ERROR if ours.factor != theirs.factor else _EXACT
     for x in np.arange(1.0, cells + 1), shuffled, -shuffled:
-        want, got = _computed(theirs, x.reshape(1, 1, *other)), _computed(ours, x.reshape(1, 1, *sides))
+        want, got = (
+            _computed(theirs, x.reshape(1, 1, *other)),
+            _computed(ours, x.reshape(1, 1, *sides)),
+        )
         if want is None or got is None:
             if want is not got:
                 return f"; only the {'export' if want is None else 'source'} has an answer"
@@ -191,7 +196,9 @@ def _difference(ours: _Function, theirs: _Function) -> str:
         if alike and np.allclose(got.ravel(), want.ravel(), error, 0, equal_nan=True):
             continue
         if max(cells, want.size, got.size) <= _SHOWN and x[0] == 1:
-            given, right, wrong = (notation.excerpt(a.squeeze().astype("f4")) for a in (x, want, got))
+            given, right, wrong = (
+                notation.excerpt(a.squeeze().astype("f4")) for a in (x, want, got)
+            )
             return f"; on {given} it gives {right}, and the export {wrong}"
         return f"; the export gives {'other values' if alike else 'another shape'}"
     return ""
@@ -202,7 +209,9 @@ def _regrouped(sides: Shape, function: _Function) -> Shape | None:
     own = list(sides)
     while len(own) > function.case.rank and 1 in own:
         own.remove(1)
-    return (*[1] * (function.case.rank - len(own)), *own) if len(own) <= function.case.rank else None
+    return (
+        (*[1] * (function.case.rank - len(own)), *own) if len(own) <= function.case.rank else None
+    )
 
 
 def _computed(function: _Function, x: Array) -> Array | None:

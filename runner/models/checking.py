@@ -127,7 +127,9 @@ class ModelCheck:
             why = "; ".join(f"on {spec}, {each.detail}" for spec, each in heard.items())
             node.status = "skipped"
             node.reason = f"no backend computes it: {why}" if why else "the run ended before it"
-        swept = (n for n in size.sizes if self.model.sizes[0].sizes[n] != self.model.sizes[-1].sizes[n])
+        swept = (
+            n for n in size.sizes if self.model.sizes[0].sizes[n] != self.model.sizes[-1].sizes[n]
+        )
         name = " ".join([pool.name, *(f"{n}={size.sizes[n]}" for n in swept)])
         _count(report, pool.case.replace(label=name), heard)
         return node
@@ -149,7 +151,9 @@ def _count(report: Report, case: Case, heard: Mapping[str, Opinion]) -> None:
             summary.unsupported[opinion.detail] = summary.unsupported.get(opinion.detail, 0) + 1
     differing = [f"on {spec}, {o.detail}" for spec, o in heard.items() if o.outcome == "differs"]
     if differing:
-        answers = {s: o.answer for s, o in heard.items() if o.outcome not in ("fail", "unsupported")}
+        answers = {
+            s: o.answer for s, o in heard.items() if o.outcome not in ("fail", "unsupported")
+        }
         shown = thinned(case, _MOST_IN_A_CASE).replace(label=case.label)
         report.hazards.append(Hazard(f"{case.name}: {'; '.join(differing)}.", shown, answers))
 

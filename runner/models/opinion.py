@@ -77,7 +77,11 @@ class _Asker:
         space = self.backend.space
         # A backend that has not named an op may take it for another, and would ignore a scale.
         is_new = case.definition.opt_in or case.quantization
-        unnamed = f"it does not offer {case.variant}" if is_new and case.variant not in space.variants else None
+        unnamed = (
+            f"it does not offer {case.variant}"
+            if is_new and case.variant not in space.variants
+            else None
+        )
         return space.refusal(case) or unnamed
 
     def ask(self, asked: Sequence[Probe]) -> list[Opinion]:

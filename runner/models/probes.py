@@ -49,7 +49,9 @@ class Probe(NamedTuple):
             max(0, axis.length - axis.span - 2 * max(0, *pads[n :: case.rank]) - 1) // axis.stride
             for n, axis in enumerate(geometry.axes(case))
         ]
-        sides = [n - cut * s for n, cut, s in zip(case.input_shape[2:], cuts, case.stride, strict=True)]
+        sides = [
+            n - cut * s for n, cut, s in zip(case.input_shape[2:], cuts, case.stride, strict=True)
+        ]
         if excerpt:
             stated = (n and n - cut for n, cut in zip(excerpt.stated, cuts, strict=False))
             excerpt = replace(excerpt, stated=tuple(stated))

@@ -56,7 +56,9 @@ def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
     # Under floor, these ends give ceil mode's windows at every size.
     most = [axis.span - 1 if dialect.last_ceil_window != "kept" else 2**31 for axis in axes]
     if case.ceil_mode:
-        ends = [min(axis.end + axis.stride - 1, limit) for axis, limit in zip(axes, most, strict=True)]
+        ends = [
+            min(axis.end + axis.stride - 1, limit) for axis, limit in zip(axes, most, strict=True)
+        ]
     if case.ceil_mode and not counts_pads:
         plain = uncounted.replace(pads=(*begins, *ends), ceil_mode=False)
         text = f"turn ceil mode off, and give it the pads {list(plain.pads)}"
@@ -64,7 +66,9 @@ def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
     more = [end - axis.end for end, axis in zip(ends, axes, strict=True)]
     if any(case.pads) and (counts_pads or case.is_max) and min(more) >= 0:
         shape = (*case.input_shape[:2], *(axis.length + axis.begin + axis.end for axis in axes))
-        plain = uncounted.replace(input_shape=shape, pads=(*[0] * case.rank, *more), ceil_mode=False)
+        plain = uncounted.replace(
+            input_shape=shape, pads=(*[0] * case.rank, *more), ceil_mode=False
+        )
         first = f"pad by {list(case.pads)} with {'-inf' if case.is_max else 0} in a node before it"
         yield (
             f"{first}, and give the pool the pads {list(plain.pads)}"

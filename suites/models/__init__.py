@@ -69,7 +69,9 @@ def _reading(path: Path) -> Iterator[None]:
         except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
             # No schema covers all that these formats can get wrong.
             found = f"{type(error).__name__}: {first_line(error)}"
-            raise UsageError(f"it is malformed, or in a form that poolcheck lacks ({found})") from None
+            raise UsageError(
+                f"it is malformed, or in a form that poolcheck lacks ({found})"
+            ) from None
 
 
 def _reader(path: Path) -> Reader:

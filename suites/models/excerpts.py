@@ -38,7 +38,9 @@ class _Chain:
     def sizes(self, values: Sequence[int]) -> str:
         return self.constant("int64", list(values))
 
-    def add(self, operator: str, *others: str, on: str = "", also: str = "", **given: object) -> str:
+    def add(
+        self, operator: str, *others: str, on: str = "", also: str = "", **given: object
+    ) -> str:
         source, self.last = on or self.last, f"t{len(self.lines)}"
         settings = ", ".join(f"{name}={_literal(value)}" for name, value in given.items())
         call = f"{operator}{f'<{settings}>' * bool(given)}({', '.join([source, *others])})"

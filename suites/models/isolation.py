@@ -35,7 +35,9 @@ def isolated(work: Callable[[], T], seconds: float) -> T:
     try:
         while not ours.poll(_LOOK_EVERY):
             if psutil.Process(process.pid).memory_info().rss > _MOST_MEMORY:
-                raise ChildProcessError(f"reading it takes more than {_MOST_MEMORY >> 30} GiB of memory")
+                raise ChildProcessError(
+                    f"reading it takes more than {_MOST_MEMORY >> 30} GiB of memory"
+                )
         error, result = ours.recv()
     except EOFError:
         process.join()

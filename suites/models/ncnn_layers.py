@@ -40,7 +40,9 @@ class Layer(NamedTuple):
     def line(self) -> str:
         counts = len(self.reads), len(self.writes)
         settings = map("=".join, self.settings.items())
-        return " ".join([self.kind, "layer", *map(str, counts), *self.reads, *self.writes, *settings])
+        return " ".join(
+            [self.kind, "layer", *map(str, counts), *self.reads, *self.writes, *settings]
+        )
 
 
 def read_layers(path: Path) -> list[Layer]:

@@ -82,7 +82,9 @@ class NcnnReader:
         pool, rank = replace(pool, input_shape=(1, *blob)), len(blob) - 1
         try:
             if pool.is_reduction:
-                if not rank or {n % len(blob) for n in _reduced_axes(layer)} != {*range(1, rank + 1)}:
+                if not rank or {n % len(blob) for n in _reduced_axes(layer)} != {
+                    *range(1, rank + 1)
+                }:
                     return None
                 fields = {"op": _REDUCTIONS[layer.whole(0)]}
             elif layer.kind not in _RANKS:

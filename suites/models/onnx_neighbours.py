@@ -59,7 +59,9 @@ class Neighbours:
         value = constant.scalar if constant.dtype else pad.attributes.get("value", 0.0)
         mode, order = pad.attributes.get("mode", "constant"), list(range(rank + 2))
         if axes.dtype:
-            order = [] if axes.value is None else [n % (rank + 2) for n in axes.value.ravel().tolist()]
+            order = (
+                [] if axes.value is None else [n % (rank + 2) for n in axes.value.ravel().tolist()]
+            )
         if not isinstance(pads, list) or len(pads) != 2 * len(order) or mode not in _PAD_MODES:
             return None
         begins = dict(zip(order, pads, strict=False))

@@ -120,7 +120,10 @@ def _unpool(op: Op, given: Sequence[Tensor], fields: dict[str, Any], shape: Sequ
         whole = told.ravel().tolist()
     else:
         axes = map(lambda axis: geometry.Axis(*axis), geometry.given_axes(case_of(fields, shape)))
-        whole = [*shape[:2], *((a.length - 1) * a.stride + a.kernel - a.begin - a.end for a in axes)]
+        whole = [
+            *shape[:2],
+            *((a.length - 1) * a.stride + a.kernel - a.begin - a.end for a in axes),
+        ]
     for ceil_mode in False, True:
         case = case_of(fields | {"ceil_mode": ceil_mode}, whole)
         if not invalidity(case) and geometry.output_shape(case) == tuple(shape):

@@ -100,7 +100,9 @@ class Walk:
             sides = [self.sizes.get(n) if isinstance(n, str) else n for n in stated]
             pairs = list(zip(shape or sides, sides, strict=True))
             # A runtime forgets a size on which the file and its own inference disagree.
-            shape = tuple(b if a is None else a if self.real or b in (a, None) else None for a, b in pairs)
+            shape = tuple(
+                b if a is None else a if self.real or b in (a, None) else None for a, b in pairs
+            )
         if shape != tensor.shape:
             tensor = Tensor(tensor.dtype, shape)
         if tensor.sides is None and not tensor.why:

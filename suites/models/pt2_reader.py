@@ -86,7 +86,10 @@ class Pt2Reader:
                 bounds = self.ranges.get(name, {})
                 # torch gives 2 as the least size of a dimension that may well be 1.
                 low, high = bounds.get("min_val") or 0, bounds.get("max_val") or value
-                if evaluate(formula, symbols) != sizes[label] or not low * (low > 2) <= value <= high:
+                if (
+                    evaluate(formula, symbols) != sizes[label]
+                    or not low * (low > 2) <= value <= high
+                ):
                     raise UsageError(f"the program was not exported for this size of {label}")
         return symbols
 
@@ -251,7 +254,11 @@ def _fields(op: str, rank: int, given: Mapping[str, Any]) -> dict[str, Any]:
     if op.startswith("adaptive"):
         return {"output_size": listed("output_size", None)}
     kernel = listed("kernel_size", None)
-    fields = {"kernel": kernel, "stride": listed("stride", kernel), "pads": listed("padding", 0) * 2}
+    fields = {
+        "kernel": kernel,
+        "stride": listed("stride", kernel),
+        "pads": listed("padding", 0) * 2,
+    }
     fields["ceil_mode"] = given.get("ceil_mode", False)
     if op == "max":
         return fields | {"dilation": listed("dilation", 1)}
