@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from weakref import WeakKeyDictionary
+
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
@@ -16,6 +18,7 @@ _VAGUE = ("wrong answer", "memory", "timeout: ")
 class Causes:
     def __init__(self, found: list[Cause], gate: Gate) -> None:
         self.found, self.gate = found, gate
+        self._by_rule: WeakKeyDictionary[Failure, Cause] = WeakKeyDictionary()
 
     def __iter__(self) -> Iterator[Cause]:
         return iter(self.found)
@@ -26,21 +29,23 @@ class Causes:
 
     def explaining(self, failure: Failure) -> Cause | None:
         """A cause with a rule must reproduce the answer. One without goes by the features."""
+        if failure in self._by_rule:
+            return self._by_rule[failure]
         stateless = [cause for cause in self.found if not cause.earlier]
         fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
         for cause in fitting:
             if cause.rule and failure.follows((cause.rule,)):
-                return cause
-        for cause in fitting if failure.face in _VAGUE else stateless:
-            if not cause.rule and cause.face == failure.face:
-                return cause
+                return self._by_rule.setdefault(failure, cause)
         ruled = dict.fromkeys(cause for cause in (*fitting, *stateless) if cause.rule)
         bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
             for causes in itertools.combinations(bearing, count):
-                is_plausible = count == 1 or causes[count - 2] in fitting
+                is_plausible = count == 1 or causes[0] in fitting
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
+        for cause in fitting if failure.face in _VAGUE else stateless:
+            if not cause.rule and cause.face == failure.face:
+                return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)
 
     def is_new(self, failure: Failure) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -27,13 +28,18 @@ class Discovery:
     ) -> None:
         self.trials, self.causes, self.passing, self.variants = trials, causes, passing, variants
 
-    def cause_of(self, start: Failure, unexplained: Sequence[Failure]) -> Cause:
-        """Shrinking may slide to another new fault, so the cause need not explain `start`."""
+    def cause_of(self, start: Failure, unexplained: Sequence[Failure], rule: str = "") -> Cause:
+        """Shrinking may slide to another new fault, so the cause need not explain `start`.
+
+        With a `rule`, it keeps to the cases that follow that, whichever cause has claimed them.
+        """
         face, worst = start.face, gravity(start)
         self.trials.session.kill()
 
         def is_alike(failure: Failure) -> bool:
-            return failure.face == face and self.causes.is_new(failure)
+            return failure.face == face and (
+                failure.follows((rule,)) if rule else self.causes.is_new(failure)
+            )
 
         def still(failure: Failure) -> bool:
             return is_alike(failure) and gravity(failure) <= worst
@@ -49,7 +55,7 @@ class Discovery:
         nearby += self._tried(options, face)
         alike = [*filter(is_alike, nearby), *shrinker.path[-4:-1]]
         others = [each for each in unexplained if each.face == face]
-        rules = self._vote(witness, alike, nearby, others)
+        rules = (rule,) if rule else self._vote(witness, alike, nearby, others)
         if rules:
             alike = [each for each in alike if each.follows(rules[:1]) or each.follows(rules)]
         cause = Cause(witness, Clause(()), rules[0] if rules else "")
@@ -60,6 +66,24 @@ class Discovery:
         shared.add(witness.case.op)
         cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
         return cause
+
+    def hidden_among(self, members: list[Failure]) -> Cause | None:
+        """A cause without a rule claims by features alone, so it may have taken in another's cases."""
+        sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
+        votes = Counter(
+            name
+            for failure in sample
+            for name, *_ in failure.rules()
+            if name not in found and not RULES[name].is_loose and failure.case.cells > 2
+        )
+        for rule, _ in votes.most_common(3):
+            following = [failure for failure in members if failure.follows((rule,))]
+            # By chance a rule fits a few of the cases that it bears on. A true one fits most.
+            changed = sum(failure.bears_on(rule) for failure in members)
+            if len(following) >= max(4, changed / 2) and not self.trials.exhausted:
+                alone = self.trials.alone(following[0].case)
+                return self.cause_of(alone, following, rule) if alone.follows((rule,)) else None
+        return None
 
     def show_worst(self, cause: Cause) -> None:
         """A mild witness must not stand for a grave fault."""
@@ -101,7 +125,7 @@ class Discovery:
             votes = [sum(each.follows(names) for each in voters) for voters in (close, far)]
             # A rule that allows a range of answers fits much by chance, so it must fit nearly all.
             due = 0.8 * len(close + far) - votes[1] if rule.is_loose else len(close) / 2
-            if votes[0] >= due and sum(votes) >= quorum:
+            if votes[0] >= due and votes[1] >= len(far) // 6 and sum(votes) >= quorum:
                 refuted = sum(each.refutes(names) for each in right)
                 scores[names] = sum(votes) - refuted / (4 if rule.patchy else 2) - rule.is_loose
         return max(scores, key=scores.__getitem__, default=())

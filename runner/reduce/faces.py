@@ -8,16 +8,23 @@ from poolcheck.ops import OPS
 from poolcheck.oracles.rules import RULES
 from poolcheck.runner.reduce.cause import Cause
 
+# So many cases have these that two faults may share them by chance.
+_COMMON = frozenset({"padding", "auto_pad"})
+
 
 def defects(causes: Sequence[Cause], keep_entries_apart: bool) -> list[list[Cause]]:
     """With `keep_entries_apart`, what a format 1 entry excuses takes in nothing that it does not."""
     groups: list[list[Cause]] = []
     for cause in sorted(causes, key=lambda each: not each.rule):
-        for group in groups:
-            apart = keep_entries_apart and bool(group[0].entries) != bool(cause.entries)
-            if not apart and any(_is_face_of(cause, other) for other in group):
-                group.append(cause)
-                break
+        fitting = [
+            (len(other.core), -number)
+            for number, group in enumerate(groups)
+            if not keep_entries_apart or bool(group[0].entries) == bool(cause.entries)
+            for other in group
+            if _is_face_of(cause, other)
+        ]
+        if fitting:
+            groups[-max(fitting)[1]].append(cause)
         else:
             groups.append([cause])
     return groups
@@ -34,20 +41,17 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
         return False
     if cause.rule:
         return same_defect(cause.rule, other.rule)
-    families = [{OPS[op].family for op, _ in each.places} for each in (cause, other)]
-    if cause.face == other.face and not other.rule:
-        own, others = ({*each.needs.terms} - {*OPS} for each in (cause, other))
-        overlap = not cause.variants.isdisjoint(other.variants)
-        return own == others or (overlap and bool(cause.core) and cause.core == other.core)
     if cause.face.startswith("accepts") and other.face.startswith("accepts"):
         return cause.variants == other.variants  # One kernel that does not check its arguments.
-    if families[0].isdisjoint(families[1]) or not other.core or cause.face == other.face:
+    own, others = ({*each.needs.terms} - {*OPS} for each in (cause, other))
+    if cause.face == other.face and not other.rule and own == others:
+        return True  # The same code, in two ops.
+    families = [{(OPS[op].family, q) for op, q in each.variants} for each in (cause, other)]
+    if families[0].isdisjoint(families[1]) or not other.core - _COMMON:
         return False
     # A crash needs more than the fault behind it does. Anything else must need just the same.
-    if cause.face == "memory":
-        return other.core <= cause.core and ("invalid" in cause.witness.features) == (
-            "invalid" in other.witness.features
-        )
-    return cause.core == other.core and not (
-        cause.face.startswith("rej") and other.face.startswith("rej")
-    )
+    if cause.face == "memory" or cause.face.startswith("timeout"):
+        are_invalid = {"invalid" in each.witness.features for each in (cause, other)}
+        return other.core <= cause.core and len(are_invalid) == 1
+    both_refuse = cause.face.startswith("rejects") and other.face.startswith("rejects")
+    return cause.core - _COMMON == other.core - _COMMON and not both_refuse

@@ -71,6 +71,12 @@ class Reducer:
 
     def _assign(self, leads: list[Lead]) -> None:
         """Only now, as a cause that was found later may fit a lead better."""
+        for vague in [c for c in self.causes if not c.rule and c.face == "wrong answer"]:
+            members = [lead.failure for lead in leads]
+            while members := [each for each in members if self.causes.explaining(each) is vague]:
+                if not (hidden := self.discovery.hidden_among(members)):
+                    break
+                self.causes.add(hidden)
         for lead in leads:
             cause = self.causes.explaining(lead.failure) or self._unreduced(lead.failure)
             cause.take(lead)
@@ -97,7 +103,8 @@ class Reducer:
         lead.failure = alone
         for _ in range(4):
             if not self.causes.explaining(alone):
-                unexplained = [each.failure for each in self._waiting]
+                alike = (each.failure for each in self._waiting if each.failure.face == alone.face)
+                unexplained = [each for each in alike if not self.causes.explaining(each)]
                 self.causes.add(self.discovery.cause_of(alone, unexplained))
         return True
 
