@@ -43,6 +43,7 @@ class Reference:
     indices: Array | None = None
     bound: Array | None = None  # How far from `centre` a right value may lie; None if it is exact.
     has_ties = False
+    writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
     takes_input = True  # Otherwise a backend is given `feed()`.
 
     def __init__(self, case: Case, tables: Sequence[Array], dialect: Dialect) -> None:

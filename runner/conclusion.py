@@ -42,7 +42,7 @@ class Conclusion:
             self.revision.pins = self._pins()
 
     def _new_findings(self) -> None:
-        causes = [cause for cause in self.check.reduction.causes if cause.count or cause.members]
+        causes = self.check.reduction.causes
         for cause in causes:
             cause.entries = [
                 id_ for id_, entry in self._entries.items() if known.describes(entry, cause)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from poolcheck.oracles.reading import Reading, oracle_of, reading_of
 from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
+from poolcheck.oracles.windows import ALL_TAPS
 from poolcheck.runner.judge import Verdict
 from poolcheck.runner.reduce.statistics import mask_of
 from poolcheck.runner.workers.wire import Answer
@@ -106,8 +107,8 @@ class Failure:
     def _is_valid(self) -> bool:
         return not validity(self.case, self.dialect, self.features).invalid
 
-    def _changed(self, names: tuple[str, ...]) -> Reading:
-        reading = self.reading
+    def _changed(self, names: tuple[str, ...], reading: Reading | None = None) -> Reading:
+        reading = reading or self.reading
         for name in sorted(names, key=_ORDER.__getitem__):
             if RULES[name].is_for(reading):
                 reading = RULES[name].change(reading)
@@ -116,45 +117,61 @@ class Failure:
     def _follows(self, names: tuple[str, ...]) -> bool:
         if self.verdict.outcome != "fail" or not all(map(self.bears_on, names)):
             return False
-        reading, result = self._changed(names), self.answer.result
-        # A rule may lead to where no window fits, and there a backend may do anything.
-        if any(axis.size < 1 for axis in reading.axes):
-            sizes = result.values.shape[2:] if result else ()
-            fits = [
-                a.size == n or (a.size < 1 >= n) for a, n in zip(reading.axes, sizes, strict=False)
-            ]
-            return all(fits) and (result is None or self.face in ("wrong answer", "memory"))
+        return any(self._is_given_by(reading, names) for reading in self._readings(names))
+
+    def _readings(self, names: tuple[str, ...]) -> Iterator[Reading]:
+        """With changed windows, choices that made no difference before may make one."""
+        yield (first := self._changed(names))
+        if any(RULES[name].scope == "sliding" or RULES[name].strays for name in names):
+            plain = reading_of(self.case, self.dialect)
+            if self.case.ceil_mode and not plain.ceil_mode:
+                yield self._changed(names, plain._replace(ceil_mode=True).resized())
+            if plain != self.reading:
+                yield self._changed(names, plain)
+            if self.dialect.overhang == "open" and self.case.count_include_pad:
+                yield first._replace(divided_by=ALL_TAPS)
+
+    def _is_given_by(self, reading: Reading, names: tuple[str, ...]) -> bool:
+        result, sizes = self.answer.result, tuple(axis.size for axis in reading.axes)
+        if min(sizes, default=1) < 1:  # No window fits, and there a backend may do anything.
+            if result is None:
+                return self.face == "memory" or self.answer.status == "rejected"
+            got = result.values.shape[2:]
+            return all(n == size or max(n, size) <= 1 for size, n in zip(sizes, got, strict=False))
+        if result is None:
+            strays = (
+                self.face == "memory" and self.case.gradient and all(RULES[n].strays for n in names)
+            )
+            return strays and reading.reference().writes_astray
+        # Unpooling has the input's shape.
+        if sizes and oracle_of(self.case).takes_input and sizes != result.values.shape[2:]:
+            return False
         own = [each for each in self.verdict.differences if each.symptom != DECLARED]
         explained = {kind for name in names for kind in RULES[name].kinds}
-        if result is None or not own or any(each.kind not in explained for each in own):
-            return False
-        pools = (
-            reading.axes and oracle_of(self.case).takes_input
-        )  # Unpooling has the input's shape.
-        if pools and tuple(a.size for a in reading.axes) != result.values.shape[2:]:
+        if not own or any(each.kind not in explained for each in own):
             return False
         if own[0].kind == "shape":  # A window that should not exist has no right value.
             lenient = reading.dialect.changed(empty_max="open", empty_window_index="open")
-            reading = reading._replace(dialect=lenient)
-        patchy = any(RULES[name].patchy for name in names)
-        for other in compare(reading.reference(), result):
-            if other.symptom == DECLARED or (
-                own[0].kind == "shape" and other.kind not in explained | {"shape"}
-            ):
-                continue
-            masks = [d.mask for d in own if d.kind == other.kind and d.mask is not None]
-            if other.outcome == "fail":
-                elsewhere = other.mask is not None and not any(
-                    (m & other.mask).any() for m in masks
-                )
-                if not (patchy and elsewhere and own[0].kind != "shape"):
-                    return False
-            elif other.symptom in (NAN, SUBNORMAL) and other.mask is not None:
-                # It has only turned the wrong elements into open ones.
-                if (
-                    masks
-                    and len(masks) == len(own)
-                    and not any((m & ~other.mask).any() for m in masks)
-                ):
-                    return False
-        return True
+            left = compare(reading._replace(dialect=lenient).reference(), result)
+            kinds = explained & {"shape", "value"}
+            return not any(
+                d.outcome == "fail" and d.kind in kinds and d.symptom != DECLARED for d in left
+            )
+        is_patchy = any(RULES[name].patchy for name in names)
+        return not any(
+            _is_left(each, own, is_patchy) for each in compare(reading.reference(), result)
+        )
+
+
+def _is_left(other: Difference, own: list[Difference], is_patchy: bool) -> bool:
+    """Whether a difference from the changed oracle shows that the rule is not the cause."""
+    masks = [each.mask for each in own if each.kind == other.kind and each.mask is not None]
+    if other.symptom == DECLARED:
+        return False
+    if other.mask is None or not masks:
+        return other.outcome == "fail"
+    if other.outcome == "fail":
+        return not is_patchy or any((mask & other.mask).any() for mask in masks)
+    # A rule explains nothing by only turning the wrong elements into open ones.
+    opened = len(masks) == len(own) and not any((mask & ~other.mask).any() for mask in masks)
+    return opened and other.symptom in (NAN, SUBNORMAL)

@@ -88,7 +88,7 @@ def _sliding(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case
         axes.insert(pick(range(len(axes) + 1)), pick(others.axes[:40]))
     if size.startswith("favoured"):
         axes = [_favoured(pick, mode, pick(_FAVOURED[: 12 if rank < 3 else 9]))] * rank
-    elif "unlike axes" in choices.forbidden or pick(range(5)) == 4:
+    elif size == "blocked" or "unlike axes" in choices.forbidden or pick(range(5)) == 4:
         axes = [pick(first)] * rank  # Square, as most networks have it, and as a scalar spells it.
     if size in _SIDES:
         side = pick(_SIDES[size][rank - 1])
@@ -99,7 +99,7 @@ def _sliding(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case
     elif size == "deep":
         more = [pick(_DEEP[rank - 1]) - geometry.resolve(a, *mode, False).size for a in axes]
     elif size:
-        more = [min(extra, 1) for extra in more]
+        more = [min(extra, size != "blocked") for extra in more]
     # Whole strides more add windows in the middle, and leave both edges as they were.
     axes = [(a[0] + max(extra, 0) * a[2], *a[1:]) for a, extra in zip(axes, more, strict=True)]
     return sliding_case(choices.op.name, axes, mode)
@@ -125,7 +125,7 @@ def _adaptive(pick: Pick, choices: Choices, size: str) -> Case:
         [1] if whole else choices.space.values.get("output_size", range(1, (10, 7, 5)[rank - 1]))
     )
     sizes = [pick(counts) for _ in range(rank)]
-    if size in _SIDES or size.endswith("channels"):
+    if size in _SIDES or size.endswith(("channels", "blocked")):
         sizes = [pick(counts[: 4 - (size == "long") * 2 - (rank == 3)]) for _ in range(rank)]
     if size == "deep" and not whole:
         sizes = [pick(_DEEP[rank - 1]) for _ in range(rank)]
@@ -152,6 +152,8 @@ def with_options(pick: Pick, choices: Choices, case: Case, size: str = "") -> Ca
     planes = pick(choices.planes if not size else choices.planes[:12])
     if size.endswith("channels"):
         planes = pick((1, 1, 1, 2)), pick(_WIDTHS)
+    if size == "blocked":  # Libraries keep such kernels for their main type.
+        planes, fields["dtype"] = (1, pick((16, 16, 16, 32))), choices.options["dtype"][0]
     fields |= with_planes(planes, case.input_shape[2:])
     floats = fields["dtype"] in inputs.FLOAT_DTYPES
     fills = choices.fills[floats]

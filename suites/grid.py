@@ -9,27 +9,34 @@ from poolcheck.case import Case
 from poolcheck.ops import Variant
 from poolcheck.space import Space
 from poolcheck.suites import draws
+from poolcheck.suites.axes import Mode
 from poolcheck.suites.choices import Choices, Edge, choices_in
 
 BLOCK_CASES = 100
 _FILLS = 8
+# By turns: the next small geometry, any mixture of edges, the next edge class at the next size, and
+# the next small geometry on a whole number of channel blocks.
+_THEMES = ("geometry", "mixture", "edge and size") * 2 + ("edge and size", "blocked")
 
 
 def block(space: Space, variant: Variant, index: int) -> list[Case]:
-    """In turn: the next small geometry, any mixture of edges, and the next edge at the next size."""
     ranks, pick = choices_in(space, variant), draws.seeded(f"grid {variant} {index}")
     found = []
     for number in range(index * BLOCK_CASES, (index + 1) * BLOCK_CASES) if ranks else ():
-        turn, theme = divmod(number, 3)
-        if theme == 0:
-            small = _every_geometry(ranks[0])
-            found.append(draws.draw(pick, ranks[0], "", small[turn % len(small)]))
-        elif theme == 1:
+        cycle, place = divmod(number, len(_THEMES))
+        theme = _THEMES[place]
+        turn = cycle * _THEMES.count(theme) + _THEMES[:place].count(theme)
+        # Most tuned code is for two axes.
+        tuned = next((choices for choices in ranks if choices.rank == 2), ranks[0])
+        if theme == "mixture":
             found.append(draws.draw(pick, pick(ranks)))
-        else:
-            choices = pick((*ranks, *ranks[1:2]))  # Most tuned code is for two axes.
-            crossed = _every_edge_and_size(choices)
+        elif theme == "edge and size":
+            crossed = _every_edge_and_size(choices := pick((*ranks, tuned)))
             found.append(draws.draw(pick, choices, *crossed[turn % len(crossed)]))
+        else:
+            choices, size = (ranks[0], "") if theme == "geometry" else (tuned, "blocked")
+            small = _every_geometry(choices)
+            found.append(draws.draw(pick, choices, size, small[turn % len(small)]))
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -53,7 +60,7 @@ def _every_geometry(choices: Choices) -> list[Edge | None]:
         for mode, groups in choices.classes.items()
         for axes in groups.values()
         for axis in axes
-        if axis[0] <= 5 and max(axis[1:4]) <= 3
+        if axis[0] <= 5 and max(axis[1:4]) <= 3 and (_matters(mode) or sum(axis) % 3 == 0)
     ]
     return [*_shuffled(small)] or [None]
 
@@ -62,9 +69,15 @@ def _every_geometry(choices: Choices) -> list[Edge | None]:
 def _every_edge_and_size(choices: Choices) -> list[tuple[str, Edge | None]]:
     edges: list[Edge | None] = [None]
     if choices.op.windows == "sliding":
-        edges = [edge for of_mode in choices.edges.values() for edge in of_mode]
+        modes = list(filter(_matters, choices.edges)) or list(choices.edges)
+        edges = [edge for mode in modes for edge in choices.edges[mode]]
     # The most kernels switch on the number of channels.
     return _shuffled([(size, edge) for size in ("channels", *draws.SIZES) for edge in edges])
+
+
+def _matters(mode: Mode) -> bool:
+    """Under auto_pad, ceil mode changes nothing, so a few such cases are enough."""
+    return mode.auto_pad == "NOTSET" or not mode.ceil_mode
 
 
 def _shuffled(items: list[draws.Choice]) -> list[draws.Choice]:

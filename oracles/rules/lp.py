@@ -9,6 +9,7 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.oracles.lp import NO_REAL_ROOT, Lp, LpInfinity
 from poolcheck.oracles.reading import Reading
+from poolcheck.oracles.reference import EMPTY
 from poolcheck.oracles.rules.rule import Rule, amending, under
 from poolcheck.result import Array
 
@@ -38,7 +39,21 @@ def _no_root(reference: Lp) -> None:
     reference.p = p
 
 
+def _nan_as_padding(reference: Lp) -> None:
+    if (hidden := np.isnan(reference.x)).any():
+        reference.x = np.where(hidden, 0, reference.x)
+        reference.compute()
+        _scaled(reference, reference.taps / (reference.taps - reference.sums(hidden)[0]))
+        reference.points[EMPTY] = reference.sums(hidden)[0] == reference.taps
+
+
 RULES = {
+    "lp-skips-nan": Rule(
+        "it skips NaN, and scales the sum up to the whole window",
+        (Lp,),
+        amending(_nan_as_padding),
+        one_with="skips-nan",
+    ),
     "lp-keeps-sign": Rule(
         "it takes no absolute value",
         (Lp, LpInfinity),

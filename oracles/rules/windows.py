@@ -141,7 +141,16 @@ RULES = {
         lambda r: r.with_axes(lambda a: a._replace(dilation=1)),
     ),
     "ignores-pads": Rule(
-        "it ignores the pads", "sliding", lambda r: r.resized(lambda a: a._replace(begin=0, end=0))
+        "it ignores the pads",
+        "sliding",
+        lambda r: r.resized(lambda a: a._replace(begin=0, end=0)),
+        one_with="pads-interleaved",
+    ),
+    "begin-pad-at-end": Rule(
+        "it puts the begin pad at the end, and ignores the end pad",
+        "sliding",
+        lambda r: r.resized(lambda a: a._replace(begin=0, end=a.begin)),
+        one_with="pads-interleaved",
     ),
     "begin-pad-twice": Rule(
         "it uses the begin pad at both ends",
@@ -152,6 +161,7 @@ RULES = {
         "begin and end pads change places",
         "sliding",
         lambda r: r.resized(lambda a: _other_same(a, "")),
+        one_with="pads-interleaved",
     ),
     "pads-interleaved": Rule(
         "it reads the pads as begin, end, begin, end", "sliding", _interleaved_pads

@@ -12,16 +12,17 @@ from poolcheck.case import Case
 from poolcheck.features import GEOMETRY_ODDITIES, INVALID_ARGUMENTS, SPECIAL_VALUES, Features
 from poolcheck.ops import Variant
 from poolcheck.oracles.rules import RULES
-from poolcheck.region import Clause, Region
+from poolcheck.region import Clause, Region, holds
 from poolcheck.runner.diagnosis import ERRATIC, Failure
-from poolcheck.runner.reduce.statistics import words_of
+from poolcheck.runner.reduce.statistics import Table, covering, shared_words, simplified
 from poolcheck.runner.tally import Lead
 
-_EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "invalid"})
+_EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
 _CORE = frozenset(
     {*GEOMETRY_ODDITIES, *INVALID_ARGUMENTS, "special values", "empty axis", "empty batch"}
 )
 _EXAMPLES = 8
+_MOST_MEMBERS = 400
 
 
 @dataclass(eq=False)
@@ -35,10 +36,9 @@ class Cause:
     count: int = 0
     kinds: set[str] = field(default_factory=set)
     places: set[tuple[str, int]] = field(default_factory=set)  # Ops and ranks.
-    # What its cases have in common, apart for those that answer, die and so on.
-    shared: dict[str, set[str]] = field(default_factory=dict)
-    ops: dict[str, set[str]] = field(default_factory=dict)
-    members: dict[str, int] = field(default_factory=dict)
+    # The features of its cases, each with how many were drawn; apart for those that answer, die
+    # and so on.
+    members: dict[tuple[str, bool], dict[int, int]] = field(default_factory=dict)
     variants: set[Variant] = field(default_factory=set)
     examples: list[Failure] = field(default_factory=list)
     gravest: Failure | None = None  # A case that is graver than any that has been shrunk.
@@ -55,25 +55,34 @@ class Cause:
     @property
     def core(self) -> Features:
         """What it needs of geometry and values, whatever the flags."""
-        return _CORE & self.shared.get(_aspect(self.witness), self.witness.features)
+        own = self.members.get(_aspect(self.witness), [self.witness.mask])
+        return _CORE & shared_words(own)
 
     @property
     def writes_astray(self) -> bool:
         strays = bool(self.rule) and RULES[self.rule].strays
-        return not self.earlier and (strays or "memory" in (self.face, *map(_face_of, self.shared)))
+        return not self.earlier and (strays or any(face == "memory" for face, _ in self.members))
 
-    def learn(self, failures: Iterable[Failure]) -> None:
+    def learn(self, failures: Iterable[Failure], drawn: int = 0) -> None:
         for failure in failures:
-            aspect, words = _aspect(failure), words_of(failure.features)
-            self.shared[aspect] = self.shared.get(aspect, words) & words
-            self.ops.setdefault(aspect, set()).add(failure.case.op)
-            self.members.setdefault(aspect, 0)
+            own = self.members.setdefault(_aspect(failure), {})
+            # A campaign meets no end of them, and those inside the region have nothing to teach.
+            if len(own) < _MOST_MEMBERS or not holds(self.region, failure.features):
+                own[failure.mask] = own.get(failure.mask, 0) + drawn
             self.variants.add(failure.case.variant)
+
+    def region_among(self, passing: Table) -> Region:
+        """Without the clauses whose cases a clause for a larger group holds."""
+        clauses: list[Clause] = []
+        for own in () if self.earlier else sorted(self.members.values(), key=len, reverse=True):
+            table = Table(own)
+            if not any(table.split(clause.terms)[0] == len(own) for clause in clauses):
+                clauses += covering(own, passing)
+        return simplified(clauses)
 
     def take(self, lead: Lead) -> None:
         failure = lead.failure
-        self.learn([failure])
-        self.members[_aspect(failure)] += 1
+        self.learn([failure], drawn=1)
         self.count += lead.is_counted
         self.kinds.update(failure.verdict.kinds or ["unsupported"])
         self.places.add((failure.case.op, failure.case.rank))
@@ -87,12 +96,8 @@ class Cause:
             self.gravest = failure
 
 
-def _aspect(failure: Failure) -> str:
-    return f"{failure.face} {'invalid' in failure.features}"
-
-
-def _face_of(aspect: str) -> str:
-    return aspect.rpartition(" ")[0]
+def _aspect(failure: Failure) -> tuple[str, bool]:
+    return failure.face, "invalid" in failure.features
 
 
 def gravity(failure: Failure, to_beat: int = 9) -> int:

@@ -32,10 +32,14 @@ class Causes:
         if failure in self._by_rule:
             return self._by_rule[failure]
         stateless = [cause for cause in self.found if not cause.earlier]
+        for cause in stateless if failure.face not in _VAGUE else ():
+            if not cause.rule and cause.face == failure.face:
+                return cause
         fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
         for cause in fitting:
             if cause.rule and failure.follows((cause.rule,)):
-                return self._by_rule.setdefault(failure, cause)
+                self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
+                return cause
         ruled = dict.fromkeys(cause for cause in (*fitting, *stateless) if cause.rule)
         bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
@@ -43,7 +47,7 @@ class Causes:
                 is_plausible = count == 1 or causes[0] in fitting
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
-        for cause in fitting if failure.face in _VAGUE else stateless:
+        for cause in fitting:
             if not cause.rule and cause.face == failure.face:
                 return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)

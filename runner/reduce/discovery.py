@@ -16,7 +16,7 @@ from poolcheck.runner.reduce import neighbours, statistics
 from poolcheck.runner.reduce.cause import Cause, gravity
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.shrink import Shrinker, plainness
-from poolcheck.runner.reduce.statistics import Table, words_of
+from poolcheck.runner.reduce.statistics import Table, shared_words
 from poolcheck.runner.reduce.trials import Trials
 
 Item = TypeVar("Item")
@@ -62,8 +62,7 @@ class Discovery:
         cause.kinds = set(witness.verdict.kinds)
         cause.places = {(each.case.op, each.case.rank) for each in (witness, *alike)}
         cause.learn([witness, *alike])
-        shared = words_of(witness.features).intersection(*cause.shared.values())
-        shared.add(witness.case.op)
+        shared = shared_words(each.mask for each in (witness, *alike)) | {witness.case.op}
         cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
         return cause
 
@@ -127,7 +126,8 @@ class Discovery:
             due = 0.8 * len(close + far) - votes[1] if rule.is_loose else len(close) / 2
             if votes[0] >= due and votes[1] >= len(far) // 6 and sum(votes) >= quorum:
                 refuted = sum(each.refutes(names) for each in right)
-                scores[names] = sum(votes) - refuted / (4 if rule.patchy else 2) - rule.is_loose
+                weight = 0.6 if rule.is_loose else 1
+                scores[names] = sum(votes) * weight - refuted / (8 if rule.patchy else 2)
         return max(scores, key=scores.__getitem__, default=())
 
 

@@ -111,8 +111,8 @@ def _batch_as_channels(case: Case) -> Case:
 
 
 def _not_empty(case: Case) -> Case:
-    shape = tuple(side or 1 for side in case.input_shape)
-    return case if case.cells else case.replace(input_shape=shape, input=None).written_out()
+    shape = (1, 1, *(side or 1 for side in case.input_shape[2:]))
+    return case if case.cells else refilled("positive", case.replace(input_shape=shape))
 
 
 def retyped(dtype: str, case: Case) -> Case:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from poolcheck.features import ODDITIES
 from poolcheck.ops import Variant
-from poolcheck.region import Clause, Region
+from poolcheck.region import Clause, holds
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Gate
-from poolcheck.runner.reduce import statistics, suspects
+from poolcheck.runner.reduce import suspects
 from poolcheck.runner.reduce.cause import Cause
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.discovery import Discovery
@@ -30,7 +30,7 @@ class Reduction:
     corrected: list[tuple[Lead, Failure]] = field(default_factory=list)
     # Those of them that a fault of state explains, with its id if it is a known one.
     of_state: list[tuple[Lead, str]] = field(default_factory=list)
-    has_grown: bool = False  # In the last round, by a cause or by a region.
+    has_grown: bool = False  # Whether the last round had a lead outside all earlier regions.
 
 
 class Reducer:
@@ -52,7 +52,10 @@ class Reducer:
         self._waiting = deque(sorted(leads, key=_order))
         # Unless the gate is red whichever it is, each lead must be told from a fault of state.
         self._confirms_all = records or any(fault.earlier for fault in self.gate.faults)
-        before = [(cause, cause.region) for cause in self.causes]
+        regions = [cause.region for cause in self.causes]
+        self.result.has_grown = not all(
+            any(holds(region, lead.failure.features) for region in regions) for lead in leads
+        )
         claimed: list[Lead] = []
         while self._waiting or any(self._suspects.values()):
             if not self._waiting:
@@ -63,10 +66,7 @@ class Reducer:
         self._assign(claimed)
         for cause in self.causes:
             self.discovery.show_worst(cause)
-            cause.region = self._region(cause)
-        self.result.has_grown = len(before) < len(self.causes.found) or any(
-            {*cause.region} - {*region} for cause, region in before
-        )
+            cause.region = cause.region_among(self.passing)
         return self.result
 
     def _assign(self, leads: list[Lead]) -> None:
@@ -125,7 +125,9 @@ class Reducer:
         face = next(face for face, leads in self._suspects.items() if leads)
         leads = sorted(self._suspects.pop(face), key=lambda lead: (lead.turn, _order(lead)))
         regions = [fault.region for fault in self.gate.faults if fault.corrupts_memory]
-        regions += [self._region(cause) for cause in self.causes if cause.writes_astray]
+        regions += [
+            cause.region_among(self.passing) for cause in self.causes if cause.writes_astray
+        ]
         traced = suspects.trace(leads, self.trials, self.causes, regions)
         self.result.of_state += traced.blamed
         self._suspects[face] += traced.waiting
@@ -140,16 +142,9 @@ class Reducer:
         needs = Clause(() if lost else (failure.case.op,))
         return self.causes.add(Cause(failure, needs, confirmed=lost))
 
-    def _region(self, cause: Cause) -> Region:
-        return statistics.simplified(
-            statistics.widened(shared, cause.ops[aspect], cause.members[aspect], self.passing)
-            for aspect, shared in cause.shared.items()
-            if not cause.earlier
-        )
-
 
 def _order(lead: Lead) -> tuple[object, ...]:
     """Wrong answers first: a rule that explains them may explain refusals and crashes too."""
     failure, case = lead.failure, lead.failure.case
-    odd = len(failure.features & ODDITIES)
+    odd = len(failure.features & ODDITIES) + 20 * (not case.cells)
     return failure.face != "wrong answer", odd + case.cells.bit_length(), case.cells, repr(case)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
-from poolcheck.features import ODDITIES, WORDS, Features
+from poolcheck.features import GEOMETRY_ODDITIES, ODDITIES, WORDS, Features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause
 from poolcheck.result import Array
@@ -17,6 +19,13 @@ _COLUMNS = {word: number for number, word in enumerate((*WORDS, *_TELLING_NUMBER
 _BITS = {word: 1 << number for word, number in _COLUMNS.items()}
 # The absences that send a call down another path in real kernels.
 _ABSENCES = ("stride above 1", "dilation", "quantized", "auto_pad", "ceil mode", "unlike axes")
+# Of two words that keep the same cases out, the one that is not among these says more.
+_GENERAL = (
+    *("padding", "auto_pad", "ceil mode", "invalid", "several axes", "several planes"),
+    *("negative values", "16-bit floats", "pad above half the kernel"),
+)
+_SPLITTERS = (*GEOMETRY_ODDITIES, "special values", "NaN", "infinity", "indices", "3D", "quantized")
+_FEWEST_OF_A_SORT = 10
 _GENEROSITY = (
     0.002  # A word that spares no more than this share of the cases is not worth its risk.
 )
@@ -25,12 +34,6 @@ _BY_CHANCE = 1e-4
 
 def mask_of(features: Features) -> int:
     return sum([_BITS[word] for word in features if word in _BITS])
-
-
-def words_of(features: Features) -> set[str]:
-    """What a clause could say of a case."""
-    absent = {f"not {word}" for word in _ABSENCES if word not in features}
-    return {word for word in features if word in _COLUMNS} | absent
 
 
 class Table:
@@ -89,33 +92,60 @@ def needs(shared: set[str], failing: Table, passing: Table) -> Clause:
             return Clause(in_reading_order(terms))
 
 
-def widened(shared: set[str], ops: Collection[str], members: int, passing: Table) -> Clause:
-    """A clause for all the cases of a fault, the undrawn ones too, so it errs on the wide side.
+def shared_words(masks: Iterable[int]) -> set[str]:
+    """What a clause could say of all these cases."""
+    listed = list(masks)
+    every, some = reduce(operator.and_, listed), reduce(operator.or_, listed)
+    absent = {f"not {word}" for word in _ABSENCES if not some & _BITS[word]}
+    return {word for word, bit in _BITS.items() if every & bit} | absent
 
-    `shared` has the words that all its known cases have; `members` counts the independent ones.
+
+def covering(members: Mapping[int, int], passing: Table, splits: int = 2) -> list[Clause]:
+    """Clauses that hold the masks of `members`, each of which stands for so many drawn cases.
+
+    One, unless the cases are of two sorts that share little: then each gets its own.
     """
-    op_term = any_of(ops)
+    whole = widened(members, passing)
+    held, drawn = passing.split(whole.terms)[0], sum(members.values())
+    best, least = None, held / 2
+    for word in _SPLITTERS if splits and held > max(drawn, passing.size / 50) else ():
+        halves = [
+            {mask: count for mask, count in members.items() if bool(mask & _BITS[word]) == has}
+            for has in (True, False)
+        ]
+        if min(sum(half.values()) for half in halves) >= _FEWEST_OF_A_SORT:
+            total = sum(passing.split(widened(half, passing).terms)[0] for half in halves)
+            best, least = (halves, total) if total < least else (best, least)
+    return [c for half in best for c in covering(half, passing, splits - 1)] if best else [whole]
+
+
+def widened(members: Mapping[int, int], passing: Table) -> Clause:
+    """A clause for all the cases of a fault, the undrawn ones too, so it errs on the wide side."""
+    shared, drawn = shared_words(members), sum(members.values())
+    op_term = any_of([op for op in OPS if any(mask & _BITS[op] for mask in members)])
     implied = {"integers"} if "quantized" in shared else set()
     terms = _weakest_first(shared - {*OPS} - implied, ODDITIES)
-    allowance = passing.size * _GENEROSITY
     while terms:
         inside, spared = passing.split([op_term, *terms])
-        inside += max(members, 1)
-
-        def is_idle(term: str) -> bool:
-            if term == "quantized":  # Those are other kernels altogether.
-                return False
-            if term in ODDITIES:
-                last = sum(other in ODDITIES for other in terms) == 1  # noqa: B023
-                return not last and spared[term] <= allowance  # noqa: B023
-            share = inside / (inside + spared[term])  # noqa: B023
-            by_chance = members * math.log(share or 1e-9) > math.log(_BY_CHANCE)
-            return by_chance or spared[term] <= max(4 * allowance, inside / 2)  # noqa: B023
-
-        if not (idle := list(filter(is_idle, terms))):
+        oddities = sum(term in ODDITIES for term in terms)
+        counts = inside + max(drawn, 1), drawn, passing.size * _GENEROSITY
+        idle = [
+            t
+            for t in terms
+            if _is_idle(t, spared[t], *counts) and (t not in ODDITIES or oddities > 1)
+        ]
+        if not idle:
             break
-        terms.remove(min(idle, key=lambda term: (term in ODDITIES, spared[term])))
+        terms.remove(min(idle, key=lambda t: (t in ODDITIES, spared[t], t not in _GENERAL)))
     return Clause((op_term, *in_reading_order(terms)))
+
+
+def _is_idle(term: str, spared: int, inside: int, drawn: int, allowance: float) -> bool:
+    """Whether a term keeps too few cases out, or all the fault's cases may have it by chance."""
+    if term in ODDITIES:
+        return spared <= allowance and term != "quantized"  # Those are other kernels altogether.
+    by_chance = drawn * math.log(inside / (inside + spared)) > math.log(_BY_CHANCE)
+    return by_chance or spared <= max(4 * allowance, inside / 2)
 
 
 def any_of(ops: Collection[str]) -> str:

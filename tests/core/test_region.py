@@ -6,7 +6,7 @@ from poolcheck import UsageError
 from poolcheck.features import WORDS, features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, holds
-from poolcheck.runner.reduce.statistics import Table, mask_of, needs, simplified, widened, words_of
+from poolcheck.runner.reduce.statistics import Table, covering, mask_of, needs, shared_words
 from poolcheck.suites import cases as suite
 from poolcheck.suites.strategies import cases
 
@@ -41,10 +41,8 @@ def test_every_feature_is_a_word_and_writing_a_case_out_keeps_its_geometry(case)
 
 @given(st.data())
 def test_a_region_holds_every_case_that_it_was_widened_from(population, data):
-    members = data.draw(st.lists(st.sampled_from(population), min_size=1, max_size=6))
-    shared = set.intersection(*map(words_of, members))
-    ops = {op for member in members for op in OPS if op in member}
-    region = simplified([widened(shared, ops, len(members), Table(map(mask_of, population)))])
+    members = data.draw(st.lists(st.sampled_from(population), min_size=1, max_size=40))
+    region = covering(dict.fromkeys(map(mask_of, members), 1), Table(map(mask_of, population)))
     assert all(holds(region, member) for member in members)
 
 
@@ -55,6 +53,13 @@ def test_the_words_that_a_fault_needs_are_found_from_one_case(population, truth)
     is_failing = Clause(truth).holds
     failing = [each for each in population if is_failing(each)]
     passing = Table(mask_of(each) for each in population if not is_failing(each))
-    shared = set.intersection(*map(words_of, failing[:6]))
+    shared = shared_words(map(mask_of, failing[:6]))
     found = needs(shared, Table(map(mask_of, failing)), passing)
     assert [each for each in population if found.holds(each)] == failing
+
+
+def test_cases_of_two_sorts_get_a_clause_each(population):
+    truth = Clause(("max", "overhang")), Clause(("max", "SAME_LOWER"))
+    failing = {mask_of(each): 1 for each in population if holds(truth, each)}
+    passing = Table(mask_of(each) for each in population if not holds(truth, each))
+    assert set(covering(failing, passing)) == set(truth)
