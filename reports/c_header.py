@@ -21,6 +21,7 @@ from poolcheck.features import features
 from poolcheck.files import make_folder, write_atomically
 from poolcheck.ops import OPS
 from poolcheck.oracles.max import Max
+from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
 from poolcheck.reports.expectation import Allowed, expectation
 from poolcheck.result import Array
@@ -33,6 +34,9 @@ _ENTRY_BYTES = (
     200  # A poolcheck_vector where pointers have 64 bits, and the gaps beside its arrays.
 )
 _LONGEST_TEXT = 200
+_SELDOM_OFFERED = frozenset(
+    {"dilation", "requantized", "pads counted", "divisor_override", "empty window", "indices"}
+)
 _FLOAT_TYPES = {
     "float32": "float",
     "float64": "double",
@@ -50,7 +54,7 @@ def write(cases: Iterable[Case], dialect: Dialect, folder: Path, kilobytes: int)
     """Of the cases that have an output, those that cover most in so much constant data."""
     distinct = dict.fromkeys(_forward_only(case) for case in cases if _has_output(case, dialect))
     costs = {case: _bytes_of(case, dialect) for case in distinct}
-    chosen = _within(costs, kilobytes * 1024)
+    chosen = _within(costs, kilobytes * 1024, dialect)
     arrays, entries = _Arrays(), []
     for case in filter(chosen.__contains__, costs):
         _, _, reference, output = expectation(case, dialect)
@@ -98,13 +102,25 @@ def _bytes_of(case: Case, dialect: Dialect) -> int:
     return _ENTRY_BYTES + name + cells * inputs.numpy_dtype(case.dtype).itemsize + indices
 
 
-def _within(costs: dict[Case, int], room: int) -> set[Case]:
-    """Smallest first: those that add a feature to their op, then a pair of features, then any."""
+def _words(case: Case, dialect: Dialect) -> list[str]:
+    """Its features, and whether its answer reaches a limit, where start values and clamps show."""
+    values, limits = reference_for(case, dialect).values, inputs.RANGES[case.dtype]
+    reached = {"lowest answer": values <= limits.lowest, "highest answer": values >= limits.highest}
+    return [*sorted(features(case)), *(word for word, mask in reached.items() if mask.any())]
+
+
+def _within(costs: dict[Case, int], room: int, dialect: Dialect) -> set[Case]:
+    """Smallest first: those that add a feature to their op, then a pair of features, then any.
+
+    A small kernel skips many options, so the first pass also covers each feature without them.
+    """
     if sum(costs.values()) <= room:
         return set(costs)
-    words = {case: sorted(features(case)) for case in sorted(costs, key=costs.__getitem__)}
+    fitting = sorted((case for case in costs if costs[case] <= room), key=costs.__getitem__)
+    words = {case: _words(case, dialect) for case in fitting}
+    sorts = {case: (case.variant, _SELDOM_OFFERED.isdisjoint(words[case])) for case in fitting}
     passes: tuple[Callable[[Case], Iterable[object]], ...] = (
-        lambda case: ((case.variant, word) for word in words[case]),
+        lambda case: ((sorts[case], word) for word in words[case]),
         lambda case: itertools.combinations(words[case], 2),
         lambda case: [case],
     )

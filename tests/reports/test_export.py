@@ -223,7 +223,7 @@ def test_the_header_passes_a_right_c_kernel_and_fails_wrong_ones(tmp_path):
     for source, status in (right, 0), (example, 1), (truncating, 1):
         (tmp_path / "kernel.c").write_text(source)
         done = compiled_and_run(tmp_path, ROOT / "examples/int8_pool_test.c", "kernel.c")
-        assert (done.returncode, "FAIL" in done.stdout) == (status, bool(status))
+        assert (done.returncode, "FAIL" in done.stdout) == (status, bool(status)), source
     assert (tmp_path / "test").stat().st_size < 128 * 1024 + 100_000  # Relocations and the code.
 
 
