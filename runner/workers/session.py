@@ -121,6 +121,10 @@ class Session:
             seconds = min(seconds, 0.25 + 4 * self._slowest)
         # Room for a converter, and for a naive loop over a large case: neither is a hang.
         seconds += (backend.milliseconds > 50) * 20 * backend.timeout + size * 2e-5
+        # The first answer of a batch waits for all of it to be converted.
+        seconds += (
+            sum(item.shortcut for item in items) * backend.milliseconds * backend.timeout / 400
+        )
         most_memory = backend.memory + _SPARE_MEMORY + size * _BYTES_A_CELL
         answers: list[Answer] = []
         answered = looked = time.monotonic()
