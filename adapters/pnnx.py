@@ -23,8 +23,14 @@ _SAVE = {
     "torch": ("m.pt", "torch.jit.trace(module, examples, check_trace=False).save(path)"),
     "onnx": ("m.onnx", "onnx.save(model, path)"),
 }
+# Left to itself, pnnx runs the model on indices of its own making, which may be out of range.
+_GIVE_INPUTS = """\
+    files = [f'{folder}/in{n}.npy' for n in range(len(examples))]
+    for file, t in zip(files, examples):
+        np.save(file, t.numpy())
+    command.append('input=' + ','.join(files))"""
 _RUN = """\
-    done = subprocess.run([pnnx.EXEC_PATH, path, 'fp16=0'], capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         last = done.stderr.strip().rpartition('\\n')[2]
         raise RuntimeError(f'pnnx ends with status {done.returncode}: {last}')"""
@@ -44,13 +50,15 @@ _BATCH_AXES = r"""found = re.findall(r'(\w+)\.numpy\(.*?batch_index=(\d+)', usag
 batch_axis = {blob: int(axis) for blob, axis in found}"""
 
 
-def conversion(source: str, target: str) -> str:
+def _conversion(source: str, target: str, cases: Sequence[Case]) -> str:
     """From `module` and `examples`, or `model`, to `converted`, or `param`, `usage` and `log`."""
     file, save = _SAVE[source]
     return lines(
         "with tempfile.TemporaryDirectory() as folder:",
         f"    path = f'{{folder}}/{file}'",
         f"    {save}",
+        "    command = [pnnx.EXEC_PATH, path, 'fp16=0']",
+        source == "torch" and any(case.op == "max_unpool" for case in cases) and _GIVE_INPUTS,
         _RUN,
         _COLLECT[target],
     )
@@ -93,7 +101,7 @@ class Pnnx(Adapter):
         self.from_onnx, self.to_ncnn = self.source == "onnx", self.chosen["target"] == "ncnn"
         if self.from_onnx and self.chosen["api"] == "module":
             raise UsageError("api= is torch's, so it cannot go with source=onnx")
-        self.conversion = conversion(self.source, self.chosen["target"])
+        self.conversion = partial(_conversion, self.source, self.chosen["target"])
         self.spellings = onnx_graph.SPELLINGS if self.from_onnx else torch_call.SPELLINGS
         self.supports = {"op": list(onnx_graph.OPERATORS if self.from_onnx else OPS)}
         self.lacks = {
@@ -128,7 +136,7 @@ class Pnnx(Adapter):
             source = onnx_graph.model_program(case, _OPSET)
         else:
             source = torch_converter.module_program(case, self.chosen["api"])
-        build = lines(source.build, self.conversion, self.to_ncnn and _OPEN_NET)
+        build = lines(source.build, self.conversion([case]), self.to_ncnn and _OPEN_NET)
         read = torch_converter.with_batch_axis(case)
         if self.to_ncnn:
             prepare, call = _BATCH_AXES, _extraction(case)
@@ -171,7 +179,7 @@ class Pnnx(Adapter):
         if "torch" in names:
             fed = [eval(torch_converter.tensors(b.case), b.names) for b in branches]
             names["examples"] = tuple(t for own in fed for t in own)
-        exec(compiled(self.conversion), names)
+        exec(compiled(self.conversion([branch.case for branch in branches])), names)
         if not self.to_ncnn:
             names["converted"](*names["examples"])  # One branch that raises would fail them all.
         return names
