@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar
 
 from poolcheck.adapters import onnx_graph, torch_call, torch_converter
@@ -124,6 +125,7 @@ class Pnnx(Adapter):
         version = super().load(say)
         if "torch" in self.names:
             self.names["torch"].set_num_threads(1)
+            import_module("torch.fx.experimental.symbolic_shapes")  # Or each worker would.
         self._janitor = confine_temporary_files()
         runtime = self.names["ncnn" if self.to_ncnn else "torch"]
         return f"{version} on {runtime.__name__} {runtime.__version__}"
