@@ -17,8 +17,8 @@ from kernel_quantized import QUANTIZED_PEERS
 from kernel_workloads import CORE, FEW_CHANNELS, LP, MORE
 
 ROUNDS = 4
-BURST_SECONDS = 0.02
-SLOW_SECONDS = 0.05
+BURST_SECONDS = 0.008
+SLOW_SECONDS = 0.005
 AT_THE_FLOOR = 1.5
 
 
@@ -86,17 +86,19 @@ def one_read_and_write(task, result):
     return call
 
 
-def best_times(calls):
+def best_times(calls, threads=1):
     """The shortest time under each name. Contenders take turns, so that noise hits them alike."""
+    # On a busy machine, wall time would count against whichever call outlasts a time slice.
+    clock = time.thread_time if threads == 1 else time.perf_counter
     best = [math.inf] * len(calls)
     for turn in range(ROUNDS):
         for number, (_, call) in enumerate(calls):
             if turn and best[number] > max(SLOW_SECONDS, 3 * sorted(best)[min(2, len(best) - 1)]):
                 continue  # Far behind the fastest peer, and costly to time again.
-            stop = time.perf_counter() + BURST_SECONDS
-            while (start := time.perf_counter()) < stop:
+            stop = clock() + BURST_SECONDS
+            while (start := clock()) < stop:
                 call()
-                best[number] = min(best[number], time.perf_counter() - start)
+                best[number] = min(best[number], clock() - start)
     times = {}
     for (name, _), seconds in zip(calls, best, strict=True):
         times[name] = min(seconds, times.get(name, math.inf))
@@ -116,7 +118,7 @@ def measure(task, peers):
                 calls.append((name, call))
             else:
                 differing.add(name)
-    return best_times(calls), differing
+    return best_times(calls, task.threads), differing
 
 
 def print_table(setting, only):
