@@ -86,10 +86,9 @@ class Adapter(ABC):
 
     def offer(self) -> Space:
         """Asked after `load`."""
-        notions: dict[str, Any] = {"spelling": self.spellings}
-        notions |= {} if self.has_backward else {"gradient": [False]}
-        notions |= {} if self.has_layouts else {"layout": ["contiguous"]}
-        return Space.of({**notions, **self.supports}, self.lacks)
+        own = Space.of({"spelling": self.spellings, **self.supports}, self.lacks)
+        notions: dict[str, Any] = {} if self.has_backward else {"gradient": [False]}
+        return own & Space.of(notions | ({} if self.has_layouts else {"layout": ["contiguous"]}))
 
     @abstractmethod
     def program(self, case: Case) -> Program:

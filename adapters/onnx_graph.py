@@ -123,6 +123,7 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
     pool = f"helper.make_node({', '.join(arguments)}{f', domain={domain!r}' * bool(domain)})"
     inputs = ", ".join(f"info({name!r}, {kind}, {shape})" for name, kind, shape in fed)
     outputs = ", ".join(f"info({name!r}, {kind}, None)" for name, kind in given)
+    initializers = ", constants" * bool(constants)
     describe = lines(
         "info = helper.make_tensor_value_info",
         _listed("nodes", [before, pool, after]),
@@ -132,7 +133,7 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
         ),
         f"inputs = [{inputs}]",
         f"outputs = [{outputs}]",
-        f"graph = helper.make_graph(nodes, 'pool', inputs, outputs{', constants' * bool(constants)})",
+        f"graph = helper.make_graph(nodes, 'pool', inputs, outputs{initializers})",
         "opsets = [helper.make_opsetid('', $opset)]",
         "model = helper.make_model_gen_version(graph, opset_imports=opsets)",
         domain and f"model.opset_import.append(helper.make_opsetid({domain!r}, 1))",

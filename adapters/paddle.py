@@ -119,7 +119,8 @@ class Paddle(Adapter):
                     "program = paddle.static.Program()",
                     "with paddle.static.program_guard(program, paddle.static.Program()):",
                     textwrap.indent(graph, "    "),
-                    f"[{fetched}] = paddle.static.Executor().run(program, {{'x': data}}, [{fetched}])",
+                    "executor = paddle.static.Executor()",
+                    f"[{fetched}] = executor.run(program, {{'x': data}}, [{fetched}])",
                 ),
                 read=lines(*(
                     f"{name} = {_turned(widened.format(tensor), order) if order else tensor}"

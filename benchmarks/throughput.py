@@ -18,6 +18,9 @@ import torch
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.suites import cases_within
+
 USUAL_CASES = 2000
 
 
@@ -72,7 +75,7 @@ def usual_rate():
 
 
 def poolcheck_run(suite, jobs):
-    """Judged cases and seconds for the whole command, start-up and shrinking included."""
+    """Distinct judged cases and seconds for the whole command, start-up and shrinking included."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
         command = [sys.executable, "-m", "poolcheck", "run", "-b", "torch", "--profile=thorough"]
@@ -81,7 +84,13 @@ def poolcheck_run(suite, jobs):
         subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
         seconds = time.perf_counter() - start
         counts = json.loads(path.read_text())["backends"][0]["counts"]
-    return sum(counts.values()) - counts["unsupported"], seconds
+    return sum(counts.values()) - counts["unsupported"] - repeats(suite), seconds
+
+
+def repeats(suite):
+    """How many of the cases were drawn before. They are taken off, be they judged or not."""
+    drawn = list(cases_within(parse_spec("torch").adapter().offer(), suite, "thorough", 0))
+    return len(drawn) - len(set(drawn))
 
 
 def main():

@@ -45,7 +45,7 @@ class Outputs:
     )
 
     def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:
-        """Check every path, so that no run is lost to a slip in a file name, and read the baseline."""
+        """Check every path, so that no run is lost to a slip in one, and read the baseline."""
         if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE.toml")
         paths = [path for path in (self.json, self.junit, self.html, self.markdown) if path]
@@ -100,7 +100,8 @@ class Outputs:
         more = "".join(
             f", {counts[name]} {name}" for name in ("widened", "upgraded") if counts[name]
         )
-        return f"Updated {self.baseline}: {counts['added']} added, {counts['fixed']} removed as fixed{more}."
+        usual = f"{counts['added']} added, {counts['fixed']} removed as fixed"
+        return f"Updated {self.baseline}: {usual}{more}."
 
 
 def _why_in_vain(report: Report, updating: bool) -> str:

@@ -85,7 +85,5 @@ def backends() -> None:
         table.add_row(plain(name), plain(target))
     console = output()
     console.print(table)
-    console.print(
-        "\nEvery backend also takes python=PATH, dialect=NAME and workers=spawn: -b torch@api=module,dialect=onnx"
-    )
+    console.print("\nEvery backend also takes python=PATH, dialect=NAME and workers=fork|spawn")
     console.print("Your own is path/to/file.py:object or package.module:object")

@@ -8,12 +8,30 @@ from difflib import get_close_matches
 
 # What other libraries call the same thing, where the nearest spelling would mislead.
 _MEANT = {
-    **{"mean": "avg", "average": "avg", "maximum": "max", "l2": "lp", "norm": "lp"},
-    **{"float": "float32", "single": "float32", "double": "float64", "half": "float16"},
+    "mean": "avg",
+    "average": "avg",
+    "maximum": "max",
+    "l2": "lp",
+    "norm": "lp",
+    "float": "float32",
+    "single": "float32",
+    "double": "float64",
+    "half": "float16",
     **{f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)},
-    **{"bf16": "bfloat16", "int": "int32", "long": "int64", "byte": "uint8", "char": "int8"},
-    **{"i8": "int8", "u8": "uint8", "qint8": "int8", "quint8": "uint8", "same": "same_upper"},
-    **{"nhwc": "channels_last", "nchw": "contiguous", "padding": "pads", "ort": "onnxruntime"},
+    "bf16": "bfloat16",
+    "int": "int32",
+    "long": "int64",
+    "byte": "uint8",
+    "char": "int8",
+    "i8": "int8",
+    "u8": "uint8",
+    "qint8": "int8",
+    "quint8": "uint8",
+    "same": "same_upper",
+    "nhwc": "channels_last",
+    "nchw": "contiguous",
+    "padding": "pads",
+    "ort": "onnxruntime",
 }
 
 

@@ -68,6 +68,10 @@ WORDS = tuple(
 
 
 def features(case: Case) -> Features:
+    return _features(case) if case.input is not None else _remembered(case)
+
+
+def _features(case: Case) -> Features:
     if case.input is None:
         values = _fill_features(case.fill, _telling_size(case), case.dtype)
     else:
@@ -83,6 +87,9 @@ def features(case: Case) -> Features:
         quantization_features(case.quantization) if case.quantization else (),
     )
     return found if found.isdisjoint(INVALID_ARGUMENTS) else found | {"invalid"}
+
+
+_remembered = lru_cache(maxsize=4096)(_features)  # A case is asked about at each step.
 
 
 def _true(candidates: dict[str, object]) -> Features:

@@ -111,7 +111,7 @@ class Space:
         return frozenset(found)
 
     def refusal(self, case: Case, present: Features | None = None) -> str | None:
-        """Why the case lies outside, if it does. `present` has its features, if they are at hand."""
+        """Why the case lies outside, if it does. `present` may have its features."""
         if self.lacks:
             present = present or features(case)
             for reason, clause in self.lacks:

@@ -63,7 +63,7 @@ def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None =
     # Where one argument has no defined meaning, nothing is promised of those that follow from it.
     for word, value in said.items():
         if word in _UNANSWERABLE and value != "valid":
-            refused = NO_WINDOW == word and "refused" in said.values()
+            refused = word == NO_WINDOW and "refused" in said.values()
             return Validity(word, word if value == "open" and not refused else "")
         if value == "refused":
             return Validity(word)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from poolcheck.runner.baseline.read import read_baseline
 from poolcheck.runner.runner import Plan, Runner
 from poolcheck.space import Space
 from poolcheck.suites.blocks import DEFAULT_SUITES
-
-_LITTLE_EVIDENCE = 100
 
 
 def assert_conforms(
@@ -54,8 +51,6 @@ def assert_conforms(
         raise AssertionError(f"{spec.text} does not conform:\n\n" + "\n\n".join(failures))
     if not summary.judged:
         raise AssertionError(f"{spec.text} calls every case unsupported, so nothing was judged")
-    if "grid" in plan.drawn and summary.with_output < _LITTLE_EVIDENCE:
-        warnings.warn(f"only {summary.with_output} cases with an output were judged", stacklevel=2)
 
 
 def _spec_of(backend: object) -> Spec:

@@ -145,7 +145,7 @@ class Caller:
 
     def _retire(self) -> None:
         """A damaged heap may show only at exit. The last case then has to prove its innocence."""
-        if self.session.backend.milliseconds < 20 and (death := self.session.retire()):
+        if not self.session.backend.is_slow and (death := self.session.retire()):
             last = self._last
             self.extras.append(witness := Trial(last.case, last.features))
             self._record(witness, death)

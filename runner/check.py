@@ -184,7 +184,7 @@ class Check:
                 file_lead(Lead(alone, decision, is_counted=lead.is_counted), tally)
 
     def _open_points_shrunk(self) -> Iterator[list[Step]]:
-        if self.tally.open_points and self.backend.milliseconds < 20:
+        if self.tally.open_points and not self.backend.is_slow:
             yield [
                 Step(partial(_shrink_all, self.tally.open_points), self.tally.open_points.update)
             ]

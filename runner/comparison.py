@@ -35,7 +35,6 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     )
     report = runner.run(plan, accepted, {new.spec.text: gate})
     report.command, report.backends = "compare", before.backends + report.backends
-    report.backends[-1].notes = [note for note in report.backends[-1].notes if "pin" not in note]
     open_now = {finding.symptom for finding in report.findings if finding.outcome != "fail"}
     open_before = {f.symptom: f for f in before.findings if f.outcome != "fail"}
     report.fixed += [finding for point, finding in open_before.items() if point not in open_now]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from poolcheck.features import EDGE_CLASSES
 from poolcheck.ops import OPS, VARIANTS
 from poolcheck.report import OUTCOMES, BackendReport, CaseResult, Finding, Report
-from poolcheck.runner import findings, known, pins
+from poolcheck.runner import findings, known, notes, pins
 from poolcheck.runner.baseline.update import Revision
 from poolcheck.runner.check import Check
 from poolcheck.runner.conventions import accepting_file
@@ -92,7 +92,7 @@ class Conclusion:
                 self.tally.pins[pins.digest_of([fault.witness])] = {0: pin}
 
     def _known_findings(self) -> None:
-        """A fault is gone only if its witness passes, and so does every case that it alone holds."""
+        """A fault is gone only if its witness passes, and every case that it alone holds."""
         witnesses = self.check.witnesses
         live = {id_ for id_, shown in witnesses.items() if shown.verdict.outcome == "fail"}
         faults = {fault.id: fault for fault in self.gate.faults}
@@ -163,42 +163,10 @@ class Conclusion:
         if not backend.spec.home or backend.spec.option("ops"):
             causes = [cause for cause in check.reduction.causes if cause.face != "memory"]
             summary.dialect_file = accepting_file(backend.dialect, causes, Table(tally.passes))
-        summary.notes = self._notes(summary)
+        summary.notes = list(notes.on_the_run(check))
+        if self.report.baseline and not check.plan.records:
+            summary.notes += notes.on_the_baseline(check)
         return summary
-
-    def _notes(self, summary: BackendReport) -> list[str]:
-        check, plan, counts = self.check, self.check.plan, self.tally.counts
-        schedule, gated = check.schedule, bool(self.report.baseline) and not plan.records
-        named = set(self.backend.space.values.get("op", ()))
-        undrawn = named - {variant.op for variant in self.backend.space.variants}
-        unreduced = [
-            cause for cause in check.reduction.causes if not cause.confirmed and not cause.earlier
-        ]
-        notes = {
-            "It is slow, so it ran the cases that cover most, and its findings are shrunk less": plan.drawn
-            and schedule.is_slow,
-            f"It is slow, so it ran {schedule.share:.0%} of the profile": plan.drawn
-            and not schedule.is_slow
-            and schedule.share < 1,
-            "It is slow, so it was not checked for a crash at exit": self.backend.milliseconds
-            >= 20,
-            f"Time was up before {check.steps_cut} parts of the suites were run": check.steps_cut,
-            f"{summary.skipped:,} cases were not run, as their like kept killing the process": summary.skipped,
-            "The budget for shrinking ran out, so some findings may hold several faults": unreduced
-            and self.report.complete,
-            f'No case of {", ".join(sorted(undrawn))} has a dtype that it supports. An average of integers needs "quantization": [True]': undrawn
-            and not self.backend.spec.home,
-            "Its entries are of format 1, which is weaker: without pins, a second fault can hide behind a known one. --update-baseline upgrades them": gated
-            and self._entries,
-            "The baseline has no pins for it, so a second fault can hide in a known region. --update-baseline would make the gate stronger": gated
-            and not self.gate.pins
-            and len(self._entries) < len(self.gate.faults),
-            f"{counts['unpinned']:,} fixed cases have no pin. --update-baseline would make the gate stronger": gated
-            and counts["unpinned"]
-            and plan.drawn,
-            f"The baseline does not cover {', '.join(summary.left_out)}, so they were left out. --update-baseline takes them in": summary.left_out,
-        }
-        return [note for note, applies in notes.items() if applies]
 
     def _results(self) -> list[CaseResult]:
         results = []

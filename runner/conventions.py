@@ -1,4 +1,4 @@
-"""The dialect file that would accept those of a user's findings that some library has as a convention."""
+"""The dialect file that would accept the findings that some library has as a convention."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -39,13 +40,17 @@ def show(finding: Finding, failure: Failure, adapter: Adapter) -> None:
     finding.cause = finding.cause or how
 
 
-def answer_in_brief(backend: Backend, case: Case) -> str:
-    """What a backend returns for another's witness, or "" if it cannot be asked for just that."""
-    asked = backend.asked(case)
-    if asked.gradient != case.gradient or backend.space.refusal(asked):
-        return ""
+def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
+    """What a backend returns for others' witnesses, or "" if it cannot be asked for just that."""
+    answers = []
     with Session(backend) as session:
-        return in_brief(session.answers([asked])[0])
+        for case in cases:
+            asked = backend.asked(case)
+            offered = asked.gradient == case.gradient and not backend.space.refusal(asked)
+            answers.append(in_brief(session.answers([asked])[0]) if offered else "")
+            if offered and (asked.gradient or invalidity(asked)):  # It may have written astray.
+                session.kill()
+    return answers
 
 
 def in_brief(answer: Answer) -> str:

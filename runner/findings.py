@@ -20,12 +20,12 @@ from poolcheck.runner.workers.backend import Backend
 _SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By gravity.
 _VERBS = {
     **{kind: f"wrong {kind}" for kind in ("value", "shape", "dtype", "index", "gradient")},
-    **{"rejects-valid": "refuses", "accepts-invalid": "accepts", "crash": "crashes on"},
-    **{
-        "timeout": "hangs on",
-        "nondeterministic": "unsteady on",
-        "input-modified": "changes input of",
-    },
+    "rejects-valid": "refuses",
+    "accepts-invalid": "accepts",
+    "crash": "crashes on",
+    "timeout": "hangs on",
+    "nondeterministic": "unsteady on",
+    "input-modified": "changes input of",
     "unsupported": "no longer offers",
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -115,7 +115,7 @@ class Runner:
         records: bool = False,
         earlier: Mapping[str, Sequence[Case]] | None = None,
     ) -> Report:
-        """`cases` is by spec, as typed. `earlier` has, by label, the calls that a case needs first."""
+        """`cases` is by spec. `earlier` has, by label, the calls that a case needs first."""
         report, gates = self._report("replay", baseline), self._gates(baseline)
         report.results = []
         plan = Plan((), "quick", records=records)
@@ -153,7 +153,7 @@ class Runner:
 
     def _cross_check(self, report: Report) -> None:
         # A converter has the dialect of its source, so it can add no hazard of its own.
-        quick = [backend for backend in self.backends if backend.milliseconds < 20]
+        quick = [backend for backend in self.backends if not backend.is_slow]
         failing = [f for f in report.findings if f.outcome == "fail" and f.case.cells < 4096]
         work = [
             Task(
@@ -222,8 +222,7 @@ def importance(finding: Finding) -> tuple[object, ...]:
 
 
 def _opinions(cases: list[Case], backend: Backend) -> tuple[Any, list[str]]:
-    brief: Callable[[Case], str] = partial(evidence.answer_in_brief, backend)
-    return hazards.probe(backend), list(map(brief, cases))
+    return hazards.probe(backend), evidence.answers_in_brief(backend, cases)
 
 
 def _compile_oracles() -> None:

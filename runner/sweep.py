@@ -42,7 +42,7 @@ class Sweep:
         for block in blocks:
             own = list(self._placed(block, backend, tally))
             sent = [each.trial for each in own if not each.trial.verdict]
-            if block.suite in ("search", "fills") and backend.milliseconds < 20:
+            if block.suite in ("search", "fills") and not backend.is_slow:
                 sent = list(stacks(sent, lambda case: _takes_batches(backend, case)))
             placed += own
             trials += sent
@@ -54,7 +54,7 @@ class Sweep:
             extras = [Trial(**{**vars(t), "features": features(t.case)}) for t in caller.extras]
             placed += [Placed(trial, ("", 0), None, False) for trial in extras]
             failures = [self._count(each, backend, tally) for each in placed]
-            if self.records and backend.milliseconds < 20:
+            if self.records and not backend.is_slow:
                 _unpin_unsteady(session, placed, failures, tally)
         if self.replays:
             listed = placed[: len(placed) - len(extras)]

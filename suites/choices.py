@@ -1,6 +1,6 @@
 """What there is to choose from, for one op and rank within a space.
 
-A value that stands several times in a list is drawn that much more often. The first is the plainest.
+A value that stands several times in a list is drawn more often. The first is the plainest.
 """
 
 from __future__ import annotations

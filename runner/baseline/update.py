@@ -218,13 +218,18 @@ def _brief(case: Case) -> dict[str, Any]:
 
 def _entry(fault: Fault, backend: str) -> str:
     fields = {
-        **{"id": fault.id, "name": fault.name, "backend": backend, "kinds": fault.kinds},
-        **{"cause": fault.cause, "rule": fault.rule},
+        "id": fault.id,
+        "name": fault.name,
+        "backend": backend,
+        "kinds": fault.kinds,
+        "cause": fault.cause,
+        "rule": fault.rule,
         "region": [clause.terms for clause in fault.region],
         "witness": _brief(fault.witness),
         "earlier": list(map(_brief, fault.earlier)),
         "repeats": fault.repeats if fault.repeats > 1 else None,
-        **{"reason": fault.reason, "link": fault.link},
+        "reason": fault.reason,
+        "link": fault.link,
     }
     return "[[known]]\n" + _lines({k: v for k, v in fields.items() if v or k == "region"})
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-
 from weakref import WeakKeyDictionary
 
 from poolcheck.runner.diagnosis import Failure

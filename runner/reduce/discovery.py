@@ -67,7 +67,7 @@ class Discovery:
         return cause
 
     def hidden_among(self, members: list[Failure]) -> Cause | None:
-        """A cause without a rule claims by features alone, so it may have taken in another's cases."""
+        """A cause without a rule goes by features, so it may have taken in another's cases."""
         sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
         votes = Counter(
             name
@@ -110,7 +110,7 @@ class Discovery:
     def _vote(
         self, witness: Failure, alike: list[Failure], nearby: list[Failure], others: list[Failure]
     ) -> tuple[str, ...]:
-        """On one tiny case many rules agree by chance; the true one also predicts the neighbours."""
+        """On one tiny case many rules agree by chance; the true one predicts the neighbours."""
         if not (candidates := witness.rules(self.causes.rules_beside(witness))):
             return ()
         needed = witness.features & ODDITIES | {witness.case.op}

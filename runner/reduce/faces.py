@@ -13,7 +13,7 @@ _COMMON = frozenset({"padding", "auto_pad"})
 
 
 def defects(causes: Sequence[Cause], keep_entries_apart: bool) -> list[list[Cause]]:
-    """With `keep_entries_apart`, what a format 1 entry excuses takes in nothing that it does not."""
+    """With `keep_entries_apart`, a cause that a format 1 entry excuses takes in no new one."""
     groups: list[list[Cause]] = []
     for cause in sorted(causes, key=lambda each: not each.rule):
         fitting = [

@@ -23,7 +23,7 @@ class Trials:
     def __init__(self, session: Session, seconds: float, asked: Space | None = None) -> None:
         self.session, self.backend, self.seconds = session, session.backend, seconds
         self.space = self.backend.space & (asked or Space())
-        self.is_slow = self.backend.milliseconds > 20
+        self.is_slow = self.backend.is_slow
 
     @property
     def exhausted(self) -> bool:

@@ -43,6 +43,11 @@ class Backend:
     def adapter(self) -> Adapter:
         return self.spec.adapter()
 
+    @property
+    def is_slow(self) -> bool:
+        """Too slow for checks that take further calls or processes."""
+        return self.milliseconds >= 20
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "adapter"}
 

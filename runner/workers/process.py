@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import queue
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from importlib import util
 from pathlib import Path
@@ -25,7 +27,25 @@ from poolcheck.runner.workers.orphans import kill_group
 from poolcheck.runner.workers.wire import PROTOCOL, receive, send
 
 _PACKAGES = ("", ".adapters", ".kernels", ".oracles", ".runner", ".suites", ".cli", ".reports")
+_MANY = 24
 _GONE = "a backend's fork server has gone"
+
+
+class _Unhurried(io.RawIOBase):
+    """A pipe that lets answers gather while many are due: to wake for each costs more than it."""
+
+    def __init__(self, pipe: int, can_wait: Callable[[], bool]) -> None:
+        self._file, self._can_wait, self._ran_dry = io.FileIO(pipe, closefd=False), can_wait, False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._ran_dry and self._can_wait():
+            time.sleep(0.004)
+        size = self._file.readinto(buffer) or 0
+        self._ran_dry = size < 2**14
+        return size
 
 
 class Process:
@@ -37,9 +57,10 @@ class Process:
         self.pid, self._requests, self._pipes = pid, requests, (replies, output)
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._tail = b""
+        self._tail, self._due = b"", 0
 
-    def send(self, message: object) -> None:
+    def send(self, message: object, answers: int = 0) -> None:
+        self._due = answers
         with suppress(OSError):  # It has died, which `next_message` will tell.
             send(self._requests, message)
 
@@ -64,9 +85,12 @@ class Process:
         return "exit", status
 
     def _read(self) -> None:
-        with self._pipes[0] as replies, suppress(Exception):  # Whatever it is, no more will come.
+        pipe = _Unhurried(self._pipes[0].fileno(), lambda: self._due > _MANY)
+        # Whatever goes wrong, no more will come.
+        with self._pipes[0], io.BufferedReader(pipe, 2**16) as replies, suppress(Exception):
             while True:
                 self._messages.put(receive(replies))
+                self._due -= 1
         self._messages.put(("closed", None))
 
     def _drain(self) -> None:

@@ -115,9 +115,9 @@ class Session:
     def _run(self, items: list[Item], size: int, exact: bool) -> list[Answer]:
         backend = self.backend
         worker = self._worker = self._worker or backend.new_worker()
-        worker.send(items)
+        worker.send(items, len(items))
         seconds = backend.timeout
-        if hasty := self.has_hung and not exact and backend.milliseconds < 20:
+        if hasty := self.has_hung and not exact and not backend.is_slow:
             seconds = min(seconds, 0.25 + 4 * self._slowest)
         # Room for a converter, and for a naive loop over a large case: neither is a hang.
         seconds += (backend.milliseconds > 50) * 20 * backend.timeout + size * 2e-5

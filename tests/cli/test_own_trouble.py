@@ -75,15 +75,13 @@ def test_a_slip_in_an_adapter_is_ours(tmp_path):
 def test_a_scheduler_that_dies_is_named_and_what_was_judged_is_written(tmp_path):
     from distributed import LocalCluster
 
-    spec = backend_file(
-        tmp_path,
-        f"def pool(case, x):\n    open({str(tmp_path / 'called')!r}, 'a').write('.')\n    return plain.forward(case, x)",
-    )
+    called = tmp_path / "called"
+    body = f"    open({str(called)!r}, 'a').write('.')\n    return plain.forward(case, x)"
+    spec = backend_file(tmp_path, f"def pool(case, x):\n{body}")
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
     with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
         arguments = "run", "-b", spec, "--minutes=5", "--scheduler", cluster.scheduler_address
         running = ThreadPoolExecutor().submit(poolcheck, tmp_path, *arguments)
-        called = tmp_path / "called"
         wait_until(lambda: running.done() or (called.exists() and called.stat().st_size > 3000))
     ran = running.result()
     assert (ran.status, "scheduler" in ran.err, ran.report["complete"]) == (2, True, False)

@@ -9,7 +9,8 @@ from poolcheck.space import Space
 RIGHT = f"{ROOT}/benchmarks/right_kernels.py"
 SPY = """
 def pool(case, x):
-    open("seen", "a").write(f"{case.op} {case.rank} {case.dtype} {bool(case.quantization)} {case.spelling}\\n")
+    with open("seen", "a") as file:
+        print(case.op, case.rank, case.dtype, bool(case.quantization), case.spelling, file=file)
     return plain.forward(case, x)
 """
 

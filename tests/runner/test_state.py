@@ -37,7 +37,8 @@ def test_it_is_a_finding_with_the_fewest_calls_before_it(tmp_path, statement, ki
 
 
 def test_a_cached_answer_is_recorded_replayed_and_reproduced(tmp_path):
-    cached = "if case.cells < 4: return seen.setdefault((x.shape, case.kernel, case.stride, case.pads, case.dilation, case.auto_pad, case.ceil_mode), plain.forward(case, x))"
+    cached = """if case.cells < 4 and case.fill != "distinct":
+        return seen.setdefault((case.input_shape, case.kernel), plain.forward(case, x))"""
     backend_file(tmp_path, KERNEL.format(cached))
     (finding,) = poolcheck(
         tmp_path, *RUN, "--suite=grid", "--baseline=k.toml", "--update-baseline"
@@ -49,9 +50,7 @@ def test_a_cached_answer_is_recorded_replayed_and_reproduced(tmp_path):
     poolcheck(tmp_path, "repro", saved, "--out=bugs")
     assert "AssertionError" in run_script(tmp_path / f"bugs/{finding['id']}.py").stderr
 
-    backend_file(
-        tmp_path, KERNEL.format(f"x = x + (case.cells == 2); {cached}".replace("; ", "\n    "))
-    )
+    backend_file(tmp_path, KERNEL.format(f"x = x + (case.cells == 5)\n    {cached}"))
     assert poolcheck(tmp_path, *RUN, "--baseline=k.toml").status == 1
 
 

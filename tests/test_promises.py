@@ -1,0 +1,81 @@
+"""Programs and files from release 0.1.0, which wrote all that is in tests/data/formats."""
+
+import inspect
+import os
+import shutil
+import tomllib
+
+import pytest
+from driving import DATA, poolcheck
+
+import poolcheck as api
+from poolcheck import kernels, suites
+from poolcheck.suites import strategies
+
+GATE = "run", "-b", "kernel.py:pool", "--profile=quick", "--baseline=known.toml"
+SECOND_FAULT = {"env": os.environ | {"SECOND_FAULT": "1"}}
+
+
+@pytest.fixture
+def project(tmp_path):
+    """With the entry twice, as that release often split one cause, and with people's words."""
+    folder = shutil.copytree(DATA / "formats/gate-1", tmp_path / "project")
+    text = (folder / "known.toml").read_text()
+    again = text[text.index("[[known]]") :].replace("0ebaa7", "second")
+    words = 'reason = "{0} reason"  # {0} comment\nlink = "https://example.org/{0}"\n'
+    (folder / "known.toml").write_text(
+        f"{text}{words.format('one')}\n# Between.\n{again}{words.format('two')}"
+    )
+    return folder
+
+
+def test_a_format_1_baseline_still_gates_and_says_that_it_is_weaker(project):
+    ran = poolcheck(project, *GATE)
+    assert (ran.status, "weaker" in ran.out) == (0, True)
+    assert [(f["id"], f["reason"]) for f in ran.failing] == [
+        ("kernel-pool-avg-value-0ebaa7", "one reason")
+    ]
+    assert poolcheck(project, *GATE, **SECOND_FAULT).status == 1
+
+
+def test_an_upgrade_keeps_every_reason_link_and_comment(project):
+    assert poolcheck(project, *GATE, "--update-baseline").status == 0
+    text = (project / "known.toml").read_text()
+    document = tomllib.loads(text)
+    assert (document["format"], len(document["known"]), len(document["pins"])) == (2, 1, 1)
+    kept = [f"{n} {what}" for n in ("one", "two") for what in ("reason", "comment")]
+    assert [w for w in (*kept, "org/one", "org/two", "# Between.") if w not in text] == []
+    ran = poolcheck(project, *GATE, "--seed=1")
+    assert (ran.status, "weaker" in ran.out) == (0, False)
+
+
+def test_a_format_1_baseline_keeps_a_run_to_the_ops_that_it_knew(tmp_path):
+    options = "--profile=quick", "--suite=invalid", "--baseline", DATA / "formats/baseline-1.toml"
+    ran = poolcheck(tmp_path, "run", "-b", "onnxruntime", *options)
+    (backend,) = ran.report["backends"]
+    assert {"lp", "quantized avg"} <= set(backend["left_out"]) and "does not cover" in ran.out
+    assert not any(name.startswith("lp") for name in backend["matrix"])
+
+
+def test_a_format_1_report_replays_and_reproduces(tmp_path):
+    report = DATA / "formats/report-1.json"
+    assert poolcheck(tmp_path, "replay", report).status == 1
+    assert poolcheck(tmp_path, "repro", report, "--out=bugs").status == 0
+
+
+def test_the_released_names_and_arguments():
+    assert {"Case", "InvalidPool", "Result", "Unsupported", "UsageError"} <= set(api.__all__)
+    for op in "max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg":
+        assert {f"{op}_pool", f"{op}_pool_backward"} <= set(kernels.__all__)
+    calls = {
+        api.assert_conforms: "backend dialect profile seed suites baseline",
+        api.expected: "case dialect",
+        api.Result: "values indices gradient declared_shape",
+        api.Case: "op input_shape dtype input fill kernel stride dilation pads auto_pad ceil_mode "
+        "count_include_pad return_indices divisor_override output_size layout unbatched gradient "
+        "spelling label",
+        suites.cases: "suite profile seed",
+        strategies.cases: "ops ranks dtypes",
+    }
+    for function, names in calls.items():
+        assert " ".join(inspect.signature(function).parameters).startswith(names)
