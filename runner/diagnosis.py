@@ -64,7 +64,9 @@ class Failure:
             return f"open: {symptom}"
         if kind in ANSWER_KINDS and symptom != DECLARED:
             return "wrong answer"
-        return "memory" if kind in ("crash", "nondeterministic") else f"{kind}: {symptom}"
+        if kind in ERRATIC:
+            return "timeout" if kind == "timeout" else "memory"
+        return f"{kind}: {symptom}"
 
     @cached_property
     def reading(self) -> Reading:

@@ -28,6 +28,7 @@ _FAVOURED = (
 # stalls too; a float16 one does at 2,048.
 _SIDES = {
     "medium": ((6, 7, 8, 9, 10, 27, 33, 70), (6, 6, 7, 8, 9, 10), (3, 4, 5, 6)),
+    "broad": ((7, 8, 9, 10), (7, 8, 9, 10), (4, 5)),  # As Paddle2ONNX's own test draws them.
     "long": ((256, 257, 300, 520, 2500), (16, 17, 18, 23, 52), (7, 7, 8, 14)),
 }
 _DEEP = (range(8, 20), range(5, 13), range(5, 10))
@@ -98,6 +99,8 @@ def _sliding(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case
         more[-1] = pick(_WIDTHS) - geometry.resolve(axes[-1], *mode, False).size
     elif size == "deep":
         more = [pick(_DEEP[rank - 1]) - geometry.resolve(a, *mode, False).size for a in axes]
+    elif size == "broad":
+        more = [pick((2, 3)) for _ in axes]
     elif size:
         more = [min(extra, size != "blocked") for extra in more]
     # Whole strides more add windows in the middle, and leave both edges as they were.

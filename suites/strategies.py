@@ -22,7 +22,7 @@ from poolcheck.suites.choices import Choices, choices_in
 
 __all__ = ["cases"]
 
-SIZES = ("",) * 20 + draws.SIZES
+SIZES = ("",) * 20 + ("broad",) * 2 + draws.SIZES
 
 
 def cases(

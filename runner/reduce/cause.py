@@ -9,12 +9,18 @@ import numpy as np
 
 from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.features import GEOMETRY_ODDITIES, INVALID_ARGUMENTS, SPECIAL_VALUES, Features
+from poolcheck.features import (
+    GEOMETRY_ODDITIES,
+    INVALID_ARGUMENTS,
+    SPECIAL_VALUES,
+    Features,
+    features,
+)
 from poolcheck.ops import Variant
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, holds
 from poolcheck.runner.diagnosis import ERRATIC, Failure
-from poolcheck.runner.reduce.statistics import Table, covering, shared_words, simplified
+from poolcheck.runner.reduce.statistics import Table, covering, mask_of, shared_words, simplified
 from poolcheck.runner.tally import Lead
 
 _EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
@@ -73,6 +79,10 @@ class Cause:
 
     def region_among(self, passing: Table) -> Region:
         """Without the clauses whose cases a clause for a larger group holds."""
+        for shown in filter(None, (self.witness, self.worst)):
+            # A witness is stored with its values written out, which shows more of their features.
+            stored = mask_of(features(shown.case.written_out()))
+            self.members.setdefault(_aspect(shown), {}).setdefault(stored, 0)
         clauses: list[Clause] = []
         for own in () if self.earlier else sorted(self.members.values(), key=len, reverse=True):
             table = Table(own)

@@ -11,7 +11,7 @@ from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
 
 # These show alike whatever is behind them, so a cause must claim them by rule or by features.
-_VAGUE = ("wrong answer", "memory", "timeout: ")
+_VAGUE = ("wrong answer", "memory", "timeout")
 
 
 class Causes:

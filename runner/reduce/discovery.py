@@ -102,7 +102,7 @@ class Discovery:
 
     def _tried(self, cases: Iterable[Case], face: str) -> list[Failure]:
         trials = self.trials
-        most = 8 if face.startswith("timeout") else 20 if face == "memory" or trials.is_slow else 64
+        most = 8 if face == "timeout" else 20 if face == "memory" or trials.is_slow else 64
         most = min(most, int(trials.seconds * 250 / trials.backend.milliseconds))
         chosen = _spread([case for case in dict.fromkeys(cases) if trials.can_run(case)], most)
         return trials.together(chosen, face == "memory") if chosen else []

@@ -50,7 +50,7 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
     if families[0].isdisjoint(families[1]) or not other.core - _COMMON:
         return False
     # A crash needs more than the fault behind it does. Anything else must need just the same.
-    if cause.face == "memory" or cause.face.startswith("timeout"):
+    if cause.face in ("memory", "timeout"):
         are_invalid = {"invalid" in each.witness.features for each in (cause, other)}
         return other.core <= cause.core and len(are_invalid) == 1
     both_refuse = cause.face.startswith("rejects") and other.face.startswith("rejects")

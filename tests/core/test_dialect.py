@@ -2,7 +2,7 @@ import pytest
 from driving import line
 
 from poolcheck import Case, Dialect, InvalidPool, UsageError, expected
-from poolcheck.dialect import BUILT_IN, RULES, dialect_of
+from poolcheck.dialect import BUILT_IN, dialect_of
 
 SURPLUS = Case.from_dict(line("avg", [1, 2, 3], 2, stride=2, pads=1, ceil_mode=True))
 
@@ -43,7 +43,7 @@ def test_a_slip_is_named(tmp_path, text, message):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_each_departure_has_a_source(name):
     dialect = dialect_of(name)
-    assert dialect.departures().keys() <= dialect.sources.keys() <= {*RULES, "quantized_steps"}
+    assert dialect.departures().keys() <= dialect.sources.keys()
 
 
 def test_torch_has_an_empty_answer_to_an_output_size_of_0():

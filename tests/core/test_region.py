@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolcheck import UsageError
-from poolcheck.features import WORDS, features
+from poolcheck.features import VALUE_ODDITIES, WORDS, features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, holds
 from poolcheck.runner.reduce.statistics import Table, covering, mask_of, needs, shared_words
@@ -35,7 +35,7 @@ def test_every_feature_is_a_word_and_writing_a_case_out_keeps_its_geometry(case)
     present = features(case)
     assert Clause.parse(present).holds(present)
     assert {word for word in present - {*WORDS} if not word[-1].isdigit()} == set()
-    values = {"negative values", "zeros", "ties", "fractions", "lowest value", "+inf"}
+    values = {*VALUE_ODDITIES, "special values", "lowest value"}
     assert features(case.written_out()) ^ present <= values
 
 

@@ -65,7 +65,7 @@ def test_nothing_opt_in_is_drawn_unless_it_is_named(search, grid):
     assert all(case.quantization for case in suites.cases("search", "quick", quantized=True))
 
 
-@pytest.mark.parametrize("edge", ["padding", "overhang", "dropped window", "dilation", "SAME"])
+@pytest.mark.parametrize("edge", ["padding", "overhang", "uneven pads", "dilation", "SAME"])
 @pytest.mark.parametrize("size", ["16 or more channels", "wide output", "window past 255 taps"])
 def test_each_edge_class_meets_each_size(grid, edge, size):
     assert {case.op for case in grid if {edge, size} <= features(case)} == {"max", "avg"}
