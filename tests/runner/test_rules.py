@@ -61,6 +61,7 @@ FAULTS = {
     "ignores-dilation": fault(line("max", [1, 2, 3], 2, dilation=2), [2, 3]),
     "taps-ignore-dilation": fault(line("max", [1, 2, 3], 2, dilation=2), [2]),
     "ignores-pads": fault(line("max", [1, 2, 3], 2, pads=1), [2, 3]),
+    "begin-pad-at-end": fault(line("max", [1, 2, 3], 2, pads=1), [2, 3, 3]),
     "begin-pad-twice": fault(line("max", [1, 2, 3], 2, pads=[1, 0]), [1, 2, 3, 3]),
     "pads-swapped": fault(line("max", [1, 2, 3], 2, pads=[1, 0]), [2, 3, 3]),
     "pads-interleaved": fault(
@@ -133,6 +134,7 @@ FAULTS = {
         line("lp", [1, 2, 3], 2, p=1, **CEIL, **GRADIENT), [3, 6], gradient=[1, 1, 4]
     ),
     "lp-averages": fault(line("lp", [1, 7], 2, p=2, **GRADIENT), [5], gradient=[0.1, 0.7]),
+    "lp-skips-nan": fault(line("lp", [1, NAN, 3], 3, p=1), [6]),
     "lp-no-root": fault(line("lp", [3, 4], 2, p=2, **GRADIENT), [25], gradient=[6, 8]),
     "unpool-adds": fault(line("max_unpool", [0, 0.1, 0, 0], 3, pads=[1, 0]), [0, 0.3, 0, 0]),
     "through-float32": fault(line("avg", [0.1], 1, dtype="float64"), [np.float32(0.1)]),
