@@ -16,7 +16,7 @@ from poolcheck.runner.reduce import neighbours, statistics
 from poolcheck.runner.reduce.cause import Cause, gravity
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.shrink import Shrinker, plainness
-from poolcheck.runner.reduce.statistics import Table, words_of
+from poolcheck.runner.reduce.statistics import Table, shared_words
 from poolcheck.runner.reduce.trials import Trials
 
 Item = TypeVar("Item")
@@ -62,13 +62,12 @@ class Discovery:
         cause.kinds = set(witness.verdict.kinds)
         cause.places = {(each.case.op, each.case.rank) for each in (witness, *alike)}
         cause.learn([witness, *alike])
-        shared = words_of(witness.features).intersection(*cause.shared.values())
-        shared.add(witness.case.op)
+        shared = shared_words(each.mask for each in (witness, *alike)) | {witness.case.op}
         cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
         return cause
 
     def hidden_among(self, members: list[Failure]) -> Cause | None:
-        """A cause without a rule claims by features alone, so it may have taken in another's cases."""
+        """A cause without a rule goes by features, so it may have taken in another's cases."""
         sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
         votes = Counter(
             name
@@ -111,7 +110,7 @@ class Discovery:
     def _vote(
         self, witness: Failure, alike: list[Failure], nearby: list[Failure], others: list[Failure]
     ) -> tuple[str, ...]:
-        """On one tiny case many rules agree by chance; the true one also predicts the neighbours."""
+        """On one tiny case many rules agree by chance; the true one predicts the neighbours."""
         if not (candidates := witness.rules(self.causes.rules_beside(witness))):
             return ()
         needed = witness.features & ODDITIES | {witness.case.op}
@@ -127,7 +126,8 @@ class Discovery:
             due = 0.8 * len(close + far) - votes[1] if rule.is_loose else len(close) / 2
             if votes[0] >= due and votes[1] >= len(far) // 6 and sum(votes) >= quorum:
                 refuted = sum(each.refutes(names) for each in right)
-                scores[names] = sum(votes) - refuted / (4 if rule.patchy else 2) - rule.is_loose
+                weight = 0.6 if rule.is_loose else 1
+                scores[names] = sum(votes) * weight - refuted / (8 if rule.patchy else 2)
         return max(scores, key=scores.__getitem__, default=())
 
 
