@@ -104,7 +104,7 @@ FAULTS = {
         line("max", [1, 2], 2, pads=1, dilation=3, **INDICES), indices=[2]
     ),
     "unset-index-lacks-depth": fault(
-        block([1, 1, 2, 1, 2], [-INF] * 4, 1, **INDICES), indices=[0, 1, 1, 2]
+        block([1, 1, 2, 1, 2], [-INF] * 4, 1, **INDICES), indices=[0, 1, 0, 1]
     ),
     "index-left-at-start": fault(line("max", [5, -INF], 1, **INDICES), indices=[0, 0]),
     "gradient-follows-minus-one": fault(
