@@ -208,7 +208,7 @@ def _literal(number: Any) -> str:
         return "INT64_MIN" if int(number) == -(2**63) else str(number)
     if not np.isfinite(number):
         return str(number).upper().replace("INF", "INFINITY")
-    return str(number) + "f" * (number.dtype == np.float32)
+    return str(number) + ("f" if number.dtype == np.float32 else "")
 
 
 def _wrapped(text: str, indent: str) -> str:

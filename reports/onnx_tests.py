@@ -122,7 +122,7 @@ def _files_of(case: Case) -> dict[str, bytes]:
         return {}
     from onnx import numpy_helper
 
-    firsts = onnx_numbering(case)[(..., *[slice(1)] * case.rank)]  # Of each plane.
+    firsts = onnx_numbering(case).min(tuple(range(2, case.rank + 2)), keepdims=True)  # By plane.
     given = {"x": case.values()} if reference.takes_input else reference.feed()
     if "where" in given:
         given["where"] = given["where"] + firsts
