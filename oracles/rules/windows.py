@@ -30,7 +30,7 @@ def _adaptive(
     bounds: Callable[[Array, int, int], tuple[Array, Array]],
 ) -> Callable[[Reading], Reading]:
     def along(length: int, size: int) -> Array:
-        first, stop = (np.clip(b, 0, length) for b in bounds(np.arange(size), length, size))
+        first, stop = (np.clip(b, 0, length) for b in bounds(np.arange(size), length, size or 1))
         return np.stack([first, stop, np.ones_like(first), stop - first], axis=1)
 
     return lambda reading: reading._replace(adaptive_windows=along)
