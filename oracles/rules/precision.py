@@ -83,6 +83,14 @@ def _through_float32(reading: Reading) -> Reading:
     return reading
 
 
+def _wraps_int64(reading: Reading) -> Reading:
+    def amend(reference: Max) -> None:
+        reference.x = reference.x.astype(np.int32).astype(np.int64)
+        reference.compute()
+
+    return reading.amended(amend) if reading.case.dtype == "int64" else reading
+
+
 def _truncates_bfloat16(reading: Reading) -> Reading:
     def amend(reference: Average) -> None:
         bits = reference.values.astype(np.float32).view(np.uint32) & np.uint32(0xFFFF0000)
@@ -137,6 +145,7 @@ RULES = {
         ("value", "gradient"),
         patchy=True,
     ),
+    "wraps-int64": Rule("it keeps only the low 32 bits of an int64", (Max,), _wraps_int64),
     "truncates-bfloat16": Rule(
         "it cuts a float32 answer down to bfloat16, where it should round",
         (Average,),

@@ -33,6 +33,7 @@ def explanations(op, dtype, values, kernel, got):
         ("through-float32", "max", "float64", [1e300, 1], 1, [inf, 1], [-inf, 1]),
         ("through-float32", "avg", "float64", [1, 0, 0], 3, [0.3333333432674408], [0.3334]),
         ("through-float32", "avg", "float64", [inf, 0], 2, [TOP / 2], [TOP / 3]),
+        ("wraps-int64", "max", "int64", [2**32 + 1, 5], 2, [5], [1]),
         ("truncates-bfloat16", "avg", "bfloat16", [11, 0, 0, 0, 0], 5, [2.1875], [2.171875]),
         ("narrow-accumulator", "avg", "float16", [534, 427, 205, 636, 503], 5, [460.75], [450]),
         ("narrow-accumulator", "avg", "float16", [2000] * 49, 49, [inf], [7]),
