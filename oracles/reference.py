@@ -43,6 +43,7 @@ class Reference:
     indices: Array | None = None
     bound: Array | None = None  # How far from `centre` a right value may lie; None if it is exact.
     has_ties = False
+    writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
     takes_input = True  # Otherwise a backend is given `feed()`.
 
     def __init__(self, case: Case, tables: Sequence[Array], dialect: Dialect) -> None:
@@ -75,6 +76,10 @@ class Reference:
 
     def wrong_values(self, got: Array) -> Mismatch | None:
         return sorted_out(~same(got, self.values), {})
+
+    def detail(self, point: str, got: Array, mask: Array) -> str:
+        """What more there is to say of the values that differ at an open point."""
+        return ""
 
     def wrong_indices(self, values: Array, got: Array) -> Mismatch | None:
         raise NotImplementedError
