@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from poolcheck.kernels.axes import Pool
-from poolcheck.kernels.native.memory import REGISTER_BYTES, SHORTEST_BYTES, VECTOR_BYTES
+from poolcheck.kernels.native.memory import REGISTER_BYTES, VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES
 from poolcheck.kernels.steps.converting import WIDENED
 from poolcheck.kernels.steps.outer_axis import FEW_ROWS
@@ -39,7 +39,7 @@ def working_type(pool: Pool, dtype: str, windows: list[Windows], channels: int) 
         return WIDENED.get(dtype, dtype)
     if pool.reduction == "max":
         is_global = channels == 1 == len(windows) and _is_whole(windows[0])
-        fills = windows[0].length >= VECTOR_BYTES if is_global else channels >= SHORTEST_BYTES
+        fills = windows[0].length >= VECTOR_BYTES if is_global else channels >= REGISTER_BYTES
         return dtype if fills and not pool.rescaling else "float32"
     fills = channels >= REGISTER_BYTES
     if _taps(windows) > _EXACT_TAPS:
@@ -57,9 +57,11 @@ def square_method(windows: list[Windows], channels: int, dtype: str) -> str | No
     """The method that pools the last two axes at once, if there is one."""
     if len(windows) < 2 or channels > 1 or dtype != "float32":
         return None
-    rows, (_, _, length, size, taps, gap, stride, _) = windows[-2:]
+    rows, (_, _, length, size, taps, gap, stride, begin) = windows[-2:]
     alike = (rows.taps, rows.stride, rows.gap, gap) == (taps, stride, 1, 1)
-    fits = alike and (taps, stride) in SQUARES and max(length, size * stride) < _MASKED_LENGTH
+    fits = (
+        alike and (taps, stride) in SQUARES and max(length, size * stride, begin) < _MASKED_LENGTH
+    )
     return f"square{taps}_{stride}" if fits else None
 
 

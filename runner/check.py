@@ -161,7 +161,7 @@ class Check:
             yield [Step(work, self._take_reduction)]
 
     def _take_reduction(self, reduction: Reduction) -> None:
-        tally, of_state = self.tally, dict(reduction.excused)
+        tally, of_state = self.tally, dict(reduction.of_state)
         self.reduction, tally.leads = Reduction(reduction.causes, has_grown=reduction.has_grown), []
         for lead, id_ in of_state.items():
             self.of_state[id_] = Sample.of(lead.failure, lead.is_counted).joined(
@@ -184,7 +184,7 @@ class Check:
                 file_lead(Lead(alone, decision, is_counted=lead.is_counted), tally)
 
     def _open_points_shrunk(self) -> Iterator[list[Step]]:
-        if self.tally.open_points and self.backend.milliseconds < 20:
+        if self.tally.open_points and not self.backend.is_slow:
             yield [
                 Step(partial(_shrink_all, self.tally.open_points), self.tally.open_points.update)
             ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -39,13 +40,17 @@ def show(finding: Finding, failure: Failure, adapter: Adapter) -> None:
     finding.cause = finding.cause or how
 
 
-def answer_in_brief(backend: Backend, case: Case) -> str:
-    """What a backend returns for another's witness, or "" if it cannot be asked for just that."""
-    asked = backend.asked(case)
-    if asked.gradient != case.gradient or backend.space.refusal(asked):
-        return ""
+def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
+    """What a backend returns for others' witnesses, or "" if it cannot be asked for just that."""
+    answers = []
     with Session(backend) as session:
-        return in_brief(session.answers([asked])[0])
+        for case in cases:
+            asked = backend.asked(case)
+            offered = asked.gradient == case.gradient and not backend.space.refusal(asked)
+            answers.append(in_brief(session.answers([asked])[0]) if offered else "")
+            if offered and (asked.gradient or invalidity(asked)):  # It may have written astray.
+                session.kill()
+    return answers
 
 
 def in_brief(answer: Answer) -> str:
@@ -114,6 +119,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
         return f"{part} {sizes(got.shape) or 'a scalar'}, where {sizes(want.shape)} is due"
     at = tuple(finding.element)
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
+    finding.detail += f", {difference.detail}" * bool(difference.detail)
     share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
     verb = "differs" if mask.sum() == 1 else "differ"
     how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))

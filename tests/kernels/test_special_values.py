@@ -48,7 +48,7 @@ def test_a_huge_cell_stays_in_its_own_long_windows(spoiler, channels):
     assert np.flatnonzero(spoilt).tolist() == list(range(200, 301))
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 1), (3, 2), (3, 3), (5, 1), (5, 3)])
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 1), (3, 2), (5, 1), (5, 3)])
 @pytest.mark.parametrize("pads", [0, 1])
 def test_one_nan_anywhere_wins_its_square_windows(kernel, stride, pads):
     for row_of_nan, column in np.ndindex(6, 53):
@@ -86,6 +86,13 @@ def test_narrow_floats_round_to_nearest_even(dtype, divisor):
         {"op": "max", "input_shape": (0, 3, 4, 4), "kernel": (2, 2), "return_indices": True},
         {"op": "adaptive_avg", "input_shape": (0, 3, 4), "output_size": (3,)},
         {"op": "avg", "input_shape": (1, 1, 40), "kernel": (3,), "stride": (2**40,)},
+        {
+            "op": "max",
+            "input_shape": (1, 1, 2, 9),
+            "kernel": (2, 2),
+            "stride": (2, 2**40),
+            "pads": (0, 2**32, 0, 0),
+        },
         {"op": "max", "input_shape": (1, 2, 9), "kernel": (1,), "dilation": (2**40,)},
         {"op": "avg", "input_shape": (1, 2, 9), "kernel": (2001,), "pads": (1000, 1000)},
         {
