@@ -36,6 +36,12 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3].rstrip() + "..."
 
 
+def abridged(error: str, width: int) -> str:
+    """Less its middle: a long error starts with its class, and ends with its reason."""
+    head = width // 4
+    return error if len(error) <= width else f"{error[:head]} ... {error[head + 5 - width :]}"
+
+
 def number(value: np.generic | float) -> str:
     """The fewest digits that tell the value from its neighbours in its own type."""
     if getattr(value, "dtype", np.dtype(float)).kind == "V":
@@ -151,7 +157,7 @@ def why(finding: Finding) -> str:
 
 def cause(finding: Finding) -> str:
     """Its cause, unless that only repeats the error."""
-    error = finding.detail.removeprefix("in the backward pass, ")[:60]
+    error = finding.detail.removeprefix("in the backward pass, ")[:24]
     return "" if error and error in finding.cause and not finding.got else finding.cause
 
 
@@ -184,7 +190,7 @@ def witness(finding: Finding) -> list[str]:
     lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
-    error = clipped(finding.detail, 240)
+    error = abridged(finding.detail, 240)
     if backward and "backward pass" not in error:
         error = f"in the backward pass, {error}"
     if got := finding.got or error:

@@ -99,7 +99,7 @@ def _lists(report: Report, undetailed: Sequence[Finding], room: int | None) -> l
 def _one_line(finding: Finding, clip: bool) -> Text:
     rank = finding.severity if finding.outcome == "fail" else "open"
     moved = f" [{finding.change}]" * bool(finding.change)
-    text = f"  {rank or 'fail':<7}  {finding.name or finding.id}{moved}  "
+    text = f"  {rank or 'fail':<7}  {finding.id}{moved}  "
     text += f"{notation.op_and_rank(finding.case)}: {notation.why(finding)}"
     notes = "  ".join(filter(None, (finding.reason, finding.link)))
     shown = line((clipped(text, _LINE) if clip else text) + f"  [{notes}]" * bool(notes))

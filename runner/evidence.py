@@ -11,7 +11,7 @@ from poolcheck import inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
-from poolcheck.notation import clipped, counted, excerpt, number, sizes
+from poolcheck.notation import abridged, counted, excerpt, number, sizes
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
@@ -66,7 +66,7 @@ def _in_words(failure: Failure) -> str:
     kind, symptom, detail = failure.difference[:3]
     if kind == "rejects-valid":
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
-        return f"{who} raises {clipped(failure.answer.message, 100)}"
+        return f"{who} raises {abridged(failure.answer.message, 110)}"
     if kind == "accepts-invalid":
         return f"it answers although the pool is invalid: {symptom}"
     if kind == "dtype":
@@ -121,6 +121,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
     finding.detail += f", {difference.detail}" * bool(difference.detail)
     share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
+    share = share.replace("1 of 1 ", "its one ") if mask.size == 1 else share
     verb = "differs" if mask.sum() == 1 else "differ"
     how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
     return f"{share} {verb}{how}"
@@ -137,7 +138,7 @@ def _how(reference: Reference, kind: str, want: Array, got: Array) -> str:
             return f": it gives {names.get(got[0]) or number(got[0]).replace('nan', 'NaN')}"
     error = np.abs(got.astype(float) - want)
     if not np.isfinite(error).all():
-        return ""
+        return ": it gives a number where NaN is due" * bool(np.isnan(want).all())
     if reference.case.quantization:
         return f", by up to {counted(int(error.max()), 'step')}"
     if want.all() and (relative := (error / np.abs(want)).max()) < 0.05:

@@ -73,7 +73,7 @@ def test_a_finding_says_how_it_came_about(made_up, printed, fields, said):
 
 
 def test_what_was_learnt_of_a_backend_is_printed(made_up, printed):
-    report = made_up(untested=made_up({"name": "old-fault", "known": True}).findings)
+    report = made_up(untested=made_up({"id": "old-fault", "known": True}).findings)
     (backend,) = report.backends
     backend.supports, backend.left_out = 'supports = {"rank": [2]}', ["lp"]
     backend.dialect_file = 'extends = "torch"\noverhang = "counted"\n'
