@@ -23,7 +23,7 @@ from poolcheck.oracles.reference import (
 from poolcheck.result import Array
 
 NO_REAL_ROOT = "an Lp pool of negative cells, where no absolute value is taken"
-NO_DERIVATIVE = "the gradient of an Lp pool where it has no finite one"
+NO_DERIVATIVE = "the gradient of an Lp pool at a kink, or beyond the normal range"
 
 
 class Lp(Reference):

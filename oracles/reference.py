@@ -18,7 +18,7 @@ from poolcheck.result import Array
 # The points that a dialect may leave open.
 NAN = "the maximum of a window with NaN"
 EMPTY = "the value of an empty window"
-SUBNORMAL = "subnormals taken as zero"
+SUBNORMAL = "subnormals, which may count as zeros"
 OVERFLOW = "a sum that overflows the accumulator"
 
 _SINGLE_CELL = np.array([[0, 1, 1, 1]], np.int64)
