@@ -129,6 +129,7 @@ def conditions(finding: Finding) -> list[str]:
     """The features that it needs, less those that its op or another feature implies."""
     needs = [name for name in finding.triggers if name in ODDITIES]
     implied = {_IMPLIED.get(name) for name in needs}
+    implied |= {"integers"} if finding.case.quantization else set()
     return [name for name in needs if name not in implied and name not in _IN_THE_OP]
 
 
@@ -188,6 +189,7 @@ def witness(finding: Finding) -> list[str]:
     at_input = finding.element if finding.kind == "gradient" else None
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
     lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
+    lines[-1] += "  (it is given the maxima of x)" * (case.op == "max_unpool")
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
     error = abridged(finding.detail, 240)
@@ -204,7 +206,8 @@ def explanation(finding: Finding) -> list[str]:
     invalid = finding.symptom if finding.kind in ("crash", "timeout", "nondeterministic") else ""
     remarks = {
         "cause": cause(finding) * (not is_open),
-        "differs": finding.cause * (is_open and finding.element is not None),
+        "differs": finding.cause
+        * (is_open and finding.element is not None and finding.want != "anything"),
         "open in its dialect": open_point(finding) * is_open,
         "about": invalid * (invalid not in finding.cause),
         "changed": movement(finding),

@@ -63,7 +63,7 @@ _GOVERNED = {
     },
     "index": {"empty_window_index": {"empty window"}},
 }
-_FUNCTION = re.compile(r"(?<![\w'])\w*pool\w*(?=\()|\w*Pool\w+|\w+Pool\b|\w+_POOL\w*")
+_FUNCTION = re.compile(r"(?<![\w'])\w*pool\w*(?=\()|\w*Pool\w+|\w+(?:Pool|Unpool)\b|\w+_POOL\w*")
 
 
 def title(witness: Witness) -> str:
@@ -107,6 +107,9 @@ def _effect(finding: Finding) -> str:
         return "declares one shape and returns another"
     if finding.outcome != "fail":
         return f"differs where the rules are open ({notation.open_point(finding)})"
+    if finding.kind == "rejects-valid" and (error := re.search(r"\w+(?=: )", finding.detail)):
+        place = "in the backward pass" if finding.stage == "backward" else "on a valid input"
+        return f"raises {error[0]} {place}"
     signal = re.search(r"\bSIG[A-Z]+", finding.detail) if finding.kind == "crash" else None
     text = _EFFECTS[finding.kind] + (f" ({signal[0]})" if signal else "")
     return text + " in the backward pass" * (finding.stage == "backward")
@@ -160,6 +163,6 @@ def source(witness: Witness) -> str:
         keys += [general, *["quantized"] * (kind == "value" and "quantized" in present)]
     cited = [dialect.sources[key] for key in dict.fromkeys(keys) if key in dialect.sources]
     if cited or is_open:
-        return "; ".join(cited)
+        return ". ".join(cited)
     whose = "portable" if dialect == PORTABLE else dialect.name
     return f"The {without_folders(whose)} dialect, in poolcheck's docs/dialects.md"

@@ -13,6 +13,7 @@ from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
 from poolcheck.notation import abridged, counted, excerpt, number, sizes
 from poolcheck.oracles.differences import DECLARED
+from poolcheck.oracles.lp import NO_DERIVATIVE
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -109,6 +110,9 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
     finding.want, finding.got = excerpt(want, finding.element), excerpt(got, finding.element)
     if want.ndim != got.ndim or (want.shape != got.shape and finding.want == finding.got):
         finding.want, finding.got = f"shape {list(want.shape)}", f"shape {list(got.shape)}"
+    if difference.symptom == NO_DERIVATIVE:  # The oracle holds a stand-in there.
+        finding.want = "anything"
+        return ""
     if max(want.size, got.size) <= inputs.WRITTEN_OUT_CELLS:
         flat = list(want.shape), _flat(want), list(got.shape), _flat(got)
         finding.picture = Picture(*flat, wrong=np.flatnonzero(mask).tolist())

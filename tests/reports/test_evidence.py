@@ -117,7 +117,7 @@ def test_a_bug_report_has_what_a_maintainer_needs(judged, tmp_path):
     report = judged("onnxruntime", case, triggers=["dilation"], others={"paddle": "[2 3 1 2]"})
     (script,) = write_reproductions(report, tmp_path)
     title, body = script.with_suffix(".md").read_text().split("\n", 1)
-    assert title == "# onnxruntime: MaxPool raises an error on a valid input with dilation"
+    assert title == "# onnxruntime: MaxPool raises Fail on a valid input with dilation"
     assert "**Source.** ONNX allows any pad" in body
     assert "| paddle  | \\[2 3 1 2\\] |" in body
     assert "**Reported before.** <https://github.com/microsoft/onnxruntime/issues/801>" in body
