@@ -1,0 +1,155 @@
+"""`poolcheck model` on .pt2 and .param files, and `--against`."""
+
+import zipfile
+
+import pytest
+import torch
+import torch.nn.functional as F
+from driving import poolcheck
+from onnx_models import pools, saved, shapes
+
+from poolcheck.dialect import dialect_of
+from poolcheck.runner.models.against import compared
+from poolcheck.suites.models import read_model
+from poolcheck.suites.models.sizes import parse_dims
+
+PARAM = """7767517
+6 7
+Input in0 0 1 in0
+Convolution conv 1 1 in0 a 0=4 1=3 5=1 6=108
+Pooling full 1 1 a b 0=0 1=2 2=2 3=1 5=0
+Split split 1 2 b c d
+Pooling same 1 1 c e 0=1 1=3 11=2 2=2 5=2
+Reduction mean 1 1 d f 0=3 1=0 -23303=2,1,2 5=1
+"""
+
+
+def exported(folder, forward, shape, dynamic=(), name="net.pt2"):
+    module = type("Net", (torch.nn.Module,), {"forward": lambda self, x: forward(x)})()
+    axes = {"x": dict.fromkeys(dynamic, torch.export.Dim.DYNAMIC)}
+    program = torch.export.export(module, (torch.zeros(shape),), dynamic_shapes=axes)
+    torch.export.save(program, folder / name)
+    return folder / name
+
+
+def changes(path, source, *dims):
+    """At each size, what is said of each pool that departs or cannot be compared."""
+    model = read_model(path, parse_dims(dims), source)
+    dialects = dialect_of(model.dialect), dialect_of(model.source_dialect)
+    return [
+        [said for each in compared(size, *dialects) if (said := each.changed or each.doubt)]
+        for size in model.sizes
+    ]
+
+
+def test_a_program_is_read_at_any_size(tmp_path):
+    def forward(x):
+        y, where = F.max_pool2d(x, 3, 2, 1, return_indices=True)
+        return where, F.adaptive_avg_pool2d(y, (None, 2)).mean((2, 3)), F.avg_pool1d(y[0, 0], 2)
+
+    path = exported(tmp_path, forward, (1, 2, 16, 16), dynamic=[2])
+    for dim in "height=21", "x:2=21", "rows=21":
+        assert shapes(path, dim) == [[1, 2, 21, 16], [1, 2, 11, 8], [1, 2, 11, 2], [11, 8]]
+    first, adaptive, _, last = (pool.case for pool in pools(path, "height=21"))
+    assert (first.return_indices, first.pads, adaptive.output_size) == (True, (1,) * 4, (11, 2))
+    assert (last.unbatched, last.stride, last.count_include_pad) == (True, (2,), True)
+
+
+def test_a_formula_in_a_program_is_never_run(tmp_path):
+    path = exported(tmp_path, lambda x: F.max_pool1d(F.pad(x, (1, 0)), 2), (1, 1, 8), dynamic=[2])
+    with zipfile.ZipFile(path) as archive:
+        text = archive.read("net/models/model.json").decode()
+    with zipfile.ZipFile(path, "w") as archive:
+        code = f"open('{tmp_path}/ran', 'w')"
+        archive.writestr("net/models/model.json", text.replace("Integer(1)", code))
+    assert "cannot work out" in shapes(path)[0]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_program_is_judged_by_the_dialect_of_torch(tmp_path):
+    path = exported(tmp_path, lambda x: F.avg_pool1d(x, 2, ceil_mode=True), (1, 1, 3))
+    ran = poolcheck(tmp_path, "model", path, "-b", "onnxruntime", "-b", "ncnn", "-j", "1")
+    assert (ran.status, ran.outcomes) == (1, ["pass", "fail"])
+
+
+@pytest.mark.slow
+def test_a_program_says_which_converter_changes_it(tmp_path):
+    def forward(x):
+        return F.avg_pool2d(x, 2, divisor_override=3), F.avg_pool2d(x, 2, ceil_mode=True)
+
+    path = exported(tmp_path, forward, (1, 1, 3, 3))
+    ran = poolcheck(tmp_path, "model", path, "-b", "torch-onnx", "-b", "pnnx", "-j", "1")
+    lost, overhang = (node["outcomes"] for node in ran.report["nodes"])
+    assert (ran.status, lost["torch-onnx"]) == (1, "fail")
+    assert overhang == {"torch-onnx": "pass", "pnnx": "fail"}
+
+
+def test_a_param_file_has_the_shapes_and_the_meaning_of_ncnn(tmp_path):
+    (path := tmp_path / "net.param").write_text(PARAM)
+    assert "--dim height=SIZE --dim width=SIZE" in shapes(path)[0]
+    options = "--dim", "height=7", "--dim", "w=8", "-b", "ncnn", "-b", "onnxruntime", "-j", "1"
+    ran = poolcheck(tmp_path, "model", path, *options)
+    nodes = ran.report["nodes"]
+    assert [node["input_shape"] for node in nodes] == [[1, 4, 5, 6], [1, 4, 4, 4], [1, 4, 4, 4]]
+    assert (ran.status, nodes[0]["outcomes"]["onnxruntime"]) == (0, "differs")
+    assert pools(path, "height=7", "width=8")[1].case.kernel == (2, 3)
+
+
+def test_a_layer_that_ncnn_lacks_hides_only_what_follows(tmp_path):
+    (path := tmp_path / "net.param").write_text(PARAM.replace("Split", "Mine"))
+    first, *rest = shapes(path, "height=7", "width=8")
+    assert first == [1, 4, 5, 6] and all("no layer 'Mine'" in reason for reason in rest)
+
+
+def test_an_adaptive_pool_that_is_frozen_at_one_size_exits_1(tmp_path):
+    source = exported(tmp_path, lambda x: F.adaptive_avg_pool1d(x, 2), (1, 1, 4))
+    text = """(float[1,1,length] x) => (float[] y) <int64[1] axis = {2}> {
+        row = Unsqueeze(x, axis)  pooled = AveragePool<kernel_shape=[1,2], strides=[1,2]>(row)
+        y = Squeeze(pooled, axis)
+    }"""
+    options = "--against", source, "--dim", "length=4..6", "-b", "onnxruntime", "-j", "1"
+    ran = poolcheck(tmp_path, "model", saved(tmp_path, text), *options)
+    assert (ran.status, [bool(n["changed"]) for n in ran.report["nodes"]]) == (
+        1,
+        [False, True, True],
+    )
+    assert "on [1 2 3 4 5 6] it gives [2 5], and the export [1.5 3.5 5.5]" in ran.out
+
+
+AVERAGE = "AveragePool<kernel_shape=[2,2], strides=[2,2]>"
+MAXIMUM = "MaxPool<kernel_shape=[2,2], strides=[2,2]>"
+
+
+def by_three(x):
+    return F.avg_pool2d(x, 2, divisor_override=3)
+
+
+@pytest.mark.parametrize(
+    ("forward", "nodes", "said"),
+    [
+        (by_three, f"y = {AVERAGE}(x)", "divisor_override 3, which is lost"),
+        (by_three, f"a = {AVERAGE}(x)  y = Mul(a, four_thirds)", ""),
+        (lambda x: by_three(x) * (4 / 3), f"a = {AVERAGE}(x)  y = Mul(a, four_thirds)", "lost"),
+        (lambda x: (F.avg_pool2d(x, 2), by_three(x)), f"y = {AVERAGE}(x)", "lost"),
+        (lambda x: (F.avg_pool2d(x, 2), F.max_pool2d(x, 2)), f"y={MAXIMUM}(x) z={AVERAGE}(x)", ""),
+        (
+            lambda x: F.max_pool2d(F.avg_pool2d(x, 3, 1, 1), 3, 1, 1),
+            "a = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)"
+            "y = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>(a)",
+            "other values",
+        ),
+        (lambda x: F.avg_pool2d(x, 2, 2, 1), f"a = Pad(x, ones)  y = {AVERAGE}(a)", ""),
+        (lambda x: F.max_pool2d(x, 2, 2, 1), f"a = Pad(x, ones)  y = {MAXIMUM}(a)", "other values"),
+        (lambda x: F.max_pool2d(F.pad(x, [1] * 4), 2), f"y = {MAXIMUM}(x)", "another shape"),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), "y = ReduceMean<axes=[2,3]>(x)", ""),
+        (lambda x: F.adaptive_avg_pool2d(x, 1), "y = ReduceMax<axes=[2,3]>(x)", "other values"),
+        (lambda x: F.max_pool2d(F.adaptive_avg_pool2d(x, 8), 2), f"y = {MAXIMUM}(x)", ""),
+        (lambda x: F.max_pool2d(x, 2), "y = Relu(x)", "the export has no pool for it"),
+        (lambda x: x.relu(), f"y = {MAXIMUM}(x)", "the source has no such pool"),
+    ],
+)
+def test_an_export_is_compared_by_what_it_computes(tmp_path, forward, nodes, said):
+    constants = "<float four_thirds = {1.3333334}, int64[8] ones = {0,0,1,1,0,0,1,1}>"
+    path = saved(tmp_path, f"(float[1,2,8,8] x) => (float[] y) {constants} {{{nodes}}}")
+    (found,) = changes(path, exported(tmp_path, forward, (1, 2, 8, 8)))
+    assert found and all(said in text for text in found) if said else not found
