@@ -1,6 +1,6 @@
 """Real architectures with random weights, exported both ways and given to `poolcheck model`.
 
-    python benchmarks/architectures.py export FOLDER    # needs torchvision, timm and onnxscript
+    python benchmarks/architectures.py export FOLDER [NAME]...  # needs torchvision, timm and onnxscript
     python benchmarks/architectures.py check FOLDER [OPTION]...
 
 `check` holds each report against the file itself: every pooling node must be listed, with the
@@ -23,9 +23,18 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # By name, the side of the input.
 TORCHVISION = {
-    **{"squeezenet1_0": 96, "squeezenet1_1": 96, "googlenet": 96, "inception_v3": 107},
-    **{"alexnet": 224, "vgg11": 224, "resnet18": 64, "shufflenet_v2_x0_5": 64},
-    **{"mobilenet_v3_small": 64, "mnasnet0_5": 64, "regnet_y_400mf": 64, "densenet121": 64},
+    "squeezenet1_0": 96,
+    "squeezenet1_1": 96,
+    "googlenet": 96,
+    "inception_v3": 107,
+    "alexnet": 224,
+    "vgg11": 224,
+    "resnet18": 64,
+    "shufflenet_v2_x0_5": 64,
+    "mobilenet_v3_small": 64,
+    "mnasnet0_5": 64,
+    "regnet_y_400mf": 64,
+    "densenet121": 64,
 }
 TIMM = {
     **dict.fromkeys(("resnet10t", "resnet18d", "seresnet18", "legacy_seresnet18"), 72),
@@ -33,7 +42,7 @@ TIMM = {
     **dict.fromkeys(("ese_vovnet19b_dw", "selecsls42", "hgnetv2_b0", "lcnet_035"), 64),
     **dict.fromkeys(("poolformer_s12", "convnext_atto", "tf_mobilenetv3_small_minimal_100"), 64),
     **dict.fromkeys(
-        ("legacy_xception", "test_nfnet", "test_byobnet", "repvgg_a0", "test_resnet"), 72
+        ("legacy_xception", "test_nfnet", "test_byobnet", "repvgg_a0", "mobilenetv3_small_050"), 72
     ),
     **dict.fromkeys(("resnetv2_50x1_bit", "pnasnet5large", "nasnetalarge"), 75),
 }
@@ -86,12 +95,12 @@ def _other(name: str) -> Any:
     )
 
 
-def export(folder: Path) -> None:
+def export(folder: Path, names: list[str]) -> None:
     """The TorchScript export has a symbolic height, where that exporter can give it one."""
     import torch
 
     torch.set_num_threads(1)
-    for name in *OTHERS, *TORCHVISION, *TIMM:
+    for name in names or (*OTHERS, *TORCHVISION, *TIMM):
         if (folder / f"{name}.dynamo.onnx").exists():
             continue
         model, shape = network(name)
@@ -172,8 +181,8 @@ def check(folder: Path, options: list[str]) -> int:
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["export", place]:
-            export(Path(place))
+        case ["export", place, *rest]:
+            export(Path(place), rest)
         case ["check", place, *rest]:
             sys.exit(check(Path(place), rest))
         case _:

@@ -16,6 +16,7 @@ from poolcheck.dialect import Dialect
 from poolcheck.oracles.reading import reference_for
 from poolcheck.result import Array
 from poolcheck.runner.models.probes import padded
+from poolcheck.runner.models.remedies import without_divisor
 from poolcheck.suites.models import Size
 from poolcheck.suites.models.pools import Padding, Pool, Shape
 from poolcheck.validity import invalidity
@@ -52,21 +53,21 @@ def compared(size: Size, dialect: Dialect, source_dialect: Dialect) -> Iterator[
         if found:
             yield max(found, key=lambda each: (bool(each.changed), bool(each.doubt)))
         elif pool.case and not pool.is_reduction and not _does_nothing(pool.case, dialect):
-            yield Comparison(pool, "the source has no such pool")
+            unused = (source for source in size.source.pools if not source.is_used)
+            if not any(source.input_shape == pool.input_shape for source in unused):
+                yield Comparison(pool, "the source has no such pool")
     for source in size.source.pools:
-        if not any(source is paired for paired, _ in pairing.pairs):
+        if source.is_used and not any(source is paired for paired, _ in pairing.pairs):
             yield from _missing(source, size, source_dialect)
 
 
 def _missing(source: Pool, size: Size, dialect: Dialect) -> Iterator[Comparison]:
     case, shapes = source.case, size.model.shapes
-    known = (
-        size.aligned and case is not None and not source.reason and not invalidity(case, dialect)
-    )
-    if case and known and _does_nothing(case, dialect):
-        return
-    if case and known and shapes is not None:
-        if math.prod(geometry.output_shape(case, dialect)) not in map(math.prod, shapes):
+    if case and size.aligned and source.input_shape and not invalidity(case, dialect):
+        if _does_nothing(case, dialect):
+            return
+        cells = math.prod(geometry.output_shape(case, dialect))
+        if shapes is not None and cells not in map(math.prod, shapes):
             yield Comparison(source, "the export has no pool for it, nor a tensor of its size")
             return
     yield Comparison(source, doubt="the export has no pooling node for it, and may use other ops")
@@ -88,7 +89,7 @@ class _Pairing:
     def __init__(self, size: Size, dialect: Dialect, source_dialect: Dialect) -> None:
         assert size.source
         self.dialect, self.source_dialect, self.aligned = dialect, source_dialect, size.aligned
-        sources, pools = size.source.pools, size.model.pools
+        sources, pools = [pool for pool in size.source.pools if pool.is_used], size.model.pools
         self._depths_agree = sorted(p.depth for p in sources) == sorted(p.depth for p in pools)
         ranked = sorted(
             (*self._distance(pool, source), abs(m - n), m, n)
@@ -113,10 +114,11 @@ class _Pairing:
         planes = math.prod(case.input_shape[:2]) == math.prod(other.input_shape[:2])
         same_input = _squeezed(_unpadded(pool)) == _squeezed(_unpadded(source))
         same_input |= _squeezed(case.input_shape) == _squeezed(other.input_shape)
+        remoteness = 0 if (same_input if self.aligned else planes) else 2 - planes
         return (
-            0 if (same_input if self.aligned else planes) else 2 - planes,
+            remoteness,
             self._depths_agree and pool.depth != source.depth,
-            bool(self.comparison(pool, source).changed),
+            remoteness == 2 or bool(self.comparison(pool, source).changed),
             case.definition.family != other.definition.family,
         )
 
@@ -225,11 +227,8 @@ def _computed(function: _Function, x: Array) -> Array | None:
 def _in_words(case: Case, source: Case) -> tuple[str, str]:
     """What the source's pool has that the export lost, and what to do about it."""
     if source.divisor_override and not case.divisor_override:
-        factor = f"{geometry.window_taps(source)}/{source.divisor_override}"
-        return (
-            f"has divisor_override {source.divisor_override}, which is lost",
-            f"leave out divisor_override, and multiply an average that counts pads by {factor}",
-        )
+        lost = f"has divisor_override {source.divisor_override}, which is lost"
+        return lost, without_divisor(source)
     if source.output_size and case.is_sliding:
         size, kernel = notation.sizes(source.output_size), notation.sizes(case.kernel)
         return (

@@ -65,7 +65,7 @@ class ModelCheck:
         if not pool.case or not pool.input_shape:
             return pool.reason
         reason = invalidity(pool.case, self.meaning)
-        return f"it has no answer, and so the model cannot run: {reason}" * bool(reason)
+        return f"it has no defined answer: {reason}" * bool(reason)
 
     def _ask(self) -> None:
         tasks = [task for backend in self.runner.backends for task in self._tasks(backend)]
@@ -74,7 +74,7 @@ class ModelCheck:
             self.runner.watcher.progress(done, len(tasks))
 
     def _tasks(self, backend: Backend) -> Iterator[Task]:
-        """The ends of a sweep keep their real shapes, and so do the other sizes if there is time."""
+        """The ends of a sweep keep their real shapes, and so do the other sizes of a short one."""
         sizes, spec = self.model.sizes, backend.spec
         nodes, ends = self._nodes(sizes), self._nodes([sizes[0], sizes[-1]])
         is_long = sum(node.case.cells for node in nodes) > _MOST_IN_ALL
@@ -122,7 +122,8 @@ class ModelCheck:
         node.outcomes = {spec: each.outcome for spec, each in heard.items()}
         node.details = {spec: each.detail for spec, each in heard.items() if each.detail}
         node.advice = list(dict.fromkeys(each.advice for each in heard.values() if each.advice))
-        node.reason = "; ".join(filter(None, [pool.reason, *(o.note for o in heard.values())]))
+        notes = dict.fromkeys([pool.reason, *(each.note for each in heard.values())])
+        node.reason = "; ".join(filter(None, notes))
         if not any(each.has_answer for each in heard.values()):
             why = "; ".join(f"on {spec}, {each.detail}" for spec, each in heard.items())
             node.status = "skipped"

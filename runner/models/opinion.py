@@ -54,9 +54,10 @@ def opinions(nodes: Sequence[Probe], meaning: Dialect, backend: Backend) -> list
             for each in lists
         ]
         floats = f"{backend.spec.text} has no such quantised pool, so it is given floats"
+        explained = itertools.starmap(asker.explained, worst)
         return [
-            asker.explained(*pair)._replace(note=floats * (node != given and pair[0].has_answer))
-            for pair, node, given in zip(worst, own, nodes, strict=True)
+            opinion._replace(note=floats) if node != given and opinion.has_answer else opinion
+            for opinion, node, given in zip(explained, own, nodes, strict=True)
         ]
 
 
@@ -103,7 +104,7 @@ class _Asker:
         if probe.excerpt and probe.excerpt.opset < 22 and dialect.name == "onnx":
             dialect = dialect.changed(last_ceil_window="open")
         if probe.excerpt:
-            # A wrong inferred size is a fault only where it does harm, which the excerpt shows.
+            # A wrongly inferred size is a fault only where it does harm, which the excerpt shows.
             answer = answer._replace(declared_shape=None)
         verdict = judge(case, dialect, answer)
         if verdict.outcome == "unsupported":
@@ -128,9 +129,9 @@ class _Asker:
         if witness:
             why = f"its dialect leaves open {verdict.differences[0].symptom}"
             return Opinion("unspecified", why, "other values", witness=witness)
-        if declared not in (None, result.values.shape):
-            note = "it infers a size that the pool does not give, which no later node relies on"
-            return Opinion("differs", note, f"declares {list(declared or ())}", advice=_OPSET_22)
+        if declared not in (None, result.values.shape) and probe.excerpt:
+            note = "its size is inferred wrongly, but no later node relies on that"
+            return Opinion("pass", note=note)
         return Opinion("pass")
 
     def explained(self, opinion: Opinion, probe: Probe) -> Opinion:
@@ -164,9 +165,10 @@ class _Asker:
 
     def _remedy(self, case: Case) -> str:
         for text, other in rewrites(Probe(case).smallest().case, self.meaning):
-            if not invalidity(other, self.meaning):
-                if all(found.outcome == "pass" for found in self.ask(list(probes(Probe(other))))):
-                    return text
+            if invalidity(other, self.meaning):
+                continue
+            if all(found.outcome == "pass" for found in self.ask(list(probes(Probe(other))))):
+                return text
         return ""
 
 

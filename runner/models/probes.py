@@ -60,7 +60,7 @@ class Probe(NamedTuple):
 
 def probes(node: Probe) -> Iterator[Probe]:
     case, excerpt = node.case, node.excerpt
-    if case.p is not None:  # Libraries differ on the sign, which is the same at any size.
+    if case.p is not None:  # Where no absolute value is taken, negative cells leave it open.
         yield node._replace(case=case.replace(fill="fractions"))
     yield node
     # In a few windows, mixed signs may by chance hide a padded 0 or a wrong divisor.

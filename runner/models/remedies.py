@@ -17,11 +17,8 @@ def rewrites(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
         yield "leave this pool out of the quantisation", floats
     if case.dtype in ("float64", "float16", "bfloat16"):
         yield "cast to float32 for this pool", case.replace(dtype="float32")
-    if case.divisor_override and (case.count_include_pad or not any(case.pads)):
-        if not any(map(_overhang, geometry.axes(case, dialect))):
-            factor = f"{geometry.window_taps(case)}/{case.divisor_override}"
-            text = f"leave out divisor_override, and multiply the average by {factor}"
-            yield text, case.replace(divisor_override=None)
+    if text := without_divisor(case):
+        yield text, case.replace(divisor_override=None, count_include_pad=True)
     if case.output_size:
         sides = list(zip(case.input_shape[2:], case.output_size, strict=True))
         whole = [geometry.ceil_div(length, size) * size for length, size in sides]
@@ -29,8 +26,12 @@ def rewrites(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
         yield text, case.replace(input_shape=(*case.input_shape[:2], *whole))
 
 
-def _overhang(axis: geometry.Axis) -> int:
-    return max(0, (axis.size - 1) * axis.stride - axis.slack)
+def without_divisor(case: Case) -> str:
+    """In ceil mode a window may be cut short, so that no one factor would do."""
+    if not case.divisor_override or case.ceil_mode:
+        return ""
+    factor = f"{geometry.window_taps(case)}/{case.divisor_override}"
+    return f"leave out divisor_override, count the pads, and multiply the average by {factor}"
 
 
 def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:

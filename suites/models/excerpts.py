@@ -64,7 +64,7 @@ def _typed(dtype: str, sides: Sequence[object]) -> str:
 
 
 def with_graph(case: Case, excerpt: Excerpt, padded: bool = False) -> GraphCase:
-    """With `padded`, the case's input has the Pad's border, which the model cuts off and remakes."""
+    """With `padded`, the input has the Pad's border, which the model cuts off and makes again."""
     chain, quantization = _Chain(excerpt.opset), case.quantization
     numbers = [
         chain.constant("float32" if "scale" in name else case.dtype, value)

@@ -142,7 +142,11 @@ def _fields(layer: Layer, lengths: Sequence[int]) -> dict[str, Any]:
     begins, mode = per_axis(3, 0), layer.whole(5)
     ends = [layer.whole(14 + n, begin) for n, begin in enumerate(begins[::-1])][::-1]
     return {
-        **{"op": family, "kernel": per_axis(1, 0), "stride": per_axis(2, 1)},
-        **{"pads": begins + ends, "auto_pad": _AUTO_PADS[mode], "ceil_mode": mode == 0},
+        "op": family,
+        "kernel": per_axis(1, 0),
+        "stride": per_axis(2, 1),
+        "pads": begins + ends,
+        "auto_pad": _AUTO_PADS[mode],
+        "ceil_mode": mode == 0,
         "count_include_pad": family == "avg" and bool(layer.whole(6)),
     }

@@ -1,4 +1,4 @@
-"""An ONNX file less its weights. Protobuf can only parse a whole file, at several times its size."""
+"""An ONNX file less its weights. Protobuf parses only a whole file, at several times its size."""
 
 from __future__ import annotations
 

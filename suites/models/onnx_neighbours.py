@@ -89,15 +89,22 @@ class Neighbours:
     def quantized(self) -> Quantized | str:
         """The quantisation around it. Otherwise why that is left out, or "" if there is none."""
         first = self._before(self.pool, (*_MOVES, "Pad"))
-        lasts = [op for op in self._after(self.pool, (*_MOVES, "Relu", "Clip")) if op]
-        lasts = [op for op in lasts if op.op_type == "QuantizeLinear" and op.outputs]
-        if not first or first.op_type != "DequantizeLinear" or not lasts:
+        readers = self._after(self.pool, (*_MOVES, "Relu", "Clip"))
+        readers_of_values = [op for op in readers if not op or op.kind not in ("Shape", "Size")]
+        lasts = [op for op in readers_of_values if op and op.op_type == "QuantizeLinear"]
+        if not first or first.op_type != "DequantizeLinear" or not lasts or not lasts[0].outputs:
             return ""
+        if len(lasts) < len(readers_of_values):
+            return "checked as floats, since its output is also read unquantised"
         stored, *inward = self._given(first, 3)
         result = self.known.get(lasts[0].outputs[0], Tensor())
         numbers = quantization(inward, self._given(lasts[0], 3)[1:])
         if not numbers or not {stored.dtype, result.dtype} <= _EIGHT_BITS.keys():
             return "checked as floats: its quantisation is not 8 bits with one float32 scale"
+        # A Relu is dropped only where the QuantizeLinear cuts at 0 by itself.
+        has_relu = any(op and op.kind == "Relu" for op in self._after(self.pool, _MOVES))
+        if has_relu and numbers["output_zero_point"] != _EIGHT_BITS[result.dtype]:
+            return ""
         numbers["output_zero_point"] += _EIGHT_BITS[stored.dtype] - _EIGHT_BITS[result.dtype]
         return Quantized(numbers, dtype_name(stored), dtype_name(result))
 
@@ -118,9 +125,9 @@ class Neighbours:
         for reader in filter(None, self._after(self.pool, _COPIES)):
             if reader.kind == "Sub" and reader.inputs[0] == self.pool.inputs[0]:
                 return True
-            if reader.kind == "Add" and reader.outputs:
-                if any(op and op.kind == "Sqrt" for op in self._after(reader, ())):
-                    return True
+            further = self._after(reader, ()) if reader.kind == "Add" and reader.outputs else ()
+            if any(op and op.kind == "Sqrt" for op in further):
+                return True
         return False
 
 

@@ -18,15 +18,22 @@ from poolcheck.validity import invalidity
 
 REDUCTIONS = {"ReduceMean": "global_avg", "ReduceMax": "global_max"}
 OPS = {
-    **{"MaxPool": "max", "AveragePool": "avg", "LpPool": "lp", "MaxUnpool": "max_unpool"},
-    **{"GlobalMaxPool": "global_max", "GlobalAveragePool": "global_avg"},
-    **{"GlobalLpPool": "global_lp", "com.microsoft.NhwcMaxPool": "max"},
+    "MaxPool": "max",
+    "AveragePool": "avg",
+    "LpPool": "lp",
+    "MaxUnpool": "max_unpool",
+    "GlobalMaxPool": "global_max",
+    "GlobalAveragePool": "global_avg",
+    "GlobalLpPool": "global_lp",
+    "com.microsoft.NhwcMaxPool": "max",
     "com.microsoft.QLinearAveragePool": "avg",
     "com.microsoft.QLinearGlobalAveragePool": "global_avg",
     **REDUCTIONS,
 }
 _FIELDS = {
-    **{"kernel_shape": "kernel", "strides": "stride", "dilations": "dilation"},
+    "kernel_shape": "kernel",
+    "strides": "stride",
+    "dilations": "dilation",
     **{name: name for name in ("pads", "auto_pad", "ceil_mode", "count_include_pad", "p")},
 }
 _NOT_FIELDS = ("storage_order", "channels_last", "axes", "keepdims", "noop_with_empty_axes")
@@ -119,7 +126,7 @@ def _unpool(op: Op, given: Sequence[Tensor], fields: dict[str, Any], shape: Sequ
             raise UsageError("the shape of its output depends on the data")
         whole = told.ravel().tolist()
     else:
-        axes = map(lambda axis: geometry.Axis(*axis), geometry.given_axes(case_of(fields, shape)))
+        axes = [geometry.Axis(*axis) for axis in geometry.given_axes(case_of(fields, shape))]
         whole = [
             *shape[:2],
             *((a.length - 1) * a.stride + a.kernel - a.begin - a.end for a in axes),

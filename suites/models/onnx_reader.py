@@ -58,7 +58,9 @@ class OnnxReader:
                 if pool.excerpt and (after := followers(self.graph, op, walk, self._loaded)):
                     pool = replace(pool, excerpt=replace(pool.excerpt, followers=after))
                 found.setdefault(op, {})[pool] = None
-            shapes |= {walk.known[name].sides for name in self.graph.producer}
+            shapes |= {
+                walk.known[name].sides for name in (*self.graph.producer, *self.graph.constants)
+            }
         pools = [pool for op in self.graph.ops for pool in found.get(op, ())]
         return Snapshot(pools, None if None in shapes else frozenset(filter(None, shapes)))
 

@@ -54,6 +54,7 @@ class Pool:
     padding: Padding | None = None
     factor: float | None = None  # The constant that its output is multiplied by next.
     is_reduction: bool = False
+    is_used: bool = True  # Otherwise an exporter may leave it out.
     depth: int = 0  # The most pools on a path from an input to it.
 
 

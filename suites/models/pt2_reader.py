@@ -17,7 +17,7 @@ from typing import Any
 
 from poolcheck.errors import UsageError
 from poolcheck.suites.models.pools import Names, Padding, Pool, Shape, Snapshot, case_of, depths
-from poolcheck.suites.models.pt2_sizes import Unbound, evaluate, symbols_in
+from poolcheck.suites.models.pt2_sizes import Unbound, evaluate, holds, symbols_in
 
 _MOST_JSON = 2**28
 _PROGRAM = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
@@ -26,8 +26,14 @@ _REDUCTIONS = {"mean": "global_avg", "amax": "global_max"}
 _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "clone", "contiguous")
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _DTYPES = {
-    **{1: "uint8", 2: "int8", 4: "int32", 5: "int64"},
-    **{6: "float16", 7: "float32", 8: "float64", 13: "bfloat16"},
+    1: "uint8",
+    2: "int8",
+    4: "int32",
+    5: "int64",
+    6: "float16",
+    7: "float32",
+    8: "float64",
+    13: "bfloat16",
 }
 
 
@@ -38,6 +44,7 @@ class Pt2Reader:
     def __init__(self, path: Path) -> None:
         program = _program(path)
         self.graph, self.ranges = program["graph_module"]["graph"], program["range_constraints"]
+        self.guards = program.get("guards_code", [])
         specs = program["graph_module"]["signature"]["input_specs"]
         given = [name for spec in specs for name in _tensors(spec.get("user_input"))]
         self._formulas: dict[str, str] = {}
@@ -91,6 +98,15 @@ class Pt2Reader:
                     or not low * (low > 2) <= value <= high
                 ):
                     raise UsageError(f"the program was not exported for this size of {label}")
+        shapes = {
+            name: [sizes[side] if isinstance(side, str) else side for side in sides]
+            for name, sides in self.inputs.items()
+        }
+        for guard in self.guards:
+            if not holds(guard, shapes):
+                raise UsageError(
+                    f"the program was not exported for this size: it needs {guard:.80}"
+                )
         return symbols
 
 
@@ -143,6 +159,10 @@ class _Scope:
             self.producer |= dict.fromkeys(writes, node)
             for name in reads if not _function(node).startswith(("sym_", "_assert")) else ():
                 self.readers.setdefault(name, []).append(node)
+        self.used = set(_tensors(graph["outputs"]))
+        for node, (reads, writes, _) in zip(graph["nodes"][::-1], self.steps[::-1], strict=True):
+            if self.used.intersection(writes) or _function(node).endswith("_"):  # In place.
+                self.used.update(reads)
 
     def pools(self, prefix: str, names: Names) -> Iterator[Pool]:
         found = zip(self.graph["nodes"], self.steps, depths(self.steps), strict=True)
@@ -155,6 +175,7 @@ class _Scope:
                     yield from scope.pools(f"{name}/{inner['name']}/", names)
             if is_pool or (function in _REDUCTIONS and self._reduces_planes(node, reads[0])):
                 pool = Pool(names.unique(name), function, is_reduction=not is_pool, depth=depth)
+                pool = replace(pool, is_used=not self.used.isdisjoint(writes))
                 try:
                     pool = replace(pool, input_shape=self._shape(reads[0]))
                     yield self._with_case(pool, node, reads[0], writes)
@@ -194,7 +215,18 @@ class _Scope:
     def _reduces_planes(self, node: Any, source: str) -> bool:
         rank, axes = self._reduced(node, source)
         layouts = [[*range(2, rank)]] + [[*range(1, rank - 1)]] * (rank > 3)
-        return 3 <= rank <= 5 and axes in layouts
+        return 3 <= rank <= 5 and axes in layouts and not (rank == 3 and self._normalises(node))
+
+    def _normalises(self, mean: Any) -> bool:
+        """Whether a mean over the last axis is a step of a layer or RMS normalisation."""
+        for reader in self._after(mean):
+            further = map(_function, self._after(reader) if _function(reader) == "add" else ())
+            if _function(reader) == "sub" or {"sqrt", "rsqrt"}.intersection(further):
+                return True
+        return False
+
+    def _after(self, node: Any) -> list[Any]:
+        return [n for name in _tensors(node["outputs"]) for n in self.readers.get(name, ()) if n]
 
     def _with_case(self, pool: Pool, node: Any, source: str, writes: list[str]) -> Pool:
         given, shape = self._arguments(node), pool.input_shape

@@ -5,13 +5,28 @@ from __future__ import annotations
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
 from poolcheck.errors import UsageError
 
 _LARGEST = 2**63
+_SIDE = re.compile(r"L((?:\[[\w']+\])+)\.size\(\)\[(\d{1,2})\]")
+_OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
 
 
 def _power(base: float, exponent: float) -> float:
@@ -23,7 +38,11 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Mul": lambda *factors: math.prod(factors),
     "CeilDiv": lambda a, b: -(-a // b),
     "ModularIndexing": lambda a, b, c: a // b % c,
-    **{"Max": max, "Min": min, "Abs": abs, "RoundToInt": round, "OpaqueUnaryFn_sqrt": math.sqrt},
+    "Max": max,
+    "Min": min,
+    "Abs": abs,
+    "RoundToInt": round,
+    "OpaqueUnaryFn_sqrt": math.sqrt,
     **dict.fromkeys(("Integer", "TruncToInt"), int),
     **dict.fromkeys(("Float", "ToFloat"), float),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
@@ -68,6 +87,21 @@ def evaluate(formula: str, symbols: Mapping[str, int]) -> float:
         raise UsageError(f"the size {formula!r:.60} has no value here") from None
 
 
+def holds(guard: str, shapes: Mapping[str, Sequence[int]]) -> bool:
+    """Whether inputs of these shapes pass a check that the export has left. In doubt, they do."""
+    # These only keep tensors contiguous, and change no size.
+    if guard.endswith("!= 1"):
+        return True
+
+    def side(match: re.Match[str]) -> str:
+        return str(shapes["_".join(re.findall(r"\w+", match[1]))][int(match[2])])
+
+    try:
+        return bool(evaluate(_SIDE.sub(side, guard), {}))
+    except (LookupError, UsageError):
+        return True
+
+
 def _value(node: ast.expr, symbols: Mapping[str, int]) -> float:
     if name := _symbol(node):
         if name not in symbols:
@@ -78,6 +112,10 @@ def _value(node: ast.expr, symbols: Mapping[str, int]) -> float:
             value = float(number) if isinstance(number, str) else number
         case ast.UnaryOp(ast.USub(), operand):
             value = -_value(operand, symbols)
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+            type(op) in _OPERATORS
+        ):
+            value = _OPERATORS[type(op)](_value(left, symbols), _value(right, symbols))
         case ast.Call(ast.Name(function), arguments) if function in _FUNCTIONS:
             value = _FUNCTIONS[function](*(_value(each, symbols) for each in arguments))
         case _:

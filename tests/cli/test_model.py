@@ -41,15 +41,16 @@ def test_a_wrongly_inferred_size_fails_only_where_it_does_harm(tmp_path):
     text = f"""(float[1,1,5] x) => (int64[] size, float[] joined, float[] flat, float[] next)
     <int64[1] zero = {{0}}, int64[1] rest = {{-1}}> {{
         a = {MISINFERRED}(x)  later = Relu(a)  size = Shape(later)
-        b = {MISINFERRED}(x)  other = MaxPool<kernel_shape=[3]>(x)  joined = Concat<axis=1>(b, other)
+        b = {MISINFERRED}(x)  other = MaxPool<kernel_shape=[3]>(x)
+        joined = Concat<axis=1>(b, other)
         c = {MISINFERRED}(x)  sides = Shape(c)  batch = Gather(sides, zero)
         wanted = Concat<axis=0>(batch, rest)  flat = Reshape(c, wanted)
         next = AveragePool<kernel_shape=[2]>(c)
     }}"""
     backends = ["onnxruntime", "onnxruntime@optimization=none", "onnx-reference"]
     ran = model(tmp_path, saved(tmp_path, text, 19), backends=backends)
-    assert (ran.status, outcomes(ran)) == (1, ["fail", "fail", "pass", "differs", "pass"])
-    assert outcomes(ran, backends[1])[:2] == ["differs", "fail"]
+    assert (ran.status, outcomes(ran)) == (1, ["fail", "fail", "pass", "pass", "pass"])
+    assert outcomes(ran, backends[1])[:2] == ["pass", "fail"]
     assert "fail" not in outcomes(ran, "onnx-reference")
     assert {finding["kind"] for finding in ran.failing} == {"shape", "rejects-valid"}
     assert ran.report["nodes"][-1]["input_shape"] == [1, 1, 3]
@@ -66,7 +67,7 @@ def test_a_fault_of_the_neighbours_can_be_replayed_and_reproduced(tmp_path):
     poolcheck(tmp_path, "repro", "model.json", "--out", "bugs")
     (script,) = (tmp_path / "bugs").rglob("*.py")
     done = run_script(script)
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "AssertionError: want (1, 1, 2), got (1, 1, 3)" in done.stderr
 
 
 def test_a_node_that_the_target_cannot_run_is_no_all_clear(tmp_path):

@@ -25,7 +25,8 @@ LOOP = f"""(float[1,1,16] x, int64 n) => (float[] y) <int64 three = {{3}}, bool 
 
 
 def test_a_computed_pad_is_followed(tmp_path):
-    text = f"""(float[1,1,length] x) => (float[] y) <int64[1] four = {{4}}, int64[5] zeros = {{0,0,0,0,0}}> {{
+    text = f"""(float[1,1,length] x) => (float[] y)
+    <int64[1] four = {{4}}, int64[5] zeros = {{0,0,0,0,0}}> {{
         length = Shape<start=2>(x)  over = Mod(length, four)  more = Sub(four, over)
         pads = Concat<axis=0>(zeros, more)  padded = Pad(x, pads)  y = {HALVE}(padded)
     }}"""
@@ -89,11 +90,11 @@ def test_shapes_pass_through_sequences_and_the_ops_of_onnxruntime(tmp_path):
 
 
 def test_a_size_that_the_data_decides_skips_only_its_node(tmp_path):
-    text = """(float[4,2,8] x, bool[?] keep) => (float[] y) {
+    text = """(float[4,2,8] x, bool[4] keep) => (float[] y) {
         some = Compress<axis=2>(x, keep)  a = GlobalMaxPool(some)
         boxes = Compress<axis=0>(x, keep)  y = GlobalMaxPool(boxes)
     }"""
-    found = shapes(saved(tmp_path, text.replace("[?]", "[4]")))
+    found = shapes(saved(tmp_path, text))
     assert "depends on the data" in found[0] and found[1] == [1, 2, 8]
 
 

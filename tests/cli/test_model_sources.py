@@ -19,7 +19,7 @@ Input in0 0 1 in0
 Convolution conv 1 1 in0 a 0=4 1=3 5=1 6=108
 Pooling full 1 1 a b 0=0 1=2 2=2 3=1 5=0
 Split split 1 2 b c d
-Pooling same 1 1 c e 0=1 1=3 11=2 2=2 5=2
+Pooling same 1 1 c e 0=0 1=3 11=2 2=2 5=2
 Reduction mean 1 1 d f 0=3 1=0 -23303=2,1,2 5=1
 """
 
@@ -55,8 +55,17 @@ def test_a_program_is_read_at_any_size(tmp_path):
     assert (last.unbatched, last.stride, last.count_include_pad) == (True, (2,), True)
 
 
+def test_a_size_that_a_program_refuses_is_not_checked(tmp_path):
+    def forward(x):
+        return F.avg_pool1d(x if x.shape[2] % 3 else x[..., 1:], 2)
+
+    path = exported(tmp_path, forward, (1, 1, 8), dynamic=[2])
+    assert pools(path, "length=10")[0].input_shape == (1, 1, 10)
+    assert "not exported for" in pools(path, "length=9")[0].reason
+
+
 def test_a_formula_in_a_program_is_never_run(tmp_path):
-    path = exported(tmp_path, lambda x: F.max_pool1d(F.pad(x, (1, 0)), 2), (1, 1, 8), dynamic=[2])
+    path = exported(tmp_path, lambda x: F.avg_pool1d(F.pad(x, (1, 0)), 2), (1, 1, 8), dynamic=[2])
     with zipfile.ZipFile(path) as archive:
         text = archive.read("net/models/model.json").decode()
     with zipfile.ZipFile(path, "w") as archive:
@@ -145,6 +154,7 @@ def by_three(x):
         (lambda x: F.adaptive_avg_pool2d(x, 1), "y = ReduceMax<axes=[2,3]>(x)", "other values"),
         (lambda x: F.max_pool2d(F.adaptive_avg_pool2d(x, 8), 2), f"y = {MAXIMUM}(x)", ""),
         (lambda x: F.max_pool2d(x, 2), "y = Relu(x)", "the export has no pool for it"),
+        (lambda x: (F.max_pool2d(x, 2), x.relu())[1], "y = Relu(x)", ""),
         (lambda x: x.relu(), f"y = {MAXIMUM}(x)", "the source has no such pool"),
     ],
 )
