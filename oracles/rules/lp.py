@@ -41,9 +41,10 @@ def _no_root(reference: Lp) -> None:
 
 def _nan_as_padding(reference: Lp) -> None:
     if (hidden := np.isnan(reference.x)).any():
+        kernel = math.prod(reference.case.kernel or reference.case.input_shape[2:])
         reference.x = np.where(hidden, 0, reference.x)
         reference.compute()
-        _scaled(reference, reference.taps / (reference.taps - reference.sums(hidden)[0]))
+        _scaled(reference, kernel / (kernel - reference.sums(hidden)[0]))
         reference.points[EMPTY] = reference.sums(hidden)[0] == reference.taps
 
 

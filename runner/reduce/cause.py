@@ -16,7 +16,7 @@ from poolcheck.features import (
     Features,
     features,
 )
-from poolcheck.ops import Variant
+from poolcheck.ops import OPS, Variant
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, holds
 from poolcheck.runner.diagnosis import ERRATIC, Failure
@@ -61,8 +61,15 @@ class Cause:
     @property
     def core(self) -> Features:
         """What it needs of geometry and values, whatever the flags."""
-        own = self.members.get(_aspect(self.witness), [self.witness.mask])
-        return _CORE & shared_words(own)
+        return _CORE & self.shared
+
+    @property
+    def shared(self) -> set[str]:
+        return shared_words(self.members.get(_aspect(self.witness), [self.witness.mask]))
+
+    @property
+    def families(self) -> set[str]:
+        return {OPS[variant.op].family for variant in self.variants}
 
     @property
     def writes_astray(self) -> bool:

@@ -34,12 +34,13 @@ class Causes:
         for cause in stateless if failure.face not in _VAGUE else ():
             if not cause.rule and cause.face == failure.face:
                 return cause
+        family = failure.case.definition.family
         fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
         for cause in fitting:
-            if cause.rule and failure.follows((cause.rule,)):
+            if cause.rule and family in cause.families and failure.follows((cause.rule,)):
                 self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
                 return cause
-        ruled = dict.fromkeys(cause for cause in (*fitting, *stateless) if cause.rule)
+        ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule and family in c.families)
         bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
             for causes in itertools.combinations(bearing, count):

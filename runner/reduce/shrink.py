@@ -44,8 +44,8 @@ class Shrinker:
     def accept(self, failure: Failure) -> None:
         self.path.append(failure)
         self.case = failure.case.written_out()
-        self._plainness = plainness(self.case, failure.features)
-        self._oddities = failure.features & ODDITIES
+        present = features(self.case)
+        self._plainness, self._oddities = plainness(self.case, present), present & ODDITIES
 
     def is_plainer(self, case: Case) -> bool:
         if case == self.case or case in self._refused:
