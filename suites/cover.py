@@ -29,8 +29,11 @@ _CROSSED = 3
 
 
 def _layout(case: Case) -> str:
-    """How it really lies in memory: an axis of length 1 is in any order."""
+    """The layout that it puts to the test. An axis of length 1 lies in any order."""
     _, channels, *lengths = case.input_shape
+    # Libraries know a layout only with the batch axis, and pool to size 1 by a global pool's code.
+    if case.unbatched or set(case.output_size) == {1}:
+        return "contiguous"
     if case.layout == "transposed" and case.rank > 1:
         return case.layout if min(lengths[-2:]) > 1 else "contiguous"
     reordered = case.layout != "contiguous" and min(channels, math.prod(lengths)) > 1
