@@ -1,5 +1,6 @@
 """The converters and torch.compile, on the real libraries."""
 
+import itertools
 import os
 import signal
 import subprocess
@@ -12,10 +13,14 @@ from driving import case_file, line, poolcheck, program, slow_after
 
 from poolcheck import Case, UsageError, expected
 from poolcheck.adapters.spec import parse_spec
+from poolcheck.features import features
 from poolcheck.oracles import feed
 from poolcheck.runner.judge import judge
 from poolcheck.runner.workers.backend import Loader
 from poolcheck.runner.workers.session import Session
+from poolcheck.suites.blocks import drawn_blocks
+from poolcheck.suites.cover import best_cover
+from poolcheck.suites.profiles import PROFILES
 
 PLANE = {"input_shape": [2, 3, 4, 6], "kernel": 2, "stride": 2}
 MIXED = [
@@ -89,9 +94,8 @@ def test_a_dropped_divisor_fails_and_a_refusal_does_not(exporter):
 
 def test_an_adaptive_pool_is_frozen_at_the_traced_size():
     cases = [SIX_TO_TWO, PLANE | {"op": "avg"}]
-    assert [outcome for outcome, _ in answers("torch-onnx@shapes=dynamic", cases)] == [
-        *("fail", "pass")
-    ]
+    found = answers("torch-onnx@shapes=dynamic", cases)
+    assert [outcome for outcome, _ in found] == ["fail", "pass"]
 
 
 @pytest.mark.slow
@@ -158,3 +162,27 @@ def test_an_opset_that_cannot_be_exported_is_the_users_slip(tmp_path):
     spec = "torch-onnx@exporter=torchscript,opset=99"
     ran = poolcheck(tmp_path, "replay", case_file(tmp_path, MIXED[0]), "-b", spec)
     assert (ran.status, "opset 99" in ran.err) == (2, True)
+
+
+def test_the_cover_has_each_path_of_an_adaptive_maximum_with_both_flags():
+    adapter = parse_spec("torch@mode=compile").adapter()
+    work, space = PROFILES["default"], adapter.offer()
+    grid = [case for block in drawn_blocks("grid", space, work) for case in block.cases()]
+    count = int(0.7 * work.seconds * 1000 / adapter.milliseconds)
+    paths = {
+        (case.rank, case.layout, "uneven windows" in present)
+        for case in best_cover(grid, count, space, adapter.rules())
+        if (present := features(case)) >= {"adaptive_max", "indices", "gradient"}
+        and "unbatched" not in present
+    }
+    assert paths >= set(itertools.product((2, 3), ("channels_last", "transposed"), (False, True)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])
+def test_a_default_run_finds_the_dropped_divisor(tmp_path, exporter, seed):
+    suites = "--suite=search", "--suite=grid", "--suite=invalid"
+    spec = f"torch-onnx@exporter={exporter}"
+    ran = poolcheck(tmp_path, "run", "-b", spec, "--seed", seed, *suites)
+    assert "it ignores divisor_override" in ran.out
