@@ -38,8 +38,10 @@ def clipped(text: str, width: int) -> str:
 
 def abridged(error: str, width: int) -> str:
     """Less its middle: a long error starts with its class, and ends with its reason."""
-    head = width // 4
-    return error if len(error) <= width else f"{error[:head]} ... {error[head + 5 - width :]}"
+    if len(error) <= width:
+        return error
+    head, tail = error[: width // 4], error[width // 4 + 5 - width :]
+    return f"{head.rsplit(' ', 1)[0]} ... {tail.split(' ', 1)[-1]}"
 
 
 def number(value: np.generic | float) -> str:

@@ -22,7 +22,7 @@ _DETAILED, _ALL_DETAILED_UP_TO = 3, 5
 _MOST_LINES = 120
 _FEWEST_LISTED = 20
 _LISTED_RESULTS = 60
-_LINE = 160
+_LINE = 200
 
 
 def plain(text: str, style: str = "") -> Text:
