@@ -1,8 +1,9 @@
 """Real architectures with random weights, exported both ways and given to `poolcheck model`.
 
-    python benchmarks/architectures.py export FOLDER [NAME]...  # needs torchvision, timm and onnxscript
+    python benchmarks/architectures.py export FOLDER [NAME]...
     python benchmarks/architectures.py check FOLDER [OPTION]...
 
+`export` needs torchvision, timm and onnxscript.
 `check` holds each report against the file itself: every pooling node must be listed, with the
 shape that onnxruntime gives it when it runs the whole network.
 """
