@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from poolcheck import inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
-from poolcheck.notation import clipped, counted, excerpt, number, sizes
+from poolcheck.notation import abridged, counted, excerpt, number, sizes
 from poolcheck.oracles.differences import DECLARED
+from poolcheck.oracles.lp import NO_DERIVATIVE
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -39,13 +41,17 @@ def show(finding: Finding, failure: Failure, adapter: Adapter) -> None:
     finding.cause = finding.cause or how
 
 
-def answer_in_brief(backend: Backend, case: Case) -> str:
-    """What a backend returns for another's witness, or "" if it cannot be asked for just that."""
-    asked = backend.asked(case)
-    if asked.gradient != case.gradient or backend.space.refusal(asked):
-        return ""
+def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
+    """What a backend returns for others' witnesses, or "" if it cannot be asked for just that."""
+    answers = []
     with Session(backend) as session:
-        return in_brief(session.answers([asked])[0])
+        for case in cases:
+            asked = backend.asked(case)
+            offered = asked.gradient == case.gradient and not backend.space.refusal(asked)
+            answers.append(in_brief(session.answers([asked])[0]) if offered else "")
+            if offered and (asked.gradient or invalidity(asked)):  # It may have written astray.
+                session.kill()
+    return answers
 
 
 def in_brief(answer: Answer) -> str:
@@ -61,7 +67,7 @@ def _in_words(failure: Failure) -> str:
     kind, symptom, detail = failure.difference[:3]
     if kind == "rejects-valid":
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
-        return f"{who} raises {clipped(failure.answer.message, 100)}"
+        return f"{who} raises {abridged(failure.answer.message, 110)}"
     if kind == "accepts-invalid":
         return f"it answers although the pool is invalid: {symptom}"
     if kind == "dtype":
@@ -104,6 +110,9 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
     finding.want, finding.got = excerpt(want, finding.element), excerpt(got, finding.element)
     if want.ndim != got.ndim or (want.shape != got.shape and finding.want == finding.got):
         finding.want, finding.got = f"shape {list(want.shape)}", f"shape {list(got.shape)}"
+    if difference.symptom == NO_DERIVATIVE:  # The oracle holds a stand-in there.
+        finding.want = "anything"
+        return ""
     if max(want.size, got.size) <= inputs.WRITTEN_OUT_CELLS:
         flat = list(want.shape), _flat(want), list(got.shape), _flat(got)
         finding.picture = Picture(*flat, wrong=np.flatnonzero(mask).tolist())
@@ -116,6 +125,7 @@ def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
     finding.detail += f", {difference.detail}" * bool(difference.detail)
     share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
+    share = share.replace("1 of 1 ", "its one ") if mask.size == 1 else share
     verb = "differs" if mask.sum() == 1 else "differ"
     how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
     return f"{share} {verb}{how}"
@@ -132,7 +142,7 @@ def _how(reference: Reference, kind: str, want: Array, got: Array) -> str:
             return f": it gives {names.get(got[0]) or number(got[0]).replace('nan', 'NaN')}"
     error = np.abs(got.astype(float) - want)
     if not np.isfinite(error).all():
-        return ""
+        return ": it gives a number where NaN is due" * bool(np.isnan(want).all())
     if reference.case.quantization:
         return f", by up to {counted(int(error.max()), 'step')}"
     if want.all() and (relative := (error / np.abs(want)).max()) < 0.05:
