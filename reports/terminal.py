@@ -121,7 +121,8 @@ def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
             yield from _section("Coverage", (_coverage(b) for b in backends if b.coverage))
         yield from _section("Unsupported", (_unsupported(b) for b in backends if b.unsupported))
     title = "Porting hazards: the backends differ, and each keeps its dialect"
-    yield from _section(title, _hazards(report, verbose or len(backends) <= 2))
+    if verbose or not report.nodes:
+        yield from _section(title, _hazards(report, verbose or len(backends) <= 2))
     for backend in backends:
         if backend.supports:
             title = f"What {backend.spec} was found to offer. To declare it:"

@@ -95,7 +95,7 @@ def _trouble(report: Report) -> str:
 
 def _tally(report: Report, by_severity: bool = False) -> str:
     new, known = failing(report, known=False), len(failing(report, known=True))
-    if not new and _trouble(report):  # That it found nothing is then no news.
+    if not new and (_trouble(report) or report.failed):  # That it found nothing is then no news.
         return ""
     is_new = "new " * bool(known or report.fixed or report.untested)
     text = f"{len(new) or 'No'} {is_new}failing finding{'s' * (len(new) != 1)}"

@@ -32,7 +32,8 @@ def test_the_commands_of_a_page_in_order(tmp_path, page):
             stderr=subprocess.STDOUT,
             text=True,
         )
-        assert done.returncode == ("FAIL" in done.stdout or "!" in "".join(shown)), done.stdout
+        fails = re.search("FAIL|CHANGED", done.stdout) or "!" in "".join(shown)
+        assert done.returncode == bool(fails), done.stdout
         printed = [text.split() for text in done.stdout.splitlines()]
         assert [t for t in shown if t != "..." and t.split() not in printed] == [], done.stdout
 
