@@ -18,11 +18,11 @@ from poolcheck.runner.models.probes import Probe, thinned
 from poolcheck.runner.runner import Runner
 from poolcheck.runner.workers.backend import Backend
 from poolcheck.suites.models import Model, Size
-from poolcheck.suites.models.pools import Pool
+from poolcheck.suites.models.pools import MOST_CELLS, Pool
 from poolcheck.validity import invalidity
 
-# In cells: of one case, of all that a backend gets at their real shapes, and of the others.
-_MOST_IN_A_CASE, _MOST_IN_ALL, _THIN = 2**24, 2**26, 2**18
+# In cells: of all that a backend gets at their real shapes, and of one case past that.
+_MOST_IN_ALL, _THIN = 2**25, 2**19
 _MOST_IN_A_TASK, _MOST_NODES_A_TASK = 2**21, 48
 # It computes each window in Python, and has no vector path that a channel count could choose.
 _BY_THE_WINDOW = {"onnx-reference": 2**11}
@@ -80,7 +80,7 @@ class ModelCheck:
         is_long = sum(node.case.cells for node in nodes) > _MOST_IN_ALL
         batch: dict[Probe, Probe] = {}
         for number, node in enumerate(nodes, 1):
-            most = _THIN if is_long and node not in ends else _MOST_IN_A_CASE
+            most = _THIN if is_long and node not in ends else MOST_CELLS
             case = thinned(node.case, _BY_THE_WINDOW.get(spec.name, most))
             self._thinned |= {spec.text} if case != node.case else set()
             batch[node] = node._replace(case=case)
@@ -155,7 +155,7 @@ def _count(report: Report, case: Case, heard: Mapping[str, Opinion]) -> None:
         answers = {
             s: o.answer for s, o in heard.items() if o.outcome not in ("fail", "unsupported")
         }
-        shown = thinned(case, _MOST_IN_A_CASE).replace(label=case.label)
+        shown = thinned(case, MOST_CELLS).replace(label=case.label)
         report.hazards.append(Hazard(f"{case.name}: {'; '.join(differing)}.", shown, answers))
 
 

@@ -16,6 +16,7 @@ from poolcheck.suites.models.excerpts import with_graph
 from poolcheck.suites.models.pools import Excerpt, Padding
 
 _MOST_LISTED = 20_000  # Cells of an input whose values are chosen one by one.
+_LARGEST_LISTED = 2**17  # Of one plane of it.
 _FEW_WINDOWS = 256
 _VECTOR = 16  # Channel counts that agree modulo this take the same vector paths.
 
@@ -67,11 +68,12 @@ def probes(node: Probe) -> Iterator[Probe]:
     telling = case.replace(fill="negative" if case.is_max else "positive")
     if math.prod(geometry.output_shape(case)) < _FEW_WINDOWS and case.p is None:
         yield node._replace(case=thinned(telling, _MOST_LISTED))
+    listed = node if math.prod(case.input_shape[2:]) <= _LARGEST_LISTED else node.smallest()
     if case.quantization and case.quantization[:2] != case.quantization[2:]:
-        yield node._replace(fits_output=True)
+        yield listed._replace(fits_output=True)
     if excerpt and excerpt.padding and _can_remake(case, excerpt.padding):
-        own = case.replace(fill="positive") if excerpt.never_negative else telling
-        yield node._replace(case=own, is_padded=True)
+        fill = "positive" if excerpt.never_negative else telling.fill
+        yield listed._replace(case=listed.case.replace(fill=fill), is_padded=True)
 
 
 def thinned(case: Case, most_cells: int) -> Case:

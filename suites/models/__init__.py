@@ -48,16 +48,20 @@ def _read(path: Path, dims: Mapping[str, range], source_path: Path | None) -> Mo
     notes: list[str] = []
     with _reading(path):
         reader = _reader(path)
-        points = sweep(reader, dims, notes.append)
-        snapshots = [reader.at(sizes) for sizes in points]
-    if not source_path:
-        found = [Size(*pair, None, False) for pair in zip(points, snapshots, strict=True)]
+    with _reading(source_path or path):
+        source = _reader(source_path) if source_path else None
+    if source and isinstance(reader, NcnnReader):  # Its file seldom has an input shape.
+        reader.examples = carried_over(source, source.examples, reader)[0]
+    with _reading(path):
+        found = [
+            Size(own, reader.at(own), None, False) for own in sweep(reader, dims, notes.append)
+        ]
+    if not source:
         return Model(reader.dialect, "", found, notes)
-    with _reading(source_path):
-        source, found = _reader(source_path), []
-        for sizes, snapshot in zip(points, snapshots, strict=True):
-            own, aligned = carried_over(reader, sizes, source)
-            found.append(Size(sizes, snapshot, source.at(own), aligned))
+    with _reading(source_path or path):
+        for number, size in enumerate(found):
+            theirs, aligned = carried_over(reader, size.sizes, source)
+            found[number] = size._replace(source=source.at(theirs), aligned=aligned)
     return Model(reader.dialect, source.dialect, found, notes)
 
 

@@ -16,7 +16,7 @@ import psutil
 from poolcheck.errors import UsageError
 
 T = TypeVar("T")
-_MOST_MEMORY = 8 * 2**30
+_MOST_MEMORY = 4 * 2**30
 _LOOK_EVERY = 0.1
 
 
@@ -34,7 +34,7 @@ def isolated(work: Callable[[], T], seconds: float) -> T:
     theirs.close()
     try:
         while not ours.poll(_LOOK_EVERY):
-            if psutil.Process(process.pid).memory_info().rss > _MOST_MEMORY:
+            if _memory(process.pid) > _MOST_MEMORY:
                 raise ChildProcessError(
                     f"reading it takes more than {_MOST_MEMORY >> 30} GiB of memory"
                 )
@@ -51,6 +51,13 @@ def isolated(work: Callable[[], T], seconds: float) -> T:
     if error:
         raise error
     return result  # type: ignore[no-any-return]
+
+
+def _memory(pid: int | None) -> int:
+    try:
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:  # It has just ended.
+        return 0
 
 
 def _answer(work: Callable[[], object], pipe: Connection, seconds: float) -> None:

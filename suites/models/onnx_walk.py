@@ -19,6 +19,7 @@ from poolcheck.suites.models.onnx_pools import pooled
 Known: TypeAlias = Mapping[str, Tensor]
 Cache: TypeAlias = dict[object, list[Tensor] | str]
 UNSET = "symbolic"  # The `why` of an input with a dimension that was not given.
+_STOPS = "the model cannot run as far"
 _MOST_TURNS = 64
 _MOST_FORKS = 4
 _ABSENT = Tensor()
@@ -86,14 +87,15 @@ class Walk:
                 self.cache[key] = str(error)
         if isinstance(cached := self.cache[key], str):
             self.conflicts.add(op)
-            why = f"the model cannot run as far, since node {op.name!r} fails: {cached}"
+            why = f"{_STOPS}, since node {op.name!r} fails: {cached}"
             return [Tensor(why=why)] * len(op.outputs)
         return cached
 
     def _completed(self, op: Op, name: str, tensor: Tensor, why: str) -> Tensor:
         """With what the file declares. That may be stale, so it only fills gaps."""
-        if tensor.items is not None or (self.real and (tensor.why or why)):
-            return tensor._replace(why=tensor.why or why)
+        why = tensor.why or why
+        if tensor.items is not None or (self.real and why.startswith((UNSET, _STOPS))):
+            return tensor._replace(why=why)
         dtype, stated = self.graph.stated.get(name, (0, None))
         shape = tensor.shape
         if stated is not None and (shape is None or len(shape) == len(stated)):
@@ -105,9 +107,11 @@ class Walk:
             )
         if shape != tensor.shape:
             tensor = Tensor(tensor.dtype, shape)
-        if tensor.sides is None and not tensor.why:
+        if tensor.sides is None:
             told = "depends on the data" if tensor.dtype and not op.domain else "cannot be told"
-            tensor = tensor._replace(why=f"the shape that {op.op_type} {op.name!r} gives {told}")
+            tensor = tensor._replace(
+                why=why or f"the shape that {op.op_type} {op.name!r} gives {told}"
+            )
         return tensor._replace(dtype=tensor.dtype or dtype)
 
     def _control(self, op: Op, given: tuple[Tensor, ...]) -> list[Tensor]:

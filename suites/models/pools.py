@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from poolcheck.case import Case
 from poolcheck.errors import UsageError
 
 Shape: TypeAlias = tuple[int, ...]
+MOST_CELLS = 2**24  # Of a case that is run. The oracle takes about a gigabyte for that.
 
 
 class Padding(NamedTuple):
@@ -81,6 +83,8 @@ def case_of(fields: Mapping[str, Any], shape: Sequence[int]) -> Case:
         raise UsageError(f"poolcheck pools 1 to 3 axes, and its input has shape {list(shape)}")
     if min(shape) < 1:
         raise UsageError("its input is empty")
+    if math.prod(shape[2:]) > MOST_CELLS:
+        raise UsageError(f"one plane of its input is past the limit of {MOST_CELLS:,} cells")
     plane = Case.from_dict({**fields, "input_shape": [1, 1, *shape[2:]]})
     return plane.replace(input_shape=tuple(shape))
 

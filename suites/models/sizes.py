@@ -51,13 +51,11 @@ def sweep(
     reader: Reader, dims: Mapping[str, range], say: Callable[[str], None]
 ) -> list[dict[str, int]]:
     """Every combination. A dimension that is left out stays unknown, unless it has a default."""
-    # A batch size changes no window, so it need not be asked for.
-    batches = [sides[0] for sides in reader.inputs.values() if sides and reader.has_batch]
     ranges: dict[str, range] = {}
     names = _names(reader)
     for name in sorted(dims, key=lambda name: name not in names):
         if name not in names:
-            free = [n for n in symbols(reader) if n not in ranges and n not in batches]
+            free = [n for n in symbols(reader) if n not in ranges and n not in _batches(reader)]
             if reader.has_names or len(free) != 1 or len(dims.keys() - names) > 1:
                 found = unknown("dimension", name, [n for n in names if n[1:] or reader.has_names])
                 raise UsageError(found if names else "it has no symbolic dimension")
@@ -66,12 +64,21 @@ def sweep(
         if names[name] in ranges:
             raise UsageError(f"--dim: {name!r} is a second name for {names[name]!r}")
         ranges[names[name]] = dims[name]
-    defaults = {name: 1 for name in batches if isinstance(name, str)} | dict(reader.examples)
-    for name, size in defaults.items():
+    for name, size in _defaults(reader).items():
         if name not in ranges:
             say(f"Taking {name} as {size}; --dim {name}=SIZE gives another size.")
             ranges[name] = range(size, size + 1)
     return [dict(zip(ranges, point, strict=True)) for point in itertools.product(*ranges.values())]
+
+
+def _batches(reader: Reader) -> list[str]:
+    firsts = [sides[0] for sides in reader.inputs.values() if sides and reader.has_batch]
+    return [side for side in firsts if isinstance(side, str)]
+
+
+def _defaults(reader: Reader) -> dict[str, int]:
+    """A batch size changes no window, so it need not be asked for."""
+    return {**dict.fromkeys(_batches(reader), 1), **reader.examples}
 
 
 def _names(reader: Reader) -> dict[str, str]:
@@ -90,8 +97,7 @@ def carried_over(
     reader: Reader, sizes: Mapping[str, int], source: Reader
 ) -> tuple[dict[str, int], bool]:
     """The source's sizes for the same input shapes, and whether it can take those shapes."""
-    own = {name: 1 for name, *_ in filter(None, source.inputs.values()) if isinstance(name, str)}
-    own |= source.examples
+    own = _defaults(source)
     aligned = len(reader.inputs) == len(source.inputs)
     for ours, theirs in zip(reader.inputs.values(), source.inputs.values(), strict=False):
         for side, other in zip(ours[::-1], theirs[::-1], strict=False):

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 import pytest
 from driving import HOSTILE, backend_file, poolcheck, run_script
-from onnx_models import on_onnxruntime, parsed, saved
+from onnx_models import on_onnxruntime, parsed, pools, saved
+
+from poolcheck.runner.models.probes import Probe, probes
 
 CEIL = "kernel_shape=[2], strides=[2], ceil_mode=1"
 # On 5 cells it gives 3, where ONNX before opset 22 infers 4.
@@ -35,6 +37,31 @@ def test_a_quantised_average_is_run_as_the_optimiser_fuses_it(tmp_path):
     assert (ran.status, ran.outcomes) == (1, ["fail", "pass"])
     assert ran.failing[0]["case"]["quantization"]["scale"] == 1
     assert "count_include_pad off" in ran.report["nodes"][0]["advice"][0]
+
+
+def test_each_way_to_write_it_is_run_as_written(tmp_path):
+    text = f"""(float[1,4,5] x, uint8[1,4,5] q) => (float[] a, uint8[] d, uint8[] e)
+    <float s = {{0.1}}, float fine = {{0.001}}, int8 w = {{-3}}, uint8 z = {{0}}> {{
+        signed = QuantizeLinear(x, s, w)  real = DequantizeLinear(signed, s, w)
+        pooled = AveragePool<{CEIL}, count_include_pad=1>(real)  flat = Flatten(pooled)
+        stored = QuantizeLinear(flat, s, w)  a = DequantizeLinear(stored, s, w)
+        d = com.microsoft.QLinearAveragePool<{CEIL}, count_include_pad=1>(q, s, z, fine, z)
+        e = com.microsoft.QLinearAveragePool<{CEIL}>(q, s, z, fine, z)
+    }}"""
+    assert outcomes(model(tmp_path, saved(tmp_path, text))) == ["fail", "fail", "pass"]
+
+
+def test_a_pad_is_run_with_its_pool(tmp_path):
+    text = """(float[1,1,4] x) => (float[] y) <int64[6] pads = {0,0,1,0,0,1}> {
+        padded = Pad(x, pads)  y = MaxPool<kernel_shape=[2], strides=[2]>(padded)
+    }"""
+    path = saved(tmp_path, text)
+    is_right = on_onnxruntime(path, np.float32([[[-1, -2, -3, -4]]]))[0].tolist() == [[[0, -2, 0]]]
+    (pool,) = pools(path)
+    asked = [probe.asked() for probe in probes(Probe(pool.case, pool.excerpt))]
+    (padded,) = [case for case in asked if "Pad<" in case.graph]
+    assert np.sign(padded.values()).tolist() == [[[0, -1, -1, -1, -1, 0]]]
+    assert model(tmp_path, path).status == (not is_right)
 
 
 def test_a_wrongly_inferred_size_fails_only_where_it_does_harm(tmp_path):

@@ -98,6 +98,13 @@ def test_a_size_that_the_data_decides_skips_only_its_node(tmp_path):
     assert "depends on the data" in found[0] and found[1] == [1, 2, 8]
 
 
+def test_a_declared_shape_stands_in_after_an_unknown_op(tmp_path):
+    text = """(float[1,2,length] x) => (float[] y) <float[1,4,length] b> {
+        a = local.Mine(x)  b = Relu(a)  y = GlobalMaxPool(b)
+    }"""
+    assert shapes(saved(tmp_path, text), "length=6") == [[1, 4, 6]]
+
+
 def test_a_layer_norm_is_no_pool(tmp_path):
     text = "(float[1,4,8] x) => (float[] y) {m = ReduceMean<axes=[-1]>(x)  y = Sub(x, m)}"
     assert shapes(saved(tmp_path, text)) == []

@@ -110,6 +110,15 @@ def test_a_layer_that_ncnn_lacks_hides_only_what_follows(tmp_path):
     assert first == [1, 4, 5, 6] and all("no layer 'Mine'" in reason for reason in rest)
 
 
+def test_a_param_file_takes_its_sizes_from_its_source(tmp_path):
+    source = exported(tmp_path, lambda x: F.avg_pool2d(x, 2, ceil_mode=True), (1, 2, 5, 6))
+    path = tmp_path / "net.param"
+    for counted in 0, 1:
+        layer = f"Pooling pool 1 1 in0 out0 0=1 1=2 2=2 5=0 6={counted}"
+        path.write_text(f"7767517\n2 2\nInput in0 0 1 in0\n{layer}\n")
+        assert len(changes(path, source)[0]) == counted
+
+
 def test_an_adaptive_pool_that_is_frozen_at_one_size_exits_1(tmp_path):
     source = exported(tmp_path, lambda x: F.adaptive_avg_pool1d(x, 2), (1, 1, 4))
     text = """(float[1,1,length] x) => (float[] y) <int64[1] axis = {2}> {
