@@ -12,6 +12,7 @@ from poolcheck.dialect import Dialect
 from poolcheck.oracles.differences import DECLARED, compare
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
+from poolcheck.oracles.rules.rule import Rule
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import Verdict, judge
 from poolcheck.runner.models.probes import Probe, in_floats, probes, thinned
@@ -175,7 +176,8 @@ class _Asker:
 def _why(failure: Failure) -> str:
     """In words that hold at other sizes too, so that a sweep can gather them."""
     if rules := failure.rules():
-        return RULES[rules[0][0]].text
+        rule: Rule = RULES[rules[0][0]]
+        return rule.text
     difference = failure.difference
     if difference.symptom == DECLARED or difference.kind not in _PARTS:
         return f"{difference.kind}: {difference.symptom or difference.detail}"

@@ -147,14 +147,15 @@ class Walk:
             found = self._body(body, [Tensor.of(np.int64(turn)), Tensor.of(True), *carried])
             going = found[0] if op.inputs[1] and found else going
             carried, scans, turn = found[1 : 1 + len(carried)], found[1 + len(carried) :], turn + 1
-        if not turn or (turn != trips and going.scalar is not False):
+        goes_on = turn != trips and going.scalar is not False
+        if goes_on or not turn:  # A body that never runs is still looked into.
             heads = [Tensor(TensorProto.INT64, ()), Tensor(TensorProto.BOOL, ())]
             later, scans = self._settled(body, heads, carried, [], 1)
-            if turn != trips and going.scalar is not False:
-                carried, turn = later, trips if sure and not op.inputs[1] else None
+            carried = later if goes_on else carried
+        length = (None if op.inputs[1] else trips) if goes_on else turn
         for other in exits:
             carried = list(map(_either, carried, other))
-        return carried + [_stacked(tensor, 0, turn if sure else None) for tensor in scans]
+        return carried + [_stacked(tensor, 0, length if sure else None) for tensor in scans]
 
     def _scan(self, op: Op, given: tuple[Tensor, ...]) -> list[Tensor]:
         states = len(given) - op.attributes.get("num_scan_inputs", 1)
