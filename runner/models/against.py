@@ -90,7 +90,8 @@ class _Pairing:
         assert size.source
         self.dialect, self.source_dialect, self.aligned = dialect, source_dialect, size.aligned
         sources, pools = [pool for pool in size.source.pools if pool.is_used], size.model.pools
-        self._depths_agree = sorted(p.depth for p in sources) == sorted(p.depth for p in pools)
+        # They do not where a pool has gone. Merging two like pools changes no depth.
+        self._depths_agree = {pool.depth for pool in sources} == {pool.depth for pool in pools}
         ranked = sorted(
             (*self._distance(pool, source), abs(m - n), m, n)
             for (m, source), (n, pool) in itertools.product(enumerate(sources), enumerate(pools))

@@ -164,6 +164,12 @@ def by_three(x):
         (lambda x: F.max_pool2d(F.adaptive_avg_pool2d(x, 8), 2), f"y = {MAXIMUM}(x)", ""),
         (lambda x: F.max_pool2d(x, 2), "y = Relu(x)", "the export has no pool for it"),
         (lambda x: (F.max_pool2d(x, 2), x.relu())[1], "y = Relu(x)", ""),
+        (
+            lambda x: F.max_pool2d(sum(F.max_pool2d(x, 3, 1, 1) for _ in range(3)), 3, 1, 1),
+            "a = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(x)"
+            "y = MaxPool<kernel_shape=[3,3], pads=[1,1,1,1]>(a)",
+            "",
+        ),
         (lambda x: x.relu(), f"y = {MAXIMUM}(x)", "the source has no such pool"),
     ],
 )
