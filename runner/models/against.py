@@ -92,8 +92,10 @@ class _Pairing:
         sources, pools = [pool for pool in size.source.pools if pool.is_used], size.model.pools
         # They do not where a pool has gone. Merging two like pools changes no depth.
         self._depths_agree = {pool.depth for pool in sources} == {pool.depth for pool in pools}
+        # Of like pools the first is served first, since the others may have been merged with it.
+        repeats = [any(self._is_twin(s, t) for t in sources[:m]) for m, s in enumerate(sources)]
         ranked = sorted(
-            (*self._distance(pool, source), abs(m - n), m, n)
+            (*self._distance(pool, source), repeats[m], abs(m - n), m, n)
             for (m, source), (n, pool) in itertools.product(enumerate(sources), enumerate(pools))
         )
         partner: dict[int, int] = {}
