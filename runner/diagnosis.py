@@ -90,6 +90,12 @@ class Failure:
                 self._tried[names] = self._follows(names)
         return self._tried[names]
 
+    def has_no_window_under(self, name: str) -> bool:
+        """Then a backend that follows the rule may return anything: no evidence for it, though."""
+        if self.face != "wrong answer" or not self.bears_on(name):
+            return False
+        return any(axis.size < 1 for each in self._readings((name,)) for axis in each.axes)
+
     def refutes(self, names: tuple[str, ...]) -> bool:
         """Whether these rules would have made this answer, which is right, another."""
         if not (result := self.answer.result) or not all(map(self.bears_on, names)):
@@ -139,7 +145,7 @@ class Failure:
             if result is None:
                 return self.face == "memory" or self.answer.status == "rejected"
             got = result.values.shape[2:]
-            return all(n == size or max(n, size) <= 1 for size, n in zip(sizes, got, strict=False))
+            return all(n == max(size, 0) for size, n in zip(sizes, got, strict=False))
         if result is None:
             strays = (
                 self.face == "memory" and self.case.gradient and all(RULES[n].strays for n in names)

@@ -97,6 +97,9 @@ class Cause:
                 clauses += covering(own, passing)
         return simplified(clauses)
 
+    def shows_only_this(self, failure: Failure) -> bool:
+        return not self.rule or failure.follows((self.rule,))
+
     def take(self, lead: Lead) -> None:
         failure = lead.failure
         self.learn([failure], drawn=1)
@@ -109,7 +112,7 @@ class Cause:
         if len(self.examples) < _EXAMPLES and self.count.bit_count() <= 1:
             self.examples.append(failure)
         best = self.gravest or self.worst or self.witness
-        if gravity(failure, gravity(best)) < gravity(best):
+        if gravity(failure, gravity(best)) < gravity(best) and self.shows_only_this(failure):
             self.gravest = failure
 
 

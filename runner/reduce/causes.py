@@ -48,7 +48,11 @@ class Causes:
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
         for cause in fitting:
-            if not cause.rule and cause.face == failure.face:
+            if (
+                failure.has_no_window_under(cause.rule)
+                if cause.rule
+                else cause.face == failure.face
+            ):
                 return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)
 

@@ -92,7 +92,8 @@ class Discovery:
 
         def still(failure: Failure) -> bool:
             is_grave = failure.verdict.outcome == "fail" and gravity(failure) <= gravity(start)
-            return is_grave and self.causes.explaining(failure) is cause
+            is_own = is_grave and cause.shows_only_this(failure)
+            return is_own and self.causes.explaining(failure) is cause
 
         if still(alone := self.trials.alone(start.case, start.face == "memory")):
             shrinker = Shrinker(self.trials, alone, still)

@@ -37,7 +37,7 @@ def test_it_is_a_finding_with_the_fewest_calls_before_it(tmp_path, statement, ki
 
 
 def test_a_cached_answer_is_recorded_replayed_and_reproduced(tmp_path):
-    cached = """if case.cells < 4 and case.fill != "distinct":
+    cached = """if case.cells < 4:
         return seen.setdefault((case.input_shape, case.kernel), plain.forward(case, x))"""
     backend_file(tmp_path, KERNEL.format(cached))
     (finding,) = poolcheck(
