@@ -186,6 +186,8 @@ def as_attribute(learnt: Space, declared: Space) -> str:
         for key, values in learnt.allowed
         if key != "spelling" and not (key == "gradient" and values == declared.values.get(key))
     }
+    if learnt.allowed == declared.allowed:
+        return ""
     if own.get("op") == sorted(DEFAULT_OPS):
         del own["op"]
     return f"supports = {own}".replace("'", '"').replace("inf]", '"inf"]') if own else ""

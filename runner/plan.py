@@ -98,7 +98,7 @@ class Schedule:
 
     def _covering(self, suite: str, among: list[Block]) -> list[Block]:
         count = max(_FEWEST, self.plan.work.seconds * 1000 / self.backend.milliseconds)
-        cases = [case for block in among for case in block.cases()]
+        cases = [case for block in among if block.suite != "vast" for case in block.cases()]
         share = math.ceil(count * _SHARES_OF_COVER[suite])
         chosen = best_cover(cases, share, self.space, self.backend.dialect)
         return blocks.listed_blocks(suite, chosen, self._task_cases)

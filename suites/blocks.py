@@ -23,13 +23,19 @@ SUITES = (*DEFAULT_SUITES, "upstream", "large")
 _FULL_WEIGHT = 28  # A backend that offers more ops than this weighs gets more work, not thinner.
 _FILLS_BLOCK_CASES = 700
 _SEARCH_BLOCK_CASES = 1000
+_PARTS_OF_GRID = {
+    "grid": grid.block,
+    "fills": grid.block_of_fills,
+    "vast": grid.block_of_vast_sizes,
+}
+_GRID_CASES_A_VAST_BLOCK = 2000
 _LISTED_CASES = 1000
 _LISTED_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Block:
-    suite: str  # A drawn suite, "fills" (a part of the grid), or where the listed cases are from.
+    suite: str  # A drawn suite, a part of the grid, or where the listed cases are from.
     space: Space = Space()  # noqa: RUF009
     variant: Variant | None = None
     index: int = 0
@@ -44,7 +50,7 @@ class Block:
     @staticmethod
     def named(name: str, space: Space) -> Block | None:
         """None if this release has no such fixed block."""
-        parts = re.fullmatch(r"(grid|fills|invalid) (.+) (\d{1,6})", name)
+        parts = re.fullmatch(r"(grid|fills|vast|invalid) (.+) (\d{1,6})", name)
         if not parts or parts[2] not in VARIANTS:
             return None
         size = _FILLS_BLOCK_CASES if parts[1] == "fills" else grid.BLOCK_CASES
@@ -65,8 +71,7 @@ def _drawn(block: Block) -> list[Case]:
     if block.suite == "invalid":
         return invalid.block(block.space, block.variant)
     if block.suite != "search":
-        build = grid.block if block.suite == "grid" else grid.block_of_fills
-        return build(block.space, block.variant, block.index)
+        return _PARTS_OF_GRID[block.suite](block.space, block.variant, block.index)
     from poolcheck.suites import search  # Hypothesis is slow to import, and only this needs it.
 
     return search.block(block.space, block.variant, block.seed, block.index, block.size)
@@ -99,6 +104,8 @@ def drawn_blocks(
                 ("grid", profile.grid, grid.BLOCK_CASES),
                 ("fills", profile.fills, _FILLS_BLOCK_CASES),
             )
+            for index in range(math.ceil(profile.grid * part / _GRID_CASES_A_VAST_BLOCK)):
+                yield replace(first, suite="vast", index=index, size=grid.VAST_CASES)
             for name, cases, size in parts:
                 for index in range(math.ceil(cases * part / size)):
                     yield replace(first, suite=name, index=index, size=size)

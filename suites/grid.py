@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import random
+from collections.abc import Iterator
 from functools import lru_cache
 
+from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.config import Quantization
 from poolcheck.ops import Variant
 from poolcheck.space import Space
 from poolcheck.suites import draws
@@ -13,6 +17,8 @@ from poolcheck.suites.axes import Mode
 from poolcheck.suites.choices import Choices, Edge, choices_in
 
 BLOCK_CASES = 100
+VAST_CASES = 24
+_VAST_SIDES = ((40_000, 70_000), (200, 270), (36, 42))  # Past 2^15 cells, and 2^16.
 _FILLS = 8
 # By turns: the next small geometry, any mixture of edges, the next edge class at the next size, and
 # the next small geometry on a whole number of channel blocks.
@@ -38,6 +44,39 @@ def block(space: Space, variant: Variant, index: int) -> list[Case]:
             small = _every_geometry(choices)
             found.append(draws.draw(pick, choices, size, small[turn % len(small)]))
     return list(dict.fromkeys(filter(None, found)))
+
+
+def block_of_vast_sizes(space: Space, variant: Variant, index: int) -> list[Case]:
+    """A few cases past the sizes at which a buffer fills, an offset wraps or a ratio rounds."""
+    ranks, pick = choices_in(space, variant), draws.seeded(f"vast {variant} {index}")
+    found: list[Case] = []
+    for number in range(VAST_CASES) if ranks else ():
+        choices = pick(ranks)
+        if not (case := draws.draw(pick, choices, "blocked")):
+            continue
+        # Each type in turn, as the cases are too few to leave that to chance.
+        dtypes = list(dict.fromkeys(choices.options["dtype"]))
+        case = case.replace(dtype=dtypes[number // 3 % len(dtypes)], fill="distinct")
+        case = case.replace(gradient=case.gradient and case.dtype in inputs.FLOAT_DTYPES)
+        if case.quantization:
+            case = case.replace(quantization=Quantization(0.5, 0, 0.5, 0))
+        found += [
+            each for each in _grown(pick, case, number % 3) if draws.is_drawable(choices, each)
+        ]
+    return found
+
+
+def _grown(pick: draws.Pick, case: Case, way: int) -> Iterator[Case]:
+    lengths, rank = case.input_shape[2:], case.rank
+    if way == 0 and math.prod(geometry.output_shape(case)[2:]) < 10:
+        yield case.replace(input_shape=(1, pick((257, 300, 520)), *lengths))
+    if way == 1 and case.is_sliding:  # Long strides keep the windows few.
+        side = pick(_VAST_SIDES[rank - 1])
+        stride = ((side - case.kernel[0] * case.dilation[0]) // 3,) * rank
+        yield case.replace(input_shape=(1, 1, *(side,) * rank), stride=stride)
+    for _ in range(12) if way == 2 and case.output_size else ():
+        sizes = (1,) * (rank - 1) + (pick(range(7, 60)),)
+        yield case.replace(input_shape=(1, 1, *sizes[:-1], pick(range(20, 130))), output_size=sizes)
 
 
 def block_of_fills(space: Space, variant: Variant, index: int) -> list[Case]:

@@ -6,7 +6,7 @@ import shutil
 import tomllib
 
 import pytest
-from driving import DATA, poolcheck
+from driving import DATA, ROOT, poolcheck
 
 import poolcheck as api
 from poolcheck import kernels, suites
@@ -20,6 +20,7 @@ SECOND_FAULT = {"env": os.environ | {"SECOND_FAULT": "1"}}
 def project(tmp_path):
     """With the entry twice, as that release often split one cause, and with people's words."""
     folder = shutil.copytree(DATA / "formats/gate-1", tmp_path / "project")
+    shutil.copy(ROOT / "benchmarks/plain_pool.py", folder)
     text = (folder / "known.toml").read_text()
     again = text[text.index("[[known]]") :].replace("0ebaa7", "second")
     words = 'reason = "{0} reason"  # {0} comment\nlink = "https://example.org/{0}"\n'

@@ -35,8 +35,10 @@ def _rescaled_override(reading: Reading) -> Reading:
     def rescale(reference: Average) -> None:
         factor = math.prod(reference.case.kernel) / (reading.case.divisor_override or 1)
         reference.divisors = reference.divisors / factor
+        scaled = np.abs(reference.values) * math.prod(reference.case.kernel)
+        overflows = scaled >= inputs.RANGES[reference.case.dtype].highest
         reference.values = reference.values * factor
-        reference.bound = reference.bound * 4 * abs(factor)
+        reference.bound = np.where(overflows, np.inf, reference.bound * 4 * abs(factor))
 
     plain = _without_override(reading)
     return reading if plain is reading else plain.amended(rescale)

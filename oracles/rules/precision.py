@@ -43,6 +43,9 @@ def _rounded(values: Array) -> Array:
 
 def _floats_through_float32(reference: Reference) -> None:
     def adjust(got: Array) -> None:
+        mismatch = type(reference).wrong_values(reference, got)
+        if not (mismatch and any(mask.any() for mask in mismatch.wrong.values())):
+            return  # Only its backward pass may do so.
         # What float32 cannot hold overflows, or the conversion saturates.
         top = np.inf if np.isinf(got).any() else _FLOAT32.highest
         if not isinstance(reference, Average | Lp):

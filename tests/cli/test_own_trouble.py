@@ -6,7 +6,6 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 import pytest
@@ -107,7 +106,7 @@ def test_a_run_that_is_stopped_while_a_backend_hangs_at_import(tmp_path, number)
 def test_an_interrupted_export(tmp_path):
     command = [*COMMAND, "export", "--out=out", "--profile=thorough"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
-        wait_until(lambda: any(Path(tmp_path, "out").glob("*")))
+        wait_until(lambda: psutil.Process(run.pid).cpu_times().user > 5)
         run.send_signal(signal.SIGINT)
         assert ("interrupted" in run.communicate()[1], run.returncode) == (True, 2)
 

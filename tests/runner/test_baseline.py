@@ -23,7 +23,6 @@ pool.supports = {{"op": ["avg"], "rank": [1], "dtype": ["float32"]}}
 """
 MENDED = "return plain.forward(case, x)"
 ZEROS = "if case.dilation != (1,) and any(case.pads): return 0 * first.forward(case, x)"
-ELSEWHERE = "case = case.replace(divisor_override=case.divisor_override and 1)"
 OPTIONS = "--profile=quick", "--baseline=known.toml", "-j1"
 
 
@@ -106,7 +105,7 @@ def test_a_fixed_fault_is_reported_and_then_dropped_but_not_its_comments(folder)
 
 
 def test_two_files_of_one_name_that_are_updated_at_once_lose_nothing(folder):
-    for name, change in ("cpu", ""), ("gpu", f"{ELSEWHERE}; {MENDED}"):
+    for name, change in ("cpu", ""), ("gpu", "case = case.replace(divisor_override=None)"):
         (folder / name).mkdir()
         backend_file(folder / name, KERNEL.format(change))
     backend_file(folder, KERNEL.format(""))
@@ -117,7 +116,7 @@ def test_two_files_of_one_name_that_are_updated_at_once_lose_nothing(folder):
     ]
     assert [process.wait() for process in running] == [0, 0]
     owners = {entry["backend"] for entry in entries(folder)}
-    assert owners == {"mine.py:pool", "cpu/mine.py:pool"}  # A 1D average has no other fault.
+    assert owners == {"mine.py:pool", "cpu/mine.py:pool", "gpu/mine.py:pool"}
     assert len(read_baseline(folder / "known.toml").parts) == 3
 
 
