@@ -51,7 +51,9 @@ class Reducer:
     def reduce(self, leads: list[Lead], records: bool) -> Reduction:
         self._waiting = deque(sorted(leads, key=_order))
         # Unless the gate is red whichever it is, each lead must be told from a fault of state.
-        self._confirms_all = records or any(fault.earlier for fault in self.gate.faults)
+        self._confirms_all = records or any(
+            f.earlier or f.corrupts_memory for f in self.gate.faults
+        )
         regions = [cause.region for cause in self.causes]
         self.result.has_grown = not all(
             any(holds(region, lead.failure.features) for region in regions) for lead in leads
@@ -87,7 +89,7 @@ class Reducer:
         if lead.failure.verdict.outcome == "unsupported" or self.causes.explaining(lead.failure):
             return True
         face = lead.failure.face
-        if len(self._suspects[face]) >= 30 and not self._confirms_all:
+        if len(self._suspects[face]) >= 30 and not self._confirms_all and face != "timeout":
             self._suspects[face].append(lead)
             return False
         if self.trials.exhausted and not (self._confirms_all and self._suspects[face]):
@@ -119,7 +121,9 @@ class Reducer:
                 self._cleared[each] = self.trials.judged(each.failure.case, answer)
         if (cleared := self._cleared.pop(lead, None)) and cleared.verdict.outcome != "fail":
             return cleared
-        return self.trials.alone(lead.failure.case, stressed=face == "memory")
+        # An answer that holds stray memory shows it only as the heap changes.
+        strays = any(f.corrupts_memory for f in self.gate.holding(lead.failure.features))
+        return self.trials.alone(lead.failure.case, stressed=strays or face == "memory")
 
     def _trace_suspects(self) -> None:
         face = next(face for face, leads in self._suspects.items() if leads)
