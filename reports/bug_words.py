@@ -63,7 +63,10 @@ _GOVERNED = {
     },
     "index": {"empty_window_index": {"empty window"}},
 }
-_FUNCTION = re.compile(r"(?<![\w'])\w*pool\w*(?=\()|\w*Pool\w+|\w+(?:Pool|Unpool)\b|\w+_POOL\w*")
+_FUNCTION = re.compile(
+    r"(?<![\w'])\w*pool\w*(?=\()|\b\w+_pool\b|reduce_window|\w*Pool\w+|\w+(?:Pool|Unpool)\b|\w+_POOL\w*"
+)
+_PLUMBING = re.compile("^pool$|Options")
 
 
 def title(witness: Witness) -> str:
@@ -97,7 +100,7 @@ def _function(witness: Witness) -> str:
     with suppress(Unsupported, UsageError):
         if not isinstance(witness.adapter, User):
             source = "\n".join(witness.adapter.program(case).printed()).replace("\\n", " ")
-            if names := [name for name in _FUNCTION.findall(source) if name != "pool"]:
+            if names := [name for name in _FUNCTION.findall(source) if not _PLUMBING.search(name)]:
                 return "quantized " * bool(case.quantization) + str(names[0])
     return notation.op_and_rank(case)
 

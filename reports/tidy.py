@@ -41,12 +41,14 @@ def _assigned(statement: ast.Assign) -> set[str]:
 def used_imports(setup: list[str], body: str) -> list[str]:
     """`setup`, without repeats or the imported names that nothing reads."""
     read = names_in("\n".join([*setup, body]))
-    kept: list[str] = []
+    kept, seen = list[str](), set[tuple[str, str]]()
     for line in setup:
         if found := re.fullmatch(r"(from \S+ import |import )([\w., ]+)", line):
             names = [n for n in found[2].split(", ") if n.split()[-1].partition(".")[0] in read]
+            names = [name for name in names if (found[1], name) not in seen]
+            seen.update((found[1], name) for name in names)
             line = found[1] + ", ".join(names)
-            if not names or line in kept:
+            if not names:
                 continue
         kept.append(line)
     return kept

@@ -144,5 +144,5 @@ def test_wrapping_a_line_keeps_its_meaning(value, commented):
 def test_what_no_check_reads_is_left_out():
     lines = ["a = 1", "b = 2  # unread", "if a:", "    y = a", "declared = y"]
     assert tidy.without_unused(lines, {"y"}) == ["a = 1", "if a:", "    y = a"]
-    setup = ["import os, re", "from m import a, b as c", "import re", "os.x = 1"]
+    setup = ["import os, re", "from m import a, b as c", "import os", "os.x = 1"]
     assert tidy.used_imports(setup, "c()") == ["import os", "from m import b as c", "os.x = 1"]
