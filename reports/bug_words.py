@@ -64,7 +64,8 @@ _GOVERNED = {
     "index": {"empty_window_index": {"empty window"}},
 }
 _FUNCTION = re.compile(
-    r"(?<![\w'])\w*pool\w*(?=\()|\b\w+_pool\b|reduce_window|\w*Pool\w+|\w+(?:Pool|Unpool)\b|\w+_POOL\w*"
+    r"(?<![\w'])\w*pool\w*(?=\()|\b\w+_pool\b|reduce_window|"
+    r"\w*Pool\w+|\w+(?:Pool|Unpool)\b|\w+_POOL\w*"
 )
 _PLUMBING = re.compile("^pool$|Options")
 
