@@ -34,7 +34,8 @@ def option(
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """A parameter whose type is a dataclass stands for an option for each of that one's fields."""
     own = inspect.signature(command).parameters
-    groups = {name: each.annotation for name, each in own.items() if is_dataclass(each.annotation)}
+    types: dict[str, Any] = {name: each.annotation for name, each in own.items()}
+    groups = {name: types[name] for name in own if is_dataclass(own[name].annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

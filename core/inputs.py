@@ -171,7 +171,8 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
         case "constant":  # Rounding errors add up, and an integer sum grows fastest.
             return np.full(len(order), limits.highest if dtype in INTEGER_DTYPES else 0.1)
         case "scattered":  # All over the range of a byte.
-            return (order * 151 + 77) % 256 - 128 * (dtype != "uint8")
+            scattered: Array = (order * 151 + 77) % 256
+            return scattered if dtype == "uint8" else scattered - 128
         case "fractions":  # Every bit of the significand is used, and sums only grow.
             return 0.5 + (order * 0.6180339887498949 + 0.1) % 1.0
         case "nan":

@@ -218,14 +218,16 @@ def _reduce(
         return Reducer(trials, gate, so_far, passes, variants).reduce(leads, plan.records)
 
 
+def _has_face(face: str, failure: Failure) -> bool:
+    return failure.face == face
+
+
 def _shrink_all(points: Mapping[str, Sample], backend: Backend) -> dict[str, Sample]:
     shrunk = {}
     with Session(backend) as session:
         for point, sample in points.items():
-            start = sample.smallest
-            shrinker = Shrinker(
-                Trials(session, 0.5), start, lambda f, face=start.face: f.face == face
-            )  # type: ignore[misc]
+            is_alike = partial(_has_face, sample.smallest.face)
+            shrinker = Shrinker(Trials(session, 0.5), sample.smallest, is_alike)
             shrinker.descend()
             shrunk[point] = sample._replace(smallest=shrinker.path[-1])
     return shrunk

@@ -192,7 +192,7 @@ class Conclusion:
         blocks = {
             space: dict(own) for space, own in old.blocks.items() if space in spaces or not is_whole
         }
-        for (space, name), digest in self.tally.digests.items():  # type: ignore[misc]
+        for (space, name), digest in self.tally.digests.items():
             if space in spaces or space in blocks:
                 blocks.setdefault(space, {})[name] = digest
         ever = {

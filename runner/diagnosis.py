@@ -158,6 +158,9 @@ class Failure:
         explained = {kind for name in names for kind in RULES[name].kinds}
         if not own or any(each.kind not in explained for each in own):
             return False
+        # A rule about numbering says nothing true of indices that were translated into ours.
+        if self.answer.parts[3] and any(RULES[name].kinds == ("index",) for name in names):
+            return False
         if own[0].kind == "shape":  # A window that should not exist has no right value.
             lenient = reading.dialect.changed(empty_max="open", empty_window_index="open")
             left = compare(reading._replace(dialect=lenient).reference(), result)

@@ -36,7 +36,7 @@ def encoded(pins: Mapping[int, str]) -> str:
 
 
 def decoded(text: str) -> dict[int, str]:
-    pins = {}
+    pins: dict[int, str] = {}
     for span, _, pin in (word.partition(":") for word in text.split()):
         first, _, last = span.partition("-")
         pins |= dict.fromkeys(range(int(first), int(last or first) + 1), pin)
@@ -78,12 +78,11 @@ def _fingerprint(failure: Failure) -> tuple[str, float, float]:
         if result is None or difference.symptom == DECLARED:
             continue
         parts = {"value": result.values, "index": result.indices, "gradient": result.gradient}
+        compared: list[tuple[str, Array | None]] = []
         if difference.mask is not None:
             compared = [(difference.kind, difference.mask)]
         elif difference.kind in ("shape", "accepts-invalid"):
             compared = [(kind, None) for kind, part in parts.items() if part is not None]
-        else:
-            compared = []
         for kind, mask in compared:
             hashed, term, slack = _summary(failure, kind, parts[kind], mask)
             exact.append(hashed)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from poolcheck.case import Case
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Decision
+from poolcheck.space import Space
 
 
 class Call(NamedTuple):
@@ -68,7 +69,7 @@ class Tally:
     changed: dict[str, Sample] = field(default_factory=dict)  # Open points that left their pins.
     unrun: set[str] = field(default_factory=set)  # Faults with a wrong pin that was not tried.
     pins: dict[str, dict[int, str]] = field(default_factory=dict)  # If they are being recorded.
-    digests: dict[object, str] = field(default_factory=dict)  # By space and block name.
+    digests: dict[tuple[Space, str], str] = field(default_factory=dict)  # By block name.
     results: dict[tuple[int, int], Failure] = field(default_factory=dict)  # Of a replay, in order.
     has_hung: bool = False
 

@@ -38,7 +38,7 @@ _LONGEST = 7
 @lru_cache(maxsize=64)
 def small_axes(mode: Mode, numbers: Numbers) -> dict[Given, Features]:
     """Every valid axis with each explicit pad up to the kernel, the smallest first."""
-    axes = []
+    axes: list[Given] = []
     for kernel, stride, dilation in itertools.product(*numbers[:3]):
         span = dilation * (kernel - 1) + 1
         lengths = {*range(1, _LONGEST + 1), *range(span, span + stride + 1)[: 3 * (kernel > 5)]}

@@ -139,7 +139,7 @@ def _follow_indices(reference: Max) -> None:
         step = x.shape[1]
     else:
         step = 1
-    first = place[(..., *(slice(1),) * (x.ndim - 2))]
+    first = place.min(tuple(range(2, x.ndim)), keepdims=True)
     cells = (first + reference.indices * step).clip(0, x.size)
     shares = inputs.upstream_gradient(reference.shape)
     gradient = np.bincount(cells.ravel(), shares.ravel(), x.size + 1)[place]

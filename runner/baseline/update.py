@@ -151,7 +151,7 @@ def _revise(sections: list[_Section], revision: Revision, now: Baseline, taken: 
         renamed = section.kind and id_ not in shared and section.fields["backend"] != name
         if id_ in revision.widened or (renamed and not revision.spec.home):
             document = tomlkit.parse(section.text)
-            table: Any = document["known"][0]  # type: ignore[index]
+            table: Any = document["known"][0]
             keys = {key.strip().lower(): key for key in table}
             table[keys["backend"]] = name
             if id_ in revision.widened:

@@ -40,11 +40,11 @@ class Causes:
             if cause.rule and family in cause.families and failure.follows((cause.rule,)):
                 self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
                 return cause
-        ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule and family in c.families)
+        ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule)
         bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
             for causes in itertools.combinations(bearing, count):
-                is_plausible = count == 1 or causes[0] in fitting
+                is_plausible = family in causes[0].families and (count == 1 or causes[0] in fitting)
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
         for cause in fitting:

@@ -172,7 +172,7 @@ def _native(packed: Packed) -> Array:
 
 def _widened(packed: Packed) -> Array:
     """bfloat16 as float32, by bits, as this interpreter may not know the type."""
-    bits = np.frombuffer(packed[2] or b"", "u2").astype("u4") << 16
+    bits: Array = np.frombuffer(packed[2] or b"", "u2").astype("u4") << 16
     return bits.view("f4").reshape(packed[0])
 
 

@@ -49,7 +49,8 @@ def serve(adapter: Adapter, address: str, owner: int, replies: IO[bytes]) -> Non
                 connection, pipes = accepted
                 server = os.getpid()
                 if not (pid := _fork(connection, pipes)):
-                    for inherited in listener, connection, replies, *workers.values():
+                    replies.close()
+                    for inherited in listener, connection, *workers.values():
                         inherited.close()
                     _become_worker(adapter, pipes, server)
                 elif pid > 0:
