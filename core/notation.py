@@ -36,6 +36,14 @@ def clipped(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 3].rstrip() + "..."
 
 
+def abridged(error: str, width: int) -> str:
+    """Less its middle: a long error starts with its class, and ends with its reason."""
+    if len(error) <= width:
+        return error
+    head, tail = error[: width // 4], error[width // 4 + 5 - width :]
+    return f"{head.rsplit(' ', 1)[0]} ... {tail.split(' ', 1)[-1]}"
+
+
 def number(value: np.generic | float) -> str:
     """The fewest digits that tell the value from its neighbours in its own type."""
     if getattr(value, "dtype", np.dtype(float)).kind == "V":
@@ -123,6 +131,7 @@ def conditions(finding: Finding) -> list[str]:
     """The features that it needs, less those that its op or another feature implies."""
     needs = [name for name in finding.triggers if name in ODDITIES]
     implied = {_IMPLIED.get(name) for name in needs}
+    implied |= {"integers"} if finding.case.quantization else set()
     return [name for name in needs if name not in implied and name not in _IN_THE_OP]
 
 
@@ -151,7 +160,7 @@ def why(finding: Finding) -> str:
 
 def cause(finding: Finding) -> str:
     """Its cause, unless that only repeats the error."""
-    error = finding.detail.removeprefix("in the backward pass, ")[:60]
+    error = finding.detail.removeprefix("in the backward pass, ")[:24]
     return "" if error and error in finding.cause and not finding.got else finding.cause
 
 
@@ -182,9 +191,10 @@ def witness(finding: Finding) -> list[str]:
     at_input = finding.element if finding.kind == "gradient" else None
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
     lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
+    lines[-1] += "  (it is given the maxima of x)" * (case.op == "max_unpool")
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
-    error = clipped(finding.detail, 240)
+    error = abridged(finding.detail, 240)
     if backward and "backward pass" not in error:
         error = f"in the backward pass, {error}"
     if got := finding.got or error:
@@ -198,7 +208,8 @@ def explanation(finding: Finding) -> list[str]:
     invalid = finding.symptom if finding.kind in ("crash", "timeout", "nondeterministic") else ""
     remarks = {
         "cause": cause(finding) * (not is_open),
-        "differs": finding.cause * (is_open and finding.element is not None),
+        "differs": finding.cause
+        * (is_open and finding.element is not None and finding.want != "anything"),
         "open in its dialect": open_point(finding) * is_open,
         "about": invalid * (invalid not in finding.cause),
         "changed": movement(finding),

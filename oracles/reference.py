@@ -18,7 +18,7 @@ from poolcheck.result import Array
 # The points that a dialect may leave open.
 NAN = "the maximum of a window with NaN"
 EMPTY = "the value of an empty window"
-SUBNORMAL = "subnormals taken as zero"
+SUBNORMAL = "subnormals, which may count as zeros"
 OVERFLOW = "a sum that overflows the accumulator"
 
 _SINGLE_CELL = np.array([[0, 1, 1, 1]], np.int64)
@@ -43,6 +43,7 @@ class Reference:
     indices: Array | None = None
     bound: Array | None = None  # How far from `centre` a right value may lie; None if it is exact.
     has_ties = False
+    writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
     takes_input = True  # Otherwise a backend is given `feed()`.
 
     def __init__(self, case: Case, tables: Sequence[Array], dialect: Dialect) -> None:

@@ -22,7 +22,7 @@ _DETAILED, _ALL_DETAILED_UP_TO = 3, 5
 _MOST_LINES = 120
 _FEWEST_LISTED = 20
 _LISTED_RESULTS = 60
-_LINE = 160
+_LINE = 200
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -99,7 +99,7 @@ def _lists(report: Report, undetailed: Sequence[Finding], room: int | None) -> l
 def _one_line(finding: Finding, clip: bool) -> Text:
     rank = finding.severity if finding.outcome == "fail" else "open"
     moved = f" [{finding.change}]" * bool(finding.change)
-    text = f"  {rank or 'fail':<7}  {finding.name or finding.id}{moved}  "
+    text = f"  {rank or 'fail':<7}  {finding.id}{moved}  "
     text += f"{notation.op_and_rank(finding.case)}: {notation.why(finding)}"
     notes = "  ".join(filter(None, (finding.reason, finding.link)))
     shown = line((clipped(text, _LINE) if clip else text) + f"  [{notes}]" * bool(notes))
@@ -121,7 +121,8 @@ def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
             yield from _section("Coverage", (_coverage(b) for b in backends if b.coverage))
         yield from _section("Unsupported", (_unsupported(b) for b in backends if b.unsupported))
     title = "Porting hazards: the backends differ, and each keeps its dialect"
-    yield from _section(title, _hazards(report, verbose or len(backends) <= 2))
+    if verbose or not report.nodes:
+        yield from _section(title, _hazards(report, verbose or len(backends) <= 2))
     for backend in backends:
         if backend.supports:
             title = f"What {backend.spec} was found to offer. To declare it:"

@@ -43,6 +43,9 @@ def _rounded(values: Array) -> Array:
 
 def _floats_through_float32(reference: Reference) -> None:
     def adjust(got: Array) -> None:
+        mismatch = type(reference).wrong_values(reference, got)
+        if not (mismatch and any(mask.any() for mask in mismatch.wrong.values())):
+            return  # Only its backward pass may do so.
         # What float32 cannot hold overflows, or the conversion saturates.
         top = np.inf if np.isinf(got).any() else _FLOAT32.highest
         if not isinstance(reference, Average | Lp):
@@ -81,6 +84,14 @@ def _through_float32(reading: Reading) -> Reading:
     if reading.case.dtype in ("int32", "int64"):
         return reading.amended(_integers_through_float32)
     return reading
+
+
+def _wraps_int64(reading: Reading) -> Reading:
+    def amend(reference: Max) -> None:
+        reference.x = reference.x.astype(np.int32).astype(np.int64)
+        reference.compute()
+
+    return reading.amended(amend) if reading.case.dtype == "int64" else reading
 
 
 def _truncates_bfloat16(reading: Reading) -> Reading:
@@ -137,6 +148,7 @@ RULES = {
         ("value", "gradient"),
         patchy=True,
     ),
+    "wraps-int64": Rule("it keeps only the low 32 bits of an int64", (Max,), _wraps_int64),
     "truncates-bfloat16": Rule(
         "it cuts a float32 answer down to bfloat16, where it should round",
         (Average,),

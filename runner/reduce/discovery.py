@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ from poolcheck.runner.reduce import neighbours, statistics
 from poolcheck.runner.reduce.cause import Cause, gravity
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.shrink import Shrinker, plainness
-from poolcheck.runner.reduce.statistics import Table, words_of
+from poolcheck.runner.reduce.statistics import Table, shared_words
 from poolcheck.runner.reduce.trials import Trials
 
 Item = TypeVar("Item")
@@ -27,13 +28,18 @@ class Discovery:
     ) -> None:
         self.trials, self.causes, self.passing, self.variants = trials, causes, passing, variants
 
-    def cause_of(self, start: Failure, unexplained: Sequence[Failure]) -> Cause:
-        """Shrinking may slide to another new fault, so the cause need not explain `start`."""
+    def cause_of(self, start: Failure, unexplained: Sequence[Failure], rule: str = "") -> Cause:
+        """Shrinking may slide to another new fault, so the cause need not explain `start`.
+
+        With a `rule`, it keeps to the cases that follow that, whichever cause has claimed them.
+        """
         face, worst = start.face, gravity(start)
         self.trials.session.kill()
 
         def is_alike(failure: Failure) -> bool:
-            return failure.face == face and self.causes.is_new(failure)
+            return failure.face == face and (
+                failure.follows((rule,)) if rule else self.causes.is_new(failure)
+            )
 
         def still(failure: Failure) -> bool:
             return is_alike(failure) and gravity(failure) <= worst
@@ -49,17 +55,34 @@ class Discovery:
         nearby += self._tried(options, face)
         alike = [*filter(is_alike, nearby), *shrinker.path[-4:-1]]
         others = [each for each in unexplained if each.face == face]
-        rules = self._vote(witness, alike, nearby, others)
+        rules = (rule,) if rule else self._vote(witness, alike, nearby, others)
         if rules:
             alike = [each for each in alike if each.follows(rules[:1]) or each.follows(rules)]
         cause = Cause(witness, Clause(()), rules[0] if rules else "")
         cause.kinds = set(witness.verdict.kinds)
         cause.places = {(each.case.op, each.case.rank) for each in (witness, *alike)}
         cause.learn([witness, *alike])
-        shared = words_of(witness.features).intersection(*cause.shared.values())
-        shared.add(witness.case.op)
+        shared = shared_words(each.mask for each in (witness, *alike)) | {witness.case.op}
         cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
         return cause
+
+    def hidden_among(self, members: list[Failure]) -> Cause | None:
+        """A cause without a rule goes by features, so it may have taken in another's cases."""
+        sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
+        votes = Counter(
+            name
+            for failure in sample
+            for name, *_ in failure.rules()
+            if name not in found and not RULES[name].is_loose and failure.case.cells > 2
+        )
+        for rule, _ in votes.most_common(3):
+            following = [failure for failure in members if failure.follows((rule,))]
+            # By chance a rule fits a few of the cases that it bears on. A true one fits most.
+            changed = sum(failure.bears_on(rule) for failure in members)
+            if len(following) >= max(4, changed / 2) and not self.trials.exhausted:
+                alone = self.trials.alone(following[0].case)
+                return self.cause_of(alone, following, rule) if alone.follows((rule,)) else None
+        return None
 
     def show_worst(self, cause: Cause) -> None:
         """A mild witness must not stand for a grave fault."""
@@ -69,7 +92,8 @@ class Discovery:
 
         def still(failure: Failure) -> bool:
             is_grave = failure.verdict.outcome == "fail" and gravity(failure) <= gravity(start)
-            return is_grave and self.causes.explaining(failure) is cause
+            is_own = is_grave and cause.shows_only_this(failure)
+            return is_own and self.causes.explaining(failure) is cause
 
         if still(alone := self.trials.alone(start.case, start.face == "memory")):
             shrinker = Shrinker(self.trials, alone, still)
@@ -79,7 +103,7 @@ class Discovery:
 
     def _tried(self, cases: Iterable[Case], face: str) -> list[Failure]:
         trials = self.trials
-        most = 8 if face.startswith("timeout") else 20 if face == "memory" or trials.is_slow else 64
+        most = 8 if face == "timeout" else 20 if face == "memory" or trials.is_slow else 64
         most = min(most, int(trials.seconds * 250 / trials.backend.milliseconds))
         chosen = _spread([case for case in dict.fromkeys(cases) if trials.can_run(case)], most)
         return trials.together(chosen, face == "memory") if chosen else []
@@ -87,7 +111,7 @@ class Discovery:
     def _vote(
         self, witness: Failure, alike: list[Failure], nearby: list[Failure], others: list[Failure]
     ) -> tuple[str, ...]:
-        """On one tiny case many rules agree by chance; the true one also predicts the neighbours."""
+        """On one tiny case many rules agree by chance; the true one predicts the neighbours."""
         if not (candidates := witness.rules(self.causes.rules_beside(witness))):
             return ()
         needed = witness.features & ODDITIES | {witness.case.op}
@@ -101,9 +125,10 @@ class Discovery:
             votes = [sum(each.follows(names) for each in voters) for voters in (close, far)]
             # A rule that allows a range of answers fits much by chance, so it must fit nearly all.
             due = 0.8 * len(close + far) - votes[1] if rule.is_loose else len(close) / 2
-            if votes[0] >= due and sum(votes) >= quorum:
+            if votes[0] >= due and votes[1] >= len(far) // 6 and sum(votes) >= quorum:
                 refuted = sum(each.refutes(names) for each in right)
-                scores[names] = sum(votes) - refuted / (4 if rule.patchy else 2) - rule.is_loose
+                weight = 0.6 if rule.is_loose else 1
+                scores[names] = sum(votes) * weight - refuted / (8 if rule.patchy else 2)
         return max(scores, key=scores.__getitem__, default=())
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 
 from poolcheck.features import ODDITIES
 from poolcheck.ops import Variant
-from poolcheck.region import Clause, Region
+from poolcheck.region import Clause, holds
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Gate
-from poolcheck.runner.reduce import statistics, suspects
+from poolcheck.runner.reduce import suspects
 from poolcheck.runner.reduce.cause import Cause
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.discovery import Discovery
@@ -30,7 +30,7 @@ class Reduction:
     corrected: list[tuple[Lead, Failure]] = field(default_factory=list)
     # Those of them that a fault of state explains, with its id if it is a known one.
     of_state: list[tuple[Lead, str]] = field(default_factory=list)
-    has_grown: bool = False  # In the last round, by a cause or by a region.
+    has_grown: bool = False  # Whether the last round had a lead outside all earlier regions.
 
 
 class Reducer:
@@ -51,8 +51,13 @@ class Reducer:
     def reduce(self, leads: list[Lead], records: bool) -> Reduction:
         self._waiting = deque(sorted(leads, key=_order))
         # Unless the gate is red whichever it is, each lead must be told from a fault of state.
-        self._confirms_all = records or any(fault.earlier for fault in self.gate.faults)
-        before = [(cause, cause.region) for cause in self.causes]
+        self._confirms_all = records or any(
+            f.earlier or f.corrupts_memory for f in self.gate.faults
+        )
+        regions = [cause.region for cause in self.causes]
+        self.result.has_grown = not all(
+            any(holds(region, lead.failure.features) for region in regions) for lead in leads
+        )
         claimed: list[Lead] = []
         while self._waiting or any(self._suspects.values()):
             if not self._waiting:
@@ -63,14 +68,17 @@ class Reducer:
         self._assign(claimed)
         for cause in self.causes:
             self.discovery.show_worst(cause)
-            cause.region = self._region(cause)
-        self.result.has_grown = len(before) < len(self.causes.found) or any(
-            {*cause.region} - {*region} for cause, region in before
-        )
+            cause.region = cause.region_among(self.passing)
         return self.result
 
     def _assign(self, leads: list[Lead]) -> None:
         """Only now, as a cause that was found later may fit a lead better."""
+        for vague in [c for c in self.causes if not c.rule and c.face == "wrong answer"]:
+            members = [lead.failure for lead in leads]
+            while members := [each for each in members if self.causes.explaining(each) is vague]:
+                if not (hidden := self.discovery.hidden_among(members)):
+                    break
+                self.causes.add(hidden)
         for lead in leads:
             cause = self.causes.explaining(lead.failure) or self._unreduced(lead.failure)
             cause.take(lead)
@@ -81,7 +89,7 @@ class Reducer:
         if lead.failure.verdict.outcome == "unsupported" or self.causes.explaining(lead.failure):
             return True
         face = lead.failure.face
-        if len(self._suspects[face]) >= 30 and not self._confirms_all:
+        if len(self._suspects[face]) >= 30 and not self._confirms_all and face != "timeout":
             self._suspects[face].append(lead)
             return False
         if self.trials.exhausted and not (self._confirms_all and self._suspects[face]):
@@ -97,7 +105,8 @@ class Reducer:
         lead.failure = alone
         for _ in range(4):
             if not self.causes.explaining(alone):
-                unexplained = [each.failure for each in self._waiting]
+                alike = (each.failure for each in self._waiting if each.failure.face == alone.face)
+                unexplained = [each for each in alike if not self.causes.explaining(each)]
                 self.causes.add(self.discovery.cause_of(alone, unexplained))
         return True
 
@@ -112,13 +121,17 @@ class Reducer:
                 self._cleared[each] = self.trials.judged(each.failure.case, answer)
         if (cleared := self._cleared.pop(lead, None)) and cleared.verdict.outcome != "fail":
             return cleared
-        return self.trials.alone(lead.failure.case, stressed=face == "memory")
+        # An answer that holds stray memory shows it only as the heap changes.
+        strays = any(f.corrupts_memory for f in self.gate.holding(lead.failure.features))
+        return self.trials.alone(lead.failure.case, stressed=strays or face == "memory")
 
     def _trace_suspects(self) -> None:
         face = next(face for face, leads in self._suspects.items() if leads)
         leads = sorted(self._suspects.pop(face), key=lambda lead: (lead.turn, _order(lead)))
         regions = [fault.region for fault in self.gate.faults if fault.corrupts_memory]
-        regions += [self._region(cause) for cause in self.causes if cause.writes_astray]
+        regions += [
+            cause.region_among(self.passing) for cause in self.causes if cause.writes_astray
+        ]
         traced = suspects.trace(leads, self.trials, self.causes, regions)
         self.result.of_state += traced.blamed
         self._suspects[face] += traced.waiting
@@ -133,16 +146,9 @@ class Reducer:
         needs = Clause(() if lost else (failure.case.op,))
         return self.causes.add(Cause(failure, needs, confirmed=lost))
 
-    def _region(self, cause: Cause) -> Region:
-        return statistics.simplified(
-            statistics.widened(shared, cause.ops[aspect], cause.members[aspect], self.passing)
-            for aspect, shared in cause.shared.items()
-            if not cause.earlier
-        )
-
 
 def _order(lead: Lead) -> tuple[object, ...]:
     """Wrong answers first: a rule that explains them may explain refusals and crashes too."""
     failure, case = lead.failure, lead.failure.case
-    odd = len(failure.features & ODDITIES)
+    odd = len(failure.features & ODDITIES) + 20 * (not case.cells)
     return failure.face != "wrong answer", odd + case.cells.bit_length(), case.cells, repr(case)

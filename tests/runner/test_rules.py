@@ -61,6 +61,7 @@ FAULTS = {
     "ignores-dilation": fault(line("max", [1, 2, 3], 2, dilation=2), [2, 3]),
     "taps-ignore-dilation": fault(line("max", [1, 2, 3], 2, dilation=2), [2]),
     "ignores-pads": fault(line("max", [1, 2, 3], 2, pads=1), [2, 3]),
+    "begin-pad-at-end": fault(line("max", [1, 2, 3], 2, pads=1), [2, 3, 3]),
     "begin-pad-twice": fault(line("max", [1, 2, 3], 2, pads=[1, 0]), [1, 2, 3, 3]),
     "pads-swapped": fault(line("max", [1, 2, 3], 2, pads=[1, 0]), [2, 3, 3]),
     "pads-interleaved": fault(
@@ -103,7 +104,7 @@ FAULTS = {
         line("max", [1, 2], 2, pads=1, dilation=3, **INDICES), indices=[2]
     ),
     "unset-index-lacks-depth": fault(
-        block([1, 1, 2, 1, 2], [-INF] * 4, 1, **INDICES), indices=[0, 1, 1, 2]
+        block([1, 1, 2, 1, 2], [-INF] * 4, 1, **INDICES), indices=[0, 1, 0, 1]
     ),
     "index-left-at-start": fault(line("max", [5, -INF], 1, **INDICES), indices=[0, 0]),
     "gradient-follows-minus-one": fault(
@@ -133,13 +134,22 @@ FAULTS = {
         line("lp", [1, 2, 3], 2, p=1, **CEIL, **GRADIENT), [3, 6], gradient=[1, 1, 4]
     ),
     "lp-averages": fault(line("lp", [1, 7], 2, p=2, **GRADIENT), [5], gradient=[0.1, 0.7]),
+    "lp-skips-nan": fault(line("lp", [1, NAN, 3], 3, p=1), [6]),
     "lp-no-root": fault(line("lp", [3, 4], 2, p=2, **GRADIENT), [25], gradient=[6, 8]),
     "unpool-adds": fault(line("max_unpool", [0, 0.1, 0, 0], 3, pads=[1, 0]), [0, 0.3, 0, 0]),
     "through-float32": fault(line("avg", [0.1], 1, dtype="float64"), [np.float32(0.1)]),
     "narrow-accumulator": fault(line("avg", [2048] + [1] * 7, 8, dtype="float16"), [256]),
+    "truncates-bfloat16": fault(line("avg", [128, 129, 129, 129], 4, dtype="bfloat16"), [128]),
+    "nan-to-minus-infinity": fault(line("avg", [NAN, 1], 2), [-INF]),
     "clamps-to-finite": fault(line("max", [INF], 1), [HIGHEST]),
 }
 UNPREDICTABLE = ("accumulator-of-32-bits", "accumulator-of-16-bits")
+# These allow more answers than the oracle does, the right one among them.
+WIDENING = (
+    *UNPREDICTABLE,
+    *("one-step-off", "through-float32", "narrow-accumulator", "starts-from-finite"),
+    "truncates-bfloat16",
+)
 
 
 def answered(fields, dialect, parts):
@@ -166,6 +176,8 @@ def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
     faulty, right = answered(case, dialect, parts), answered(case, dialect, {})
     assert (faulty.verdict.outcome, faulty.follows((rule,))) == ("fail", True)
     assert (right.verdict.outcome, right.follows((rule,))) == ("pass", False)
+    if "values" in parts:  # A right index or gradient passes under any rule.
+        assert right.refutes((rule,)) == (rule not in WIDENING)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in UNPREDICTABLE])
