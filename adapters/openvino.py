@@ -34,6 +34,7 @@ _ONLY_FOR = {"onnx": ("opset", "storage_order"), "native": ("rounding", "indices
 
 # These may crash or fail to compile, which would cost their neighbours too, or take two inputs.
 _RUN_ALONE = ("invalid", "empty axis", "empty batch", "adaptive_max", "max_unpool")
+_OMITTED = "defaults_omitted"
 # Each layer puts its own place in front of an error, and a node's check adds the node's inputs.
 _PLACES = re.compile(
     r"While validating (?:ONNX )?node '.*?':|(?:Exception from|failed at) \S+:\d+:"
@@ -73,7 +74,7 @@ class OpenVino(OnnxAdapter):
             f"config = {config}", f"compiled = core.compile_model(model, {self.device!r}, config)"
         )
         if not self.reads_onnx:
-            self.dialect, self.lacks, self.spellings = "openvino", _LACKS, ()
+            self.dialect, self.lacks, self.spellings = "openvino", _LACKS, (_OMITTED,)
             self.supports = {"op": _OPS, "p": [1, 2]}
 
     def load(self, say: Callable[[str], None]) -> str:
@@ -113,7 +114,7 @@ class OpenVino(OnnxAdapter):
         """Compiling 64 pools side by side takes four times as long as compiling one."""
         groups: dict[bool, dict[Case, Any]] = {False: {}, True: {}}
         for case in cases:
-            if features(case).isdisjoint(_RUN_ALONE):
+            if features(case).isdisjoint(_RUN_ALONE) and _OMITTED not in case.spelling:
                 graph, names = self._graph(case), dict(self.names)
                 graph.bind(names)
                 with suppress(Exception):  # Its own program will show the refusal.
@@ -182,6 +183,8 @@ class OpenVino(OnnxAdapter):
             }
         else:
             arguments["output_shape"] = list(case.output_size)
+        if case.op == "avg" and _OMITTED in case.spelling and set(case.dilation) == {1}:
+            del arguments["dilations"]
         if case.ceil_mode:
             arguments["rounding_type"] = self.chosen["rounding"]
         if case.auto_pad != "NOTSET":
