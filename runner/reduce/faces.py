@@ -47,7 +47,11 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
     if cause.face.startswith("accepts") and other.face.startswith("accepts"):
         return cause.variants == other.variants  # One kernel that does not check its arguments.
     own, others = ({*each.needs.terms} - {*OPS} for each in (cause, other))
-    if cause.face == other.face and not other.rule and (own == others or cause.region == other.region):
+    if (
+        cause.face == other.face
+        and not other.rule
+        and (own == others or cause.region == other.region)
+    ):
         return True  # The same code, in two ops.
     families = [{(OPS[op].family, q) for op, q in each.variants} for each in (cause, other)]
     if families[0].isdisjoint(families[1]) or not other.core:
