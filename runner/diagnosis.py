@@ -90,6 +90,12 @@ class Failure:
                 self._tried[names] = self._follows(names)
         return self._tried[names]
 
+    def has_no_window_under(self, name: str) -> bool:
+        """Then a backend that follows the rule may return anything: no evidence for it, though."""
+        if self.face != "wrong answer" or not self.bears_on(name):
+            return False
+        return any(axis.size < 1 for each in self._readings((name,)) for axis in each.axes)
+
     def refutes(self, names: tuple[str, ...]) -> bool:
         """Whether these rules would have made this answer, which is right, another."""
         if not (result := self.answer.result) or not all(map(self.bears_on, names)):
@@ -139,7 +145,7 @@ class Failure:
             if result is None:
                 return self.face == "memory" or self.answer.status == "rejected"
             got = result.values.shape[2:]
-            return all(n == size or max(n, size) <= 1 for size, n in zip(sizes, got, strict=False))
+            return all(n == max(size, 0) for size, n in zip(sizes, got, strict=False))
         if result is None:
             strays = (
                 self.face == "memory" and self.case.gradient and all(RULES[n].strays for n in names)
@@ -151,6 +157,9 @@ class Failure:
         own = [each for each in self.verdict.differences if each.symptom != DECLARED]
         explained = {kind for name in names for kind in RULES[name].kinds}
         if not own or any(each.kind not in explained for each in own):
+            return False
+        # A rule about numbering says nothing true of indices that were translated into ours.
+        if self.answer.parts[3] and any(RULES[name].kinds == ("index",) for name in names):
             return False
         if own[0].kind == "shape":  # A window that should not exist has no right value.
             lenient = reading.dialect.changed(empty_max="open", empty_window_index="open")
