@@ -44,7 +44,7 @@ class Sample(NamedTuple):
 
     @staticmethod
     def of(failure: Failure, cases: int = 1) -> Sample:
-        return Sample(failure, cases, frozenset({(failure.case.op, failure.case.rank)}))
+        return Sample(failure, int(cases), frozenset({(failure.case.op, failure.case.rank)}))
 
     def joined(self, other: Sample | None) -> Sample:
         if other is None:

@@ -46,6 +46,8 @@ class Cause:
     # and so on.
     members: dict[tuple[str, bool], dict[int, int]] = field(default_factory=dict)
     variants: set[Variant] = field(default_factory=set)
+    # A drawn case of each op that it has, or None once that has been tried in the other ops.
+    untried: dict[Variant, Failure | None] = field(default_factory=dict)
     examples: list[Failure] = field(default_factory=list)
     gravest: Failure | None = None  # A case that is graver than any that has been shrunk.
     worst: Failure | None = None  # The witness to show, if it is not the first.
@@ -103,6 +105,7 @@ class Cause:
     def take(self, lead: Lead) -> None:
         failure = lead.failure
         self.learn([failure], drawn=1)
+        self.untried.setdefault(failure.case.variant, failure)
         self.count += lead.is_counted
         self.kinds.update(failure.verdict.kinds or ["unsupported"])
         self.places.add((failure.case.op, failure.case.rank))

@@ -84,6 +84,20 @@ class Discovery:
                 return self.cause_of(alone, following, rule) if alone.follows((rule,)) else None
         return None
 
+    def try_other_ops(self, cause: Cause) -> None:
+        """A fault that is rare in one op may never be drawn there, yet its region must hold it."""
+        examples = [each.case for each in cause.untried.values() if each and each.case.cells < 300]
+        cause.untried = dict.fromkeys(cause.untried)
+        if cause.rule and not self.trials.exhausted:
+            cases = (c for case in examples for c in neighbours.other_ops(case, self.variants))
+            tried = self._tried((c for c in cases if c.variant not in cause.variants), cause.face)
+            answered = (each for each in tried if each.face == "wrong answer")
+            cause.learn(
+                each
+                for each in answered
+                if self.causes.is_new(each) and each.follows((cause.rule,))
+            )
+
     def show_worst(self, cause: Cause) -> None:
         """A mild witness must not stand for a grave fault."""
         start, cause.gravest = cause.gravest, None

@@ -104,6 +104,10 @@ def other_options(case: Case, variants: list[Variant]) -> Iterator[Case]:
         for position in 0, case.rank:
             yield _with_new_axis(case, position, case.rank + 1)
         yield _with_new_axis(case, 0, 3)
+    yield from other_ops(case, variants)
+
+
+def other_ops(case: Case, variants: list[Variant]) -> Iterator[Case]:
     for variant in variants:
         yield from _as_variant(case, variant)
 

@@ -67,6 +67,7 @@ class Reducer:
                 claimed.append(lead)
         self._assign(claimed)
         for cause in self.causes:
+            self.discovery.try_other_ops(cause)
             self.discovery.show_worst(cause)
             cause.region = cause.region_among(self.passing)
         return self.result
