@@ -18,11 +18,11 @@ from poolcheck.runner.models.probes import Probe, thinned
 from poolcheck.runner.runner import Runner
 from poolcheck.runner.workers.backend import Backend
 from poolcheck.suites.models import Model, Size
-from poolcheck.suites.models.pools import Pool
+from poolcheck.suites.models.pools import MOST_CELLS, Pool
 from poolcheck.validity import invalidity
 
-# In cells: of one case, of all that a backend gets at their real shapes, and of the others.
-_MOST_IN_A_CASE, _MOST_IN_ALL, _THIN = 2**24, 2**26, 2**18
+# In cells: of all that a backend gets at their real shapes, and of one case past that.
+_MOST_IN_ALL, _THIN = 2**25, 2**19
 _MOST_IN_A_TASK, _MOST_NODES_A_TASK = 2**21, 48
 # It computes each window in Python, and has no vector path that a channel count could choose.
 _BY_THE_WINDOW = {"onnx-reference": 2**11}
@@ -65,7 +65,7 @@ class ModelCheck:
         if not pool.case or not pool.input_shape:
             return pool.reason
         reason = invalidity(pool.case, self.meaning)
-        return f"it has no answer, and so the model cannot run: {reason}" * bool(reason)
+        return f"it has no defined answer: {reason}" * bool(reason)
 
     def _ask(self) -> None:
         tasks = [task for backend in self.runner.backends for task in self._tasks(backend)]
@@ -74,13 +74,13 @@ class ModelCheck:
             self.runner.watcher.progress(done, len(tasks))
 
     def _tasks(self, backend: Backend) -> Iterator[Task]:
-        """The ends of a sweep keep their real shapes, and so do the other sizes if there is time."""
+        """The ends of a sweep keep their real shapes, and so do the other sizes of a short one."""
         sizes, spec = self.model.sizes, backend.spec
         nodes, ends = self._nodes(sizes), self._nodes([sizes[0], sizes[-1]])
         is_long = sum(node.case.cells for node in nodes) > _MOST_IN_ALL
         batch: dict[Probe, Probe] = {}
         for number, node in enumerate(nodes, 1):
-            most = _THIN if is_long and node not in ends else _MOST_IN_A_CASE
+            most = _THIN if is_long and node not in ends else MOST_CELLS
             case = thinned(node.case, _BY_THE_WINDOW.get(spec.name, most))
             self._thinned |= {spec.text} if case != node.case else set()
             batch[node] = node._replace(case=case)
@@ -122,7 +122,8 @@ class ModelCheck:
         node.outcomes = {spec: each.outcome for spec, each in heard.items()}
         node.details = {spec: each.detail for spec, each in heard.items() if each.detail}
         node.advice = list(dict.fromkeys(each.advice for each in heard.values() if each.advice))
-        node.reason = "; ".join(filter(None, [pool.reason, *(o.note for o in heard.values())]))
+        notes = dict.fromkeys([pool.reason, *(each.note for each in heard.values())])
+        node.reason = "; ".join(filter(None, notes))
         if not any(each.has_answer for each in heard.values()):
             why = "; ".join(f"on {spec}, {each.detail}" for spec, each in heard.items())
             node.status = "skipped"
@@ -154,7 +155,7 @@ def _count(report: Report, case: Case, heard: Mapping[str, Opinion]) -> None:
         answers = {
             s: o.answer for s, o in heard.items() if o.outcome not in ("fail", "unsupported")
         }
-        shown = thinned(case, _MOST_IN_A_CASE).replace(label=case.label)
+        shown = thinned(case, MOST_CELLS).replace(label=case.label)
         report.hazards.append(Hazard(f"{case.name}: {'; '.join(differing)}.", shown, answers))
 
 

@@ -9,12 +9,18 @@ import numpy as np
 
 from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.features import GEOMETRY_ODDITIES, INVALID_ARGUMENTS, SPECIAL_VALUES, Features
-from poolcheck.ops import Variant
+from poolcheck.features import (
+    GEOMETRY_ODDITIES,
+    INVALID_ARGUMENTS,
+    SPECIAL_VALUES,
+    Features,
+    features,
+)
+from poolcheck.ops import OPS, Variant
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, holds
 from poolcheck.runner.diagnosis import ERRATIC, Failure
-from poolcheck.runner.reduce.statistics import Table, covering, shared_words, simplified
+from poolcheck.runner.reduce.statistics import Table, covering, mask_of, shared_words, simplified
 from poolcheck.runner.tally import Lead
 
 _EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
@@ -55,8 +61,15 @@ class Cause:
     @property
     def core(self) -> Features:
         """What it needs of geometry and values, whatever the flags."""
-        own = self.members.get(_aspect(self.witness), [self.witness.mask])
-        return _CORE & shared_words(own)
+        return _CORE & self.shared
+
+    @property
+    def shared(self) -> set[str]:
+        return shared_words(self.members.get(_aspect(self.witness), [self.witness.mask]))
+
+    @property
+    def families(self) -> set[str]:
+        return {OPS[variant.op].family for variant in self.variants}
 
     @property
     def writes_astray(self) -> bool:
@@ -73,12 +86,19 @@ class Cause:
 
     def region_among(self, passing: Table) -> Region:
         """Without the clauses whose cases a clause for a larger group holds."""
+        for shown in filter(None, (self.witness, self.worst)):
+            # A witness is stored with its values written out, which shows more of their features.
+            stored = mask_of(features(shown.case.written_out()))
+            self.members.setdefault(_aspect(shown), {}).setdefault(stored, 0)
         clauses: list[Clause] = []
         for own in () if self.earlier else sorted(self.members.values(), key=len, reverse=True):
             table = Table(own)
             if not any(table.split(clause.terms)[0] == len(own) for clause in clauses):
                 clauses += covering(own, passing)
         return simplified(clauses)
+
+    def shows_only_this(self, failure: Failure) -> bool:
+        return not self.rule or failure.follows((self.rule,))
 
     def take(self, lead: Lead) -> None:
         failure = lead.failure
@@ -92,7 +112,7 @@ class Cause:
         if len(self.examples) < _EXAMPLES and self.count.bit_count() <= 1:
             self.examples.append(failure)
         best = self.gravest or self.worst or self.witness
-        if gravity(failure, gravity(best)) < gravity(best):
+        if gravity(failure, gravity(best)) < gravity(best) and self.shows_only_this(failure):
             self.gravest = failure
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-
 from weakref import WeakKeyDictionary
 
 from poolcheck.runner.diagnosis import Failure
@@ -12,7 +11,7 @@ from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
 
 # These show alike whatever is behind them, so a cause must claim them by rule or by features.
-_VAGUE = ("wrong answer", "memory", "timeout: ")
+_VAGUE = ("wrong answer", "memory", "timeout")
 
 
 class Causes:
@@ -35,20 +34,25 @@ class Causes:
         for cause in stateless if failure.face not in _VAGUE else ():
             if not cause.rule and cause.face == failure.face:
                 return cause
+        family = failure.case.definition.family
         fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
         for cause in fitting:
-            if cause.rule and failure.follows((cause.rule,)):
+            if cause.rule and family in cause.families and failure.follows((cause.rule,)):
                 self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
                 return cause
-        ruled = dict.fromkeys(cause for cause in (*fitting, *stateless) if cause.rule)
+        ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule)
         bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
             for causes in itertools.combinations(bearing, count):
-                is_plausible = count == 1 or causes[0] in fitting
+                is_plausible = family in causes[0].families and (count == 1 or causes[0] in fitting)
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
         for cause in fitting:
-            if not cause.rule and cause.face == failure.face:
+            if (
+                failure.has_no_window_under(cause.rule)
+                if cause.rule
+                else cause.face == failure.face
+            ):
                 return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)
 

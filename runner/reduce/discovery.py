@@ -67,7 +67,7 @@ class Discovery:
         return cause
 
     def hidden_among(self, members: list[Failure]) -> Cause | None:
-        """A cause without a rule claims by features alone, so it may have taken in another's cases."""
+        """A cause without a rule goes by features, so it may have taken in another's cases."""
         sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
         votes = Counter(
             name
@@ -92,7 +92,8 @@ class Discovery:
 
         def still(failure: Failure) -> bool:
             is_grave = failure.verdict.outcome == "fail" and gravity(failure) <= gravity(start)
-            return is_grave and self.causes.explaining(failure) is cause
+            is_own = is_grave and cause.shows_only_this(failure)
+            return is_own and self.causes.explaining(failure) is cause
 
         if still(alone := self.trials.alone(start.case, start.face == "memory")):
             shrinker = Shrinker(self.trials, alone, still)
@@ -102,7 +103,7 @@ class Discovery:
 
     def _tried(self, cases: Iterable[Case], face: str) -> list[Failure]:
         trials = self.trials
-        most = 8 if face.startswith("timeout") else 20 if face == "memory" or trials.is_slow else 64
+        most = 8 if face == "timeout" else 20 if face == "memory" or trials.is_slow else 64
         most = min(most, int(trials.seconds * 250 / trials.backend.milliseconds))
         chosen = _spread([case for case in dict.fromkeys(cases) if trials.can_run(case)], most)
         return trials.together(chosen, face == "memory") if chosen else []
@@ -110,7 +111,7 @@ class Discovery:
     def _vote(
         self, witness: Failure, alike: list[Failure], nearby: list[Failure], others: list[Failure]
     ) -> tuple[str, ...]:
-        """On one tiny case many rules agree by chance; the true one also predicts the neighbours."""
+        """On one tiny case many rules agree by chance; the true one predicts the neighbours."""
         if not (candidates := witness.rules(self.causes.rules_beside(witness))):
             return ()
         needed = witness.features & ODDITIES | {witness.case.op}

@@ -19,6 +19,7 @@ from poolcheck.suites.models.onnx_pools import pooled
 Known: TypeAlias = Mapping[str, Tensor]
 Cache: TypeAlias = dict[object, list[Tensor] | str]
 UNSET = "symbolic"  # The `why` of an input with a dimension that was not given.
+_STOPS = "the model cannot run as far"
 _MOST_TURNS = 64
 _MOST_FORKS = 4
 _ABSENT = Tensor()
@@ -86,14 +87,15 @@ class Walk:
                 self.cache[key] = str(error)
         if isinstance(cached := self.cache[key], str):
             self.conflicts.add(op)
-            why = f"the model cannot run as far, since node {op.name!r} fails: {cached}"
+            why = f"{_STOPS}, since node {op.name!r} fails: {cached}"
             return [Tensor(why=why)] * len(op.outputs)
         return cached
 
     def _completed(self, op: Op, name: str, tensor: Tensor, why: str) -> Tensor:
         """With what the file declares. That may be stale, so it only fills gaps."""
-        if tensor.items is not None or (self.real and (tensor.why or why)):
-            return tensor._replace(why=tensor.why or why)
+        why = tensor.why or why
+        if tensor.items is not None or (self.real and why.startswith((UNSET, _STOPS))):
+            return tensor._replace(why=why)
         dtype, stated = self.graph.stated.get(name, (0, None))
         shape = tensor.shape
         if stated is not None and (shape is None or len(shape) == len(stated)):
@@ -105,9 +107,11 @@ class Walk:
             )
         if shape != tensor.shape:
             tensor = Tensor(tensor.dtype, shape)
-        if tensor.sides is None and not tensor.why:
+        if tensor.sides is None:
             told = "depends on the data" if tensor.dtype and not op.domain else "cannot be told"
-            tensor = tensor._replace(why=f"the shape that {op.op_type} {op.name!r} gives {told}")
+            tensor = tensor._replace(
+                why=why or f"the shape that {op.op_type} {op.name!r} gives {told}"
+            )
         return tensor._replace(dtype=tensor.dtype or dtype)
 
     def _control(self, op: Op, given: tuple[Tensor, ...]) -> list[Tensor]:
@@ -143,14 +147,15 @@ class Walk:
             found = self._body(body, [Tensor.of(np.int64(turn)), Tensor.of(True), *carried])
             going = found[0] if op.inputs[1] and found else going
             carried, scans, turn = found[1 : 1 + len(carried)], found[1 + len(carried) :], turn + 1
-        if not turn or (turn != trips and going.scalar is not False):
+        goes_on = turn != trips and going.scalar is not False
+        if goes_on or not turn:  # A body that never runs is still looked into.
             heads = [Tensor(TensorProto.INT64, ()), Tensor(TensorProto.BOOL, ())]
             later, scans = self._settled(body, heads, carried, [], 1)
-            if turn != trips and going.scalar is not False:
-                carried, turn = later, trips if sure and not op.inputs[1] else None
+            carried = later if goes_on else carried
+        length = (None if op.inputs[1] else trips) if goes_on else turn
         for other in exits:
             carried = list(map(_either, carried, other))
-        return carried + [_stacked(tensor, 0, turn if sure else None) for tensor in scans]
+        return carried + [_stacked(tensor, 0, length if sure else None) for tensor in scans]
 
     def _scan(self, op: Op, given: tuple[Tensor, ...]) -> list[Tensor]:
         states = len(given) - op.attributes.get("num_scan_inputs", 1)

@@ -7,7 +7,9 @@ import numpy as np
 import onnx
 import pytest
 from driving import HOSTILE, backend_file, poolcheck, run_script
-from onnx_models import on_onnxruntime, parsed, saved
+from onnx_models import on_onnxruntime, parsed, pools, saved
+
+from poolcheck.runner.models.probes import Probe, probes
 
 CEIL = "kernel_shape=[2], strides=[2], ceil_mode=1"
 # On 5 cells it gives 3, where ONNX before opset 22 infers 4.
@@ -37,19 +39,45 @@ def test_a_quantised_average_is_run_as_the_optimiser_fuses_it(tmp_path):
     assert "count_include_pad off" in ran.report["nodes"][0]["advice"][0]
 
 
+def test_each_way_to_write_it_is_run_as_written(tmp_path):
+    text = f"""(float[1,4,5] x, uint8[1,4,5] q) => (float[] a, uint8[] d, uint8[] e)
+    <float s = {{0.1}}, float fine = {{0.001}}, int8 w = {{-3}}, uint8 z = {{0}}> {{
+        signed = QuantizeLinear(x, s, w)  real = DequantizeLinear(signed, s, w)
+        pooled = AveragePool<{CEIL}, count_include_pad=1>(real)  flat = Flatten(pooled)
+        stored = QuantizeLinear(flat, s, w)  a = DequantizeLinear(stored, s, w)
+        d = com.microsoft.QLinearAveragePool<{CEIL}, count_include_pad=1>(q, s, z, fine, z)
+        e = com.microsoft.QLinearAveragePool<{CEIL}>(q, s, z, fine, z)
+    }}"""
+    assert outcomes(model(tmp_path, saved(tmp_path, text))) == ["fail", "fail", "pass"]
+
+
+def test_a_pad_is_run_with_its_pool(tmp_path):
+    text = """(float[1,1,4] x) => (float[] y) <int64[6] pads = {0,0,1,0,0,1}> {
+        padded = Pad(x, pads)  y = MaxPool<kernel_shape=[2], strides=[2]>(padded)
+    }"""
+    path = saved(tmp_path, text)
+    is_right = on_onnxruntime(path, np.float32([[[-1, -2, -3, -4]]]))[0].tolist() == [[[0, -2, 0]]]
+    (pool,) = pools(path)
+    asked = [probe.asked() for probe in probes(Probe(pool.case, pool.excerpt))]
+    (padded,) = [case for case in asked if "Pad<" in case.graph]
+    assert np.sign(padded.values()).tolist() == [[[0, -1, -1, -1, -1, 0]]]
+    assert model(tmp_path, path).status == (not is_right)
+
+
 def test_a_wrongly_inferred_size_fails_only_where_it_does_harm(tmp_path):
     text = f"""(float[1,1,5] x) => (int64[] size, float[] joined, float[] flat, float[] next)
     <int64[1] zero = {{0}}, int64[1] rest = {{-1}}> {{
         a = {MISINFERRED}(x)  later = Relu(a)  size = Shape(later)
-        b = {MISINFERRED}(x)  other = MaxPool<kernel_shape=[3]>(x)  joined = Concat<axis=1>(b, other)
+        b = {MISINFERRED}(x)  other = MaxPool<kernel_shape=[3]>(x)
+        joined = Concat<axis=1>(b, other)
         c = {MISINFERRED}(x)  sides = Shape(c)  batch = Gather(sides, zero)
         wanted = Concat<axis=0>(batch, rest)  flat = Reshape(c, wanted)
         next = AveragePool<kernel_shape=[2]>(c)
     }}"""
     backends = ["onnxruntime", "onnxruntime@optimization=none", "onnx-reference"]
     ran = model(tmp_path, saved(tmp_path, text, 19), backends=backends)
-    assert (ran.status, outcomes(ran)) == (1, ["fail", "fail", "pass", "differs", "pass"])
-    assert outcomes(ran, backends[1])[:2] == ["differs", "fail"]
+    assert (ran.status, outcomes(ran)) == (1, ["fail", "fail", "pass", "pass", "pass"])
+    assert outcomes(ran, backends[1])[:2] == ["pass", "fail"]
     assert "fail" not in outcomes(ran, "onnx-reference")
     assert {finding["kind"] for finding in ran.failing} == {"shape", "rejects-valid"}
     assert ran.report["nodes"][-1]["input_shape"] == [1, 1, 3]
@@ -66,7 +94,7 @@ def test_a_fault_of_the_neighbours_can_be_replayed_and_reproduced(tmp_path):
     poolcheck(tmp_path, "repro", "model.json", "--out", "bugs")
     (script,) = (tmp_path / "bugs").rglob("*.py")
     done = run_script(script)
-    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "AssertionError: want (1, 1, 2), got (1, 1, 3)" in done.stderr
 
 
 def test_a_node_that_the_target_cannot_run_is_no_all_clear(tmp_path):
