@@ -42,7 +42,7 @@ class Jax(Adapter):
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.flax, self.device = self.chosen["api"] == "flax", self.chosen["device"].lower()
-        self.lacks = _LACKS | (_FLAX_LACKS if self.flax else {})
+        self.lacks = {**_LACKS, **(_FLAX_LACKS if self.flax else {})}
         self.forks = self.device == "cpu"
         self.setup = lines(
             "import jax",

@@ -52,6 +52,7 @@ class OpenVino(OnnxAdapter):
         "indices": Option("i64", ("i64", "i32")),
         **OnnxAdapter.options,
     }
+    spellings: tuple[str, ...] = onnx_graph.SPELLINGS
     native_bfloat16 = True
     milliseconds, batch = 10, 64
     no_kernel = "No conversion rule found for operations"
@@ -129,7 +130,8 @@ class OpenVino(OnnxAdapter):
         return found
 
     def _side_by_side(self, models: dict[Case, Any]) -> dict[Case, Callable[[Array], Result]]:
-        names, results, inputs, places = dict(self.names), [], [], {}
+        names, places = dict(self.names), {}
+        results, inputs = list[Any](), list[Any]()
         for case, model in models.items():
             places[case] = len(inputs), slice(len(results), len(results) + len(model.results))
             results += model.results
