@@ -33,7 +33,7 @@ ELEMENT_TYPES = {
 OPSETS = range(7, 100)
 SETUP = "import onnx\nfrom onnx import TensorProto, helper, numpy_helper"
 SUPPORTS = {"op": list(OPERATORS), "quantization": [False, True]}
-SPELLINGS = ("defaults_omitted", "defaults_spelled")
+SPELLINGS: tuple[str, ...] = ("defaults_omitted", "defaults_spelled")
 
 # By the first opset that has it.
 _ADDED = {

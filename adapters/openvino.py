@@ -52,7 +52,6 @@ class OpenVino(OnnxAdapter):
         "indices": Option("i64", ("i64", "i32")),
         **OnnxAdapter.options,
     }
-    spellings: tuple[str, ...] = onnx_graph.SPELLINGS
     native_bfloat16 = True
     milliseconds, batch = 10, 64
     no_kernel = "No conversion rule found for operations"
