@@ -129,7 +129,8 @@ class OpenVino(OnnxAdapter):
         return found
 
     def _side_by_side(self, models: dict[Case, Any]) -> dict[Case, Callable[[Array], Result]]:
-        names, results, inputs, places = dict(self.names), [], [], {}
+        names, places = dict(self.names), {}
+        results, inputs = list[Any](), list[Any]()
         for case, model in models.items():
             places[case] = len(inputs), slice(len(results), len(results) + len(model.results))
             results += model.results
