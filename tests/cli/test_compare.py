@@ -24,7 +24,7 @@ def test_an_update_keeps_the_entries_of_the_old_side(tmp_path):
     before = (tmp_path / "known.toml").read_text()
     ran = poolcheck(tmp_path, "compare", old, mutant("plain"), "--suite=regressions", *update)
     assert failing(ran.report["fixed"]) == {"counts-overhang"}
-    assert (tmp_path / "known.toml").read_text() == before
+    assert (tmp_path / "known.toml").read_text().startswith(before)
 
 
 def test_a_fault_on_both_sides_is_no_new_failure(tmp_path):

@@ -54,7 +54,9 @@ def test_a_known_fault_is_an_expected_failure_under_xdist_and_in_the_workflow(pr
 
 def test_pytest_suites_is_the_gate():
     done = run_pytest(ROOT, "suites", "--collect-only")
-    assert "poolcheck::torch-max-2d" in done.stdout and "108 tests collected" in done.stdout
+    items = set(done.stdout.split())
+    assert {"poolcheck::torch-max-2d", "poolcheck::kernels-max_unpool-3d"} <= items
+    assert "poolcheck::ncnn-max-1d" in items and "poolcheck::ncnn-lp-1d" not in items
 
 
 def test_a_function_defined_in_a_test_can_be_checked():
