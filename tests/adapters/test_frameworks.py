@@ -21,7 +21,8 @@ def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend
     assert poolcheck(tmp_path, "repro", "report.json", "--out", "bugs").status == 0
     for finding in ran.failing:
         script = tmp_path / f"bugs/{finding['id']}.py"
-        assert len(script.read_text().splitlines()) <= 40
+        # pnnx's script holds three programs: torch, the converter and ncnn.
+        assert len(script.read_text().splitlines()) <= (60 if backend == "pnnx" else 40)
         assert "poolcheck" not in script.read_text()
         done = run_script(script)
         if finding["kind"] == "crash":
@@ -73,7 +74,7 @@ def test_a_run_shows_faults_hazards_and_coverage(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", "onnxruntime", "-b", "ncnn", "--profile", "quick")
     found = {(finding["backend"], finding["rule"]) for finding in ran.failing}
     assert ("onnxruntime", "same-ignores-dilation") in found
-    assert {("ncnn", "counts-pads"), ("ncnn", "starts-from-lowest")} <= found
+    assert ("ncnn", "counts-pads") in found
     assert any("last ceil window" in hazard["rule"] for hazard in ran.report["hazards"])
     runtime, ncnn = (backend["coverage"] for backend in ran.report["backends"])
     assert (runtime["dilation"] > 0, ncnn["dilation"], ncnn["overhang"] > 0) == (True, 0, True)

@@ -29,7 +29,7 @@ def marked(*rows):
 def pool(op, rank=2, **fields):
     """No two axes are alike, so that a mix-up among them shows."""
     case = {"op": op, "input_shape": [1 if "unbatched" in fields else 2, 3, *[5, 7, 4][:rank]]}
-    if op in ("max", "avg"):
+    if op in ("max", "avg", "max_unpool"):
         case |= {"kernel": [2, 3, 2][:rank], "stride": [1, 2, 1][:rank]}
     return case | fields
 
