@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TypeVar
 
 from poolcheck.case import Case
@@ -41,8 +42,16 @@ class Discovery:
                 failure.follows((rule,)) if rule else self.causes.is_new(failure)
             )
 
+        own_rules = cache(lambda: [names for names in start.rules() if len(names) == 1])
+
+        def adds_a_fault(failure: Failure) -> bool:
+            """A wrong shape that the start's own rule does not give would muddle the witness."""
+            if "shape" in start.verdict.kinds or "shape" not in failure.verdict.kinds:
+                return False
+            return bool(own_rules()) and not any(map(failure.follows, own_rules()))
+
         def still(failure: Failure) -> bool:
-            return is_alike(failure) and gravity(failure) <= worst
+            return is_alike(failure) and gravity(failure) <= worst and not adds_a_fault(failure)
 
         shrinker = Shrinker(self.trials, start, still)
         shrinker.descend()
