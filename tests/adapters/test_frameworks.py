@@ -9,7 +9,13 @@ from driving import DATA, ROOT, case_file, line, poolcheck, run_script
 ROWS = list(map(json.loads, (DATA / "divergences.jsonl").read_text().splitlines()))
 
 
-@pytest.mark.parametrize("backend", dict.fromkeys(row["backend"] for row in ROWS))
+BACKENDS = [
+    pytest.param(name, marks=[pytest.mark.slow] * name.startswith("torch-onnx"))
+    for name in dict.fromkeys(row["backend"] for row in ROWS)
+]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend):
     rows = [row for row in ROWS if row["backend"] == backend]
     cases = case_file(tmp_path, *(row["case"] for row in rows))
@@ -67,7 +73,8 @@ def test_torchs_known_faults_stay_known_in_other_forms(tmp_path):
 
 def test_the_kernels_pass_every_upstream_case_and_every_known_witness(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", "kernels", "--suite=upstream", "--suite=regressions")
-    assert ran.counts == {"pass": 388 + len(ROWS), "fail": 0, "unspecified": 0, "unsupported": 0}
+    witnesses = len((ROOT / "suites/regressions.jsonl").read_text().splitlines())
+    assert ran.counts == {"pass": 388 + witnesses, "fail": 0, "unspecified": 0, "unsupported": 0}
 
 
 def test_a_run_shows_faults_hazards_and_coverage(tmp_path):
