@@ -40,10 +40,10 @@ def test_the_default_suites_reach_every_edge_class(search, grid):
     assert set(EDGE_CLASSES) <= frozenset().union(*map(features, every))
 
 
-def test_search_reaches_the_region_of_paddle2onnxs_own_test(search):
+def test_the_grid_reaches_the_region_of_paddle2onnxs_own_test(grid):
     region = [
         case
-        for case in search
+        for case in grid
         if case.is_sliding
         and case.rank == 2
         and all(7 <= kernel <= 10 for kernel in case.kernel)
