@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -56,6 +57,7 @@ def dask_pool(address: str) -> Iterator[Pool]:
         raise UsageError(
             "--scheduler needs Dask: in a poolcheck checkout, pip install '.[dask]'"
         ) from None
+    logging.disable(logging.ERROR)  # Dask logs tracebacks for trouble that we name in one line.
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
