@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from driving import ROOT
+from driving import ROOT, slow_after
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 
@@ -17,7 +17,10 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")])
+WITH_COMMANDS = [page for page in PAGES if blocks(page, "console")]
+
+
+@pytest.mark.parametrize("page", slow_after(2, WITH_COMMANDS))
 def test_the_commands_of_a_page_in_order(tmp_path, page):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -10,7 +10,7 @@ ROWS = list(map(json.loads, (DATA / "divergences.jsonl").read_text().splitlines(
 
 
 BACKENDS = [
-    pytest.param(name, marks=[pytest.mark.slow] * name.startswith("torch-onnx"))
+    pytest.param(name, marks=[pytest.mark.slow] * (name in ("torch-onnx", "pnnx")))
     for name in dict.fromkeys(row["backend"] for row in ROWS)
 ]
 

@@ -1,5 +1,6 @@
 import subprocess
 
+import pytest
 from driving import mutant, poolcheck
 
 QUICK = "--profile=quick"
@@ -27,6 +28,7 @@ def test_an_update_keeps_the_entries_of_the_old_side(tmp_path):
     assert (tmp_path / "known.toml").read_text().startswith(before)
 
 
+@pytest.mark.slow
 def test_a_fault_on_both_sides_is_no_new_failure(tmp_path):
     spec = mutant("counts_overhang")
     ran = poolcheck(tmp_path, "compare", spec, spec, QUICK)
@@ -34,6 +36,7 @@ def test_a_fault_on_both_sides_is_no_new_failure(tmp_path):
     assert (ran.report["new"], ran.report["fixed"], ran.status) == ([], [], 0)
 
 
+@pytest.mark.slow
 def test_an_old_onnxruntime_in_its_own_interpreter(tmp_path, old_onnxruntime):
     check = (
         "import numpy, importlib.util as u; print(numpy.__version__[0], u.find_spec('poolcheck'))"

@@ -85,6 +85,7 @@ def test_a_wrongly_inferred_size_fails_only_where_it_does_harm(tmp_path):
     assert model(tmp_path, saved(tmp_path, text, 22)).status == 0
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_neighbours_can_be_replayed_and_reproduced(tmp_path):
     text = f"(float[2,8,41] x) => (int64[] size) {{ y = {MISINFERRED}(x)  size = Shape(y) }}"
     ran = model(tmp_path, saved(tmp_path, text, 19), "--json", "model.json")
@@ -169,6 +170,7 @@ def test_an_own_backend_gets_real_shapes_and_no_op_that_it_has_not_named(tmp_pat
     assert "given floats" in ran.report["nodes"][2]["reason"]
 
 
+@pytest.mark.slow
 def test_a_known_fault_does_not_fail_the_gate(tmp_path):
     path, gate = saved(tmp_path, QUANTIZED), ("--baseline", "known.toml")
     assert model(tmp_path, path, *gate, "--update-baseline").status == 0

@@ -25,6 +25,7 @@ def test_a_limit_on_file_sizes_blames_nobody(tmp_path):
     assert (ran.status, ran.outcomes) == (0, ["pass"])
 
 
+@pytest.mark.slow
 def test_a_compile_cache_that_is_emptied_or_cannot_be_written_costs_only_time(tmp_path):
     cases, env = case_file(tmp_path, SMALL), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "c")}
     assert poolcheck(tmp_path, "replay", cases, "-b", PLAIN, env=env).status == 0
@@ -71,6 +72,7 @@ def test_a_slip_in_an_adapter_is_ours(tmp_path):
     assert (ran.status, ran.failing, "its adapter, and not the backend" in ran.err) == (2, [], True)
 
 
+@pytest.mark.slow
 def test_a_scheduler_that_dies_is_named_and_what_was_judged_is_written(tmp_path):
     from distributed import LocalCluster
 

@@ -39,6 +39,7 @@ def test_one_item_for_each_op_and_rank(project):
     assert "1 failed, 1 passed, 16 skipped" in out and "my_pool.py:pool-max-1d" in out
 
 
+@pytest.mark.slow
 def test_a_known_fault_is_an_expected_failure_under_xdist_and_in_the_workflow(project):
     options = "--profile=quick", "--baseline=known.toml", "--update-baseline"
     poolcheck(project, "run", "-b", "my_pool.py:pool", *options)

@@ -44,6 +44,7 @@ def test_a_run_with_little_evidence_says_so_last(tmp_path):
     assert (ran.status, "little evidence" in ran.out.splitlines()[-1].lower()) == (0, True)
 
 
+@pytest.mark.slow
 def test_the_printed_dialect_file_accepts_the_convention(tmp_path):
     run = "run", "-b", mutant("keeps_last_window"), "--profile=quick", "--op=max", "--rank=1"
     text = poolcheck(tmp_path, *run).report["backends"][0]["dialect_file"]

@@ -27,6 +27,7 @@ def test_two_jobs_find_what_one_does(tmp_path, on_one_job):
     assert essence(poolcheck(tmp_path, *RUN, "--jobs=2")) == on_one_job
 
 
+@pytest.mark.slow
 def test_a_cluster_finds_the_same_although_a_worker_dies(tmp_path, on_one_job):
     from distributed import LocalCluster
 
@@ -41,6 +42,7 @@ def test_a_cluster_finds_the_same_although_a_worker_dies(tmp_path, on_one_job):
         assert essence(running.result()) == on_one_job
 
 
+@pytest.mark.slow
 def test_a_campaign_goes_on_past_its_suites(tmp_path):
     ran = poolcheck(
         tmp_path,
