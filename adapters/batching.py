@@ -53,7 +53,7 @@ class Branch:
 def _stand_ins(adapter: Adapter, case: Case) -> dict[str, Array]:
     """Arrays like those that the case will be given."""
     shape, types = case.input_shape, {"x": "float32" if case.dtype == "bfloat16" else case.dtype}
-    if case.op == "max_unpool":
+    if case.definition.inverts:
         shape, types["where"] = geometry.output_shape(case, adapter.rules()), "int64"
     return {name: inputs.laid_out(np.zeros(shape, t), case.layout) for name, t in types.items()}
 
@@ -87,7 +87,7 @@ def _worth_retrying(branches: Sequence[Branch], error: str) -> list[Sequence[Bra
 
 def input_numbers(branches: Sequence[Branch]) -> list[range]:
     """Which of a joint model's inputs belong to each branch."""
-    return _ranges([1 + (branch.case.op == "max_unpool") for branch in branches])
+    return _ranges([len(branch.case.definition.operands) for branch in branches])
 
 
 def output_numbers(branches: Sequence[Branch]) -> list[range]:

@@ -99,7 +99,7 @@ class OpenVino(OnnxAdapter):
 
     def program(self, case: Case) -> Program:
         graph = self._graph(case)
-        feeds, back = "[x, where]" if case.op == "max_unpool" else "x", ""
+        feeds, back = "[x, where]" if case.definition.inverts else "x", ""
         if case.dtype == "bfloat16":  # To OpenVINO's Python API it is 16 bits of another type.
             feeds = feeds.replace("x", "ov.Tensor(x.view(np.uint16), x.shape, ov.Type.bf16)")
             back = ".view(x.dtype)"

@@ -92,7 +92,7 @@ class Paddle(Adapter):
     def program(self, case: Case) -> Program:
         call = paddle_call(case, self.api)
         stored, view, output = _orders(case, self.api)
-        as_bits, unpools = case.dtype == "bfloat16", case.op == "max_unpool"
+        as_bits, unpools = case.dtype == "bfloat16", case.definition.inverts
         data = f"data = np.ascontiguousarray({_turned('x', stored)})"
         pooled = call.on(_turned("t", view), *["paddle.to_tensor(where.astype('int32'))"] * unpools)
         forward = f"out{', mask' * case.return_indices} = {pooled}"

@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory() as folder:
 
 def _graph(case: Case) -> str:
     """Makes `program`, with its `inputs` and `outputs`."""
-    unpools = case.op == "max_unpool"
+    unpools = case.definition.inverts
     pooled = paddle_call.paddle_call(case, "functional").on("*inputs")
     body = lines(
         "inputs = [paddle.static.data('x', list(x.shape), x.dtype)]",
@@ -106,7 +106,7 @@ class Paddle2Onnx(Adapter):
         return f"{version} on onnxruntime {runtime.__version__}"
 
     def program(self, case: Case) -> Program:
-        where = ", 'where': where.astype('int32')" * (case.op == "max_unpool")
+        where = ", 'where': where.astype('int32')" * case.definition.inverts
         return Program(
             describe=lines(
                 f"settings = dict(opset_version={self.chosen['opset']}, auto_upgrade_opset=False)",

@@ -59,7 +59,7 @@ def _conversion(source: str, target: str, cases: Sequence[Case]) -> str:
         f"    path = f'{{folder}}/{file}'",
         f"    {save}",
         "    command = [pnnx.EXEC_PATH, path, 'fp16=0']",
-        source == "torch" and any(case.op == "max_unpool" for case in cases) and _GIVE_INPUTS,
+        source == "torch" and any(case.definition.inverts for case in cases) and _GIVE_INPUTS,
         _RUN,
         _COLLECT[target],
     )

@@ -43,7 +43,7 @@ def compiled_pool(
 
 
 def _tensors(case: Case) -> list[str]:
-    return ["t", "winners"] if case.op == "max_unpool" else ["t"]
+    return ["t", "winners"] if case.definition.inverts else ["t"]
 
 
 def _other_input(case: Case, device: str) -> str:

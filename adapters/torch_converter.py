@@ -23,8 +23,7 @@ _EAGER = "module = Pool().eval()\nmodule(*examples)"
 
 def arrays(case: Case) -> list[str]:
     """Source for the module's inputs, as numpy arrays."""
-    names = ["x", "where"] if case.op == "max_unpool" else ["x"]
-    return [name + "[0]" * case.unbatched for name in names]
+    return [name + "[0]" * case.unbatched for name in case.definition.operands]
 
 
 def tensors(case: Case) -> str:
@@ -42,7 +41,7 @@ def with_batch_axis(case: Case) -> str:
 
 def module_program(case: Case, api: str) -> Program:
     """It makes `module`, and its inputs `examples`, and has torch run it once."""
-    call, unpools = torch_call(case, api), case.op == "max_unpool"
+    call, unpools = torch_call(case, api), case.definition.inverts
     given = ["t", "where"] if unpools else ["t"]
     pooled = call.on(*given, *["output_size=$output_size"] * unpools)
     describe = lines(

@@ -191,7 +191,7 @@ def witness(finding: Finding) -> list[str]:
     at_input = finding.element if finding.kind == "gradient" else None
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
     lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
-    lines[-1] += "  (it is given the maxima of x)" * (case.op == "max_unpool")
+    lines[-1] += "  (it is given the maxima of x)" * case.definition.inverts
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
     error = abridged(finding.detail, 240)

@@ -6,7 +6,7 @@ from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import InvalidPool, Unsupported
-from poolcheck.oracles.reading import oracle_of, reference_for
+from poolcheck.oracles.reading import reference_for
 from poolcheck.result import Array, Result
 from poolcheck.validity import invalidity
 
@@ -28,7 +28,7 @@ def expected(case: Case, dialect: DialectLike = "portable") -> Result:
 
 def feed(case: Case, dialect: Dialect) -> dict[str, Array]:
     """The arrays that a backend is given, by their names in its program."""
-    if oracle_of(case).takes_input:
+    if not case.definition.inverts:
         return {"x": case.values()}
     if reason := invalidity(case, dialect):
         raise Unsupported(f"there is no such pool to undo: {reason}")

@@ -44,7 +44,6 @@ class Reference:
     bound: Array | None = None  # How far from `centre` a right value may lie; None if it is exact.
     has_ties = False
     writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
-    takes_input = True  # Otherwise a backend is given `feed()`.
 
     def __init__(self, case: Case, tables: Sequence[Array], dialect: Dialect) -> None:
         self.case, self.tables, self.dialect = case, tables, dialect
@@ -68,7 +67,8 @@ class Reference:
         return self.values
 
     def feed(self) -> dict[str, Array]:
-        raise NotImplementedError
+        """The op's operands."""
+        return {"x": self.case.values()}
 
     def open_elements(self) -> Array:
         """The output elements for which the dialect allows some value outside the bound."""

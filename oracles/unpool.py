@@ -13,8 +13,6 @@ from poolcheck.result import Array
 
 
 class Unpool(Reference):
-    takes_input = False
-
     def compute(self) -> None:
         self.pooled, self.chosen = self.maxima(self.x)
         self.values = self.scattered(self.pooled, add=False)

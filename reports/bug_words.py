@@ -134,7 +134,7 @@ def broken_rule(finding: Finding) -> str:
         return _RULES_BY_KIND[finding.kind]
     if finding.symptom == DECLARED:
         return "A graph returns the shape that it declares."
-    if not case.is_sliding or case.op == "max_unpool":
+    if not case.is_sliding or case.definition.inverts:
         return "The output has the size that was asked for."
     if "SAME" in case.auto_pad:
         return "Under SAME the output size is ceil(length / stride), whatever the dilation."

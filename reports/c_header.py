@@ -96,8 +96,8 @@ def _forward_only(case: Case) -> Case:
 def _bytes_of(case: Case, dialect: Dialect) -> int:
     """At most: equal arrays are stored once."""
     outputs = math.prod(geometry.output_shape(case, dialect))
-    indices = 4 * outputs * (case.return_indices or case.op == "max_unpool")
-    cells = 2 * case.cells + outputs if case.op == "max_unpool" else case.cells + 2 * outputs
+    indices = 4 * outputs * (case.return_indices or case.definition.inverts)
+    cells = 2 * case.cells + outputs if case.definition.inverts else case.cells + 2 * outputs
     name = min(len(case.name.encode(errors="backslashreplace")), _LONGEST_TEXT)
     return _ENTRY_BYTES + name + cells * inputs.numpy_dtype(case.dtype).itemsize + indices
 
@@ -154,7 +154,7 @@ class _Arrays:
 
 def _entry(reference: Reference, output: Allowed, arrays: _Arrays) -> dict[str, Any]:
     case = reference.case
-    fed = {"x": case.values()} if reference.takes_input else reference.feed()
+    fed = reference.feed()
     x, indices = fed["x"], fed.get("where")
     if case.return_indices and isinstance(reference, Max):
         unjudged = output.open | (reference.indices != reference.last_maxima())

@@ -123,7 +123,7 @@ def _files_of(case: Case) -> dict[str, bytes]:
     from onnx import numpy_helper
 
     firsts = onnx_numbering(case).min(tuple(range(2, case.rank + 2)), keepdims=True)  # By plane.
-    given = {"x": case.values()} if reference.takes_input else reference.feed()
+    given = reference.feed()
     if "where" in given:
         given["where"] = given["where"] + firsts
     due = {"y": inputs.cast(reference.values, case.dtype)}

@@ -13,7 +13,6 @@ from poolcheck.adapters.program import STAGES, literal
 from poolcheck.adapters.user import User
 from poolcheck.case import Case
 from poolcheck.notation import printable
-from poolcheck.oracles.reading import oracle_of
 from poolcheck.reports import tidy
 from poolcheck.reports.bug_words import title
 from poolcheck.reports.script_checks import checks
@@ -168,7 +167,7 @@ class _Writer:
         if not isinstance(self.adapter, User):
             return [*self.feeder.lines(case), *made], called.splitlines()
         made = [line.replace(literal(case), case_source(case)) for line in made]
-        fed = ["x = case.array()"] if oracle_of(case).takes_input else self.feeder.lines(case)
+        fed = self.feeder.lines(case) if case.definition.inverts else ["x = case.array()"]
         if self.finding.kind != "dtype":
             pair = called.startswith("y, indices")
             called = called.replace("checked(", "pair(", pair)

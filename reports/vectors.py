@@ -17,7 +17,6 @@ from poolcheck.errors import Unsupported, UsageError
 from poolcheck.files import atomic_file, make_folder
 from poolcheck.oracles import feed
 from poolcheck.oracles.max import Max
-from poolcheck.oracles.reading import oracle_of
 from poolcheck.reports import onnx_tests
 from poolcheck.reports.expectation import allowed_gradient, expectation
 from poolcheck.result import Array
@@ -48,7 +47,7 @@ def exportable(cases: Iterable[Case], dialect: Dialect) -> list[Case]:
 def _has_input(case: Case, dialect: Dialect) -> bool:
     """An invalid pool, or one with an empty window, leaves nothing to unpool."""
     try:
-        return oracle_of(case).takes_input or bool(feed(case, dialect))
+        return not case.definition.inverts or bool(feed(case, dialect))
     except Unsupported:
         return False
 
@@ -73,7 +72,7 @@ def vector(case: Case, dialect: Dialect) -> dict[str, Any]:
         record["reason" if expect == "error" else "may_refuse"] = reason
     if not (reference and output):
         return record
-    if not reference.takes_input:
+    if case.definition.inverts:
         fed = reference.feed()
         record["pooled_shape"] = list(reference.pooled_shape)
         record["pooled_values"] = _flat(inputs.widened(fed["x"]))

@@ -13,7 +13,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.features import Features, features
 from poolcheck.oracles.differences import DECLARED, Difference, compare, nearest_reading
-from poolcheck.oracles.reading import Reading, oracle_of, reading_of
+from poolcheck.oracles.reading import Reading, reading_of
 from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -152,7 +152,7 @@ class Failure:
             )
             return strays and reading.reference().writes_astray
         # Unpooling has the input's shape.
-        if sizes and oracle_of(self.case).takes_input and sizes != result.values.shape[2:]:
+        if sizes and not self.case.definition.inverts and sizes != result.values.shape[2:]:
             return False
         own = [each for each in self.verdict.differences if each.symptom != DECLARED]
         explained = {kind for name in names for kind in RULES[name].kinds}

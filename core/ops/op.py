@@ -31,6 +31,8 @@ class Op:
     takes_integers: bool = False
     can_be_quantized: bool = False
     has_gradient: bool = True
+    # The case describes a pool. The op gets that pool's answer, and has its input's shape.
+    inverts: bool = False
     never_drawn: tuple[str, ...] = ()  # Features.
     favoured_fills: tuple[str, ...] = ()
     opt_in: bool = False  # A backend written for release 0.1.0 cannot know it.
@@ -38,6 +40,11 @@ class Op:
     @cached_property
     def fields(self) -> tuple[str, ...]:
         return (*_WINDOW_FIELDS[self.windows], *self.options)
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        """The arrays that a backend is given, by their names in its program."""
+        return ("x", "where") if self.inverts else ("x",)
 
     def dtypes(self, quantized: bool = False) -> tuple[str, ...]:
         if quantized:

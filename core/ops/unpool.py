@@ -10,6 +10,7 @@ MAX_UNPOOL = Op(
     windows="sliding",
     weight=2,
     has_gradient=False,
+    inverts=True,
     never_drawn=("empty window", "dropped window", "dilation", "auto_pad", "invalid"),
     opt_in=True,
 )

@@ -35,7 +35,7 @@ def without_divisor(case: Case) -> str:
 
 
 def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
-    if not case.is_sliding or case.op == "max_unpool":
+    if not case.is_sliding or case.definition.inverts:
         return
     axes = geometry.axes(case, dialect)
     begins, ends = [axis.begin for axis in axes], [axis.end for axis in axes]

@@ -85,10 +85,10 @@ def with_graph(case: Case, excerpt: Excerpt, padded: bool = False) -> GraphCase:
     _follow(chain, case, excerpt)
     chain.lines[-1] = chain.lines[-1].replace(chain.last, "y", 1)
 
-    fed = geometry.output_shape(case) if case.op == "max_unpool" else case.input_shape
+    fed = geometry.output_shape(case) if case.definition.inverts else case.input_shape
     sides = [f"d{axis}" if axis in excerpt.symbolic else n for axis, n in enumerate(fed)]
     inputs = [f"{_typed(case.dtype, sides)} x"]
-    inputs += [f"{_typed('int64', sides)} where"] * (case.op == "max_unpool")
+    inputs += [f"{_typed('int64', sides)} where"] * case.definition.inverts
     outputs = [f"{_typed(case.dtype, ())} y", *["int64[] indices"] * case.return_indices]
     domain = excerpt.operator.rpartition(".")[0]
     opsets = f'"" : {excerpt.opset}' + f', "{domain}" : 1' * bool(domain)
@@ -115,7 +115,7 @@ def _pool(chain: _Chain, case: Case, excerpt: Excerpt, others: list[str], dtype:
     attributes: dict[str, object] = {name: v for name, v in excerpt.attributes if v != ()}
     if excerpt.axes is not None:
         others = [chain.sizes(excerpt.axes)]
-    if case.op == "max_unpool":
+    if case.definition.inverts:
         others = ["where", *(chain.sizes(case.input_shape) for _ in range(excerpt.given_shape))]
     # A Gather that changes nothing keeps an optimiser from merging the Transposes into the pool.
     every_sample = [chain.sizes(range(shape[0])) for _ in range(excerpt.channels_last)]

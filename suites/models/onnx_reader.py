@@ -120,7 +120,7 @@ class OnnxReader:
         believed = loaded.get(op.inputs[0], Tensor()).shape or [None] * len(pool.input_shape)
         stated = self.graph.stated.get(op.outputs[0], (0, None))[1] or ()
         padding = (
-            None if last or op.domain or case.op == "max_unpool" else around.padding(case.rank)
+            None if last or op.domain or case.definition.inverts else around.padding(case.rank)
         )
         output_dtype = ""
         if case.definition.can_be_quantized and not case.return_indices and not op.domain:

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 
@@ -61,6 +62,12 @@ def test_no_modules_import_each_other_in_a_circle():
         graph[module] = {next((name for name in names if name in files), "") for names in named}
     graph["poolcheck"] = set()
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(files)
+
+
+@pytest.mark.parametrize("folder", ["core", "oracles", "suites", "runner", "reports", "cli"])
+def test_only_adapters_branch_on_the_name_of_a_cases_op(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        assert not re.search(r'\.op(\.\w+with\(| [!=]= | (not )?in \()"', path.read_text()), path
 
 
 def test_the_kernels_share_no_window_arithmetic_with_the_oracle():
