@@ -28,6 +28,7 @@ NO_DERIVATIVE = "the gradient of an Lp pool at a kink, or beyond the normal rang
 
 class Lp(Reference):
     bound: Array
+    own_rounding = 2.0**-51  # numpy's power is not the same to the last bit with AVX-512.
     weights: Array | float = 1.0  # Of each window's sum. Only a changed rule has others.
 
     def compute(self) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.oracles.differences import DECLARED
+from poolcheck.oracles.reading import oracle_of
 from poolcheck.result import Array
 from poolcheck.runner.diagnosis import ERRATIC, Failure
 
@@ -113,6 +114,7 @@ def _summary(
     size = np.where(np.isfinite(size), size, 0)
     weights = 1 + (where * 0.6180339887498949) % 1
     noise = np.nan_to_num((bound / 2 + 4 * roundoff * np.abs(got)) / np.abs(error), posinf=1)
+    noise += np.nan_to_num(oracle_of(case).own_rounding * np.abs(want) / bound, posinf=0)
     slack = np.where(np.isfinite(got) & (size > 0), np.minimum(noise, 1), 0)
     return (
         hashed,

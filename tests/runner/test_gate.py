@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from plain_pool import PlainPool
 
 from poolcheck import Case
+from poolcheck.oracles import bounds
 from poolcheck.region import Clause
 from poolcheck.runner import pins
 from poolcheck.runner.gate import Fault, Gate
@@ -116,3 +117,18 @@ def test_a_pin_holds_when_the_last_bit_differs_and_moves_when_a_cell_does(case, 
 @given(st.dictionaries(st.integers(0, 40), st.sampled_from(["-", "*", "?*", "9f3e01~-2.50"])))
 def test_pins_survive_their_encoding(pinned):
     assert pins.decoded(pins.encoded(pinned)) == pinned
+
+
+@pytest.mark.parametrize("p", [1.5, 3, 4])
+def test_a_pin_holds_where_the_oracles_own_power_rounds_otherwise(monkeypatch, p):
+    case, wrong = line("lp", [4, 1, 3, 2, 7], 2, p=p, dtype="float64"), [9, 9, 9, 9]
+    pinned, interval = pin(case, wrong), bounds.lp_interval
+
+    def wider(*arguments):
+        low, high, error = interval(*arguments)
+        return np.nextafter(low, 0), np.nextafter(high, np.inf), error
+
+    monkeypatch.setattr(bounds, "lp_interval", wider)
+    assert pin(case, wrong) != pinned
+    assert pins.matches(pinned, judged(case, wrong))
+    assert not pins.matches(pinned, judged(case, [9, 9, 9, 90]))
