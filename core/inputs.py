@@ -112,7 +112,9 @@ def upstream_gradient(shape: tuple[int, ...]) -> Array:
 
 
 def generate(fill: str, cells: int, dtype: str) -> Array:
-    return (_generate_small if cells <= WRITTEN_OUT_CELLS else _generate)(fill, cells, dtype)
+    if cells <= WRITTEN_OUT_CELLS:
+        return _generate_small(fill, cells, dtype)
+    return (_generate_medium if cells <= 100_000 else _generate)(fill, cells, dtype)
 
 
 def _generate(fill: str, cells: int, dtype: str) -> Array:
@@ -121,7 +123,9 @@ def _generate(fill: str, cells: int, dtype: str) -> Array:
     return values
 
 
+# An input is made for the backend, and again for the oracle some hundred cases later.
 _generate_small = lru_cache(maxsize=4096)(_generate)
+_generate_medium = lru_cache(maxsize=32)(_generate)
 
 
 _shuffler = threading.local()
@@ -157,8 +161,9 @@ def distinct_wholes(dtype: str) -> int:
 def _fill_values(fill: str, order: Array, dtype: str) -> Array:
     """Values by their rank in `order`, a permutation; the special ones take the lowest ranks."""
     limits = RANGES[dtype]
-    positive: Array = order % distinct_wholes(dtype) + 1
-    signed: Array = positive if dtype == "uint8" else np.where(order % 2, -positive, positive)
+    wholes = distinct_wholes(dtype)
+    positive: Array = (order if len(order) <= wholes else order % wholes) + 1
+    signed: Array = positive if dtype == "uint8" else positive * (1 - 2 * (order & 1))
     match fill:
         case "distinct":
             return signed
