@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
+from poolcheck.case import Case, Stack
 from poolcheck.features import Features
 from poolcheck.runner.judge import Verdict, judge
 from poolcheck.runner.reduce.trials import Trials
@@ -45,19 +44,32 @@ def stacks(trials: Sequence[Trial], is_offered: Callable[[Case], bool]) -> Itera
 
     def shared(trial: Trial) -> object:
         case = trial.case
-        single = case.input is None and case.input_shape[0] == 1 and not case.unbatched
-        return {**vars(case), "fill": ""} if single and case.cells <= 512 else trial
+        fits = case.input is None and not case.unbatched and 0 < case.cells <= 2048
+        return {**vars(case), "fill": ""} if fits else trial
 
     for _, alike in itertools.groupby(trials, shared):
         group = list(alike)
-        if len(group) > 2 and not any(_risk(trial) or trial.in_crash_region for trial in group):
-            first = group[0].case
-            values = inputs.numbers(np.concatenate([trial.case.values() for trial in group]))
-            shape = (len(group), *first.input_shape[1:])
-            if is_offered(case := first.replace(input_shape=shape, input=values, fill="distinct")):
-                yield Trial(case, group[0].features, stacked=group)
-                continue
+        safe = [trial for trial in group if not _risk(trial)]
+        if len(safe) > 2 and is_offered(case := Stack.of([trial.case for trial in safe])):
+            yield Trial(case, safe[0].features, stacked=safe)
+            group = [trial for trial in group if trial not in safe]
         yield from group
+
+
+def _right_within(stack: Trial) -> Sequence[Trial]:
+    """Those of its trials whose samples are right."""
+    if not stack.verdict or stack.verdict.outcome == "unsupported":
+        return ()
+    wrong = np.zeros(len(stack.stacked), bool)
+    for mask in stack.verdict.masks:
+        if mask is None:
+            return ()
+        wrong |= mask.reshape(len(wrong), -1).any(1)
+    return list(itertools.compress(stack.stacked, ~wrong))
+
+
+def _fails(trial: Trial) -> bool:
+    return trial.verdict is not None and trial.verdict.outcome == "fail"
 
 
 def _risk(trial: Trial) -> int:
@@ -91,17 +103,13 @@ class Caller:
 
     def run(self, trials: Sequence[Trial]) -> None:
         self._run([trial for trial in trials if not _risk(trial)])
-        unsettled = [
-            t for t in trials if t.stacked and (not t.verdict or t.verdict.outcome != "pass")
-        ]
-        self._run([trial for stack in unsettled for trial in stack.stacked])
-        for stack in (trial for trial in trials if trial.stacked and trial.verdict):
-            assert stack.verdict
-            outcomes = {trial.verdict.outcome for trial in stack.stacked if trial.verdict}
-            if stack.verdict.outcome == "pass":
-                for trial in stack.stacked:
-                    trial.verdict = stack.verdict
-            elif stack.verdict.outcome == "fail" and "fail" not in outcomes:
+        whole = [trial for trial in trials if trial.stacked]
+        for stack in whole:
+            for trial in _right_within(stack):
+                trial.verdict = Verdict("pass")
+        self._run([trial for stack in whole for trial in stack.stacked])
+        for stack in whole:
+            if _fails(stack) and not any(map(_fails, stack.stacked)):
                 self.extras.append(stack)
         for trial in trials if self.is_thorough else ():
             if _risk(trial) == 1 and trial.case.gradient:
@@ -119,8 +127,8 @@ class Caller:
             times = list(map(self._times, step))
             answers = self.session.until_death([trial.case for trial in step], times)
             for trial, answer, count in zip(step, answers, times, strict=False):
-                self._record(trial, answer)
-                self._calls.append(Call(trial.case, count))
+                passed = self._record(trial, answer).outcome == "pass" and not trial.stacked
+                self._calls.append(Call(trial.case, count, passed))
                 self._last = trial
             if answers[-1].status in DEATHS:
                 self._learn(self._last)
@@ -137,11 +145,12 @@ class Caller:
         self._paths.add(path)
         return 1 + (is_first or self.is_thorough or (case.cells + len(trial.features)) % 8 == 0)
 
-    def _record(self, trial: Trial, answer: Answer) -> None:
+    def _record(self, trial: Trial, answer: Answer) -> Verdict:
         trial.answer, trial.calls, trial.turn = answer, self._calls, len(self._calls)
         trial.verdict = judge(trial.case, self.dialect, answer, trial.features)
         if answer.status in ("returned", "rejected"):
             self._survivors.append(trial.features)
+        return trial.verdict
 
     def _retire(self) -> None:
         """A damaged heap may show only at exit. The last case then has to prove its innocence."""

@@ -52,6 +52,8 @@ class Check:
         self.of_state: dict[str, Sample] = {}  # What known faults of state have excused, by id.
         self.learnt: Space | None = None
         self.steps_cut = 0
+        self._reducing: list[Lead] = []
+        self._has_grown = False  # Whether the last sweep had a lead outside all earlier regions.
         self._run: set[tuple[Space, str]] = set()
 
     def rounds(self, deadline: float | None) -> Iterator[list[Step]]:
@@ -71,14 +73,14 @@ class Check:
             and self.plan.searches_on
             and "search" in suites
             and not schedule.is_slow
-            and self.reduction.has_grown
+            and self._has_grown
         ):
             for number in range(1, _UPDATE_ROUNDS[1] + 1):
                 yield from self._swept(
                     itertools.chain(*itertools.islice(searches, _SEARCHES_A_ROUND))
                 )
                 yield from self._reduced()
-                if number >= _UPDATE_ROUNDS[0] and not self.reduction.has_grown:
+                if number >= _UPDATE_ROUNDS[0] and not self._has_grown:
                     break
         while deadline and time.monotonic() < deadline and schedule.variants:
             count = 1 if schedule.is_slow or self.plan.work.fills else 6
@@ -124,10 +126,10 @@ class Check:
         sweep, tried = Sweep(self.gate, self.plan.records, self.plan.asked), set()
         steps = list(beside)
         for task in self.schedule.tasks(blocks):
-            if len(steps) == _ROUND_TASKS:
+            if len(steps) == _ROUND_TASKS // (3 if self.plan.work.fills else 1):
                 yield steps
-                yield from self._reduced() if len(self.tally.leads) > 2000 else ()
-                steps = []
+                # Beside the next tasks, as it can use only one core.
+                steps = self._reduction_steps() if len(self.tally.leads) > 500 else []
             self._run.update((block.space, block.name) for block in task if block.is_fixed)
             steps.append(
                 Step(partial(sweep.run, task), self._take, is_extra or task[0].suite in tried)
@@ -147,28 +149,25 @@ class Check:
             self.backend = replace(self.backend, has_hung=True)
 
     def _reduced(self) -> Iterator[list[Step]]:
-        self.reduction.has_grown = False
         if self.tally.leads:
-            work = partial(
-                _reduce,
-                self.plan,
-                self.gate,
-                self.reduction,
-                self.tally.leads,
-                self.tally.passes,
-                self.schedule.variants,
-            )
-            yield [Step(work, self._take_reduction)]
+            yield self._reduction_steps()
+        self._has_grown, self.reduction.has_grown = self.reduction.has_grown, False
+
+    def _reduction_steps(self) -> list[Step]:
+        self._reducing, self.tally.leads = self.tally.leads, []
+        found = self.reduction, self._reducing, set(self.tally.passes), self.schedule.variants
+        return [Step(partial(_reduce, self.plan, self.gate, *found), self._take_reduction)]
 
     def _take_reduction(self, reduction: Reduction) -> None:
         tally, of_state = self.tally, dict(reduction.of_state)
-        self.reduction, tally.leads = Reduction(reduction.causes, has_grown=reduction.has_grown), []
+        self.reduction = Reduction(reduction.causes, has_grown=reduction.has_grown)
+        self._reducing = []
         for lead, id_ in of_state.items():
             self.of_state[id_] = Sample.of(lead.failure, lead.is_counted).joined(
                 self.of_state.get(id_)
             )
         for lead, alone in reduction.corrected:
-            (digest, position), case, outcome = lead.place, alone.case, alone.verdict.outcome
+            (digest, position), outcome = lead.place, alone.verdict.outcome
             if digest in tally.pins:
                 tally.pins[digest][position] = (
                     pins.RIGHT if outcome == "pass" else pins.pin_of(alone)
@@ -176,12 +175,11 @@ class Check:
             if lead in of_state:
                 continue
             # It was harmed by another case's fault, so it counts by what it does alone.
-            tally.outcomes[case.op, case.rank, "fail"] -= lead.is_counted
-            tally.outcomes[case.op, case.rank, outcome] += lead.is_counted
-            for key, result in tally.results.items():
-                tally.results[key] = alone if result.case == case else result
+            tally.recount(alone, "fail", lead.is_counted)
             if outcome != "pass" and not (decision := self.gate.decide(alone, lead.pin)).is_red:
                 file_lead(Lead(alone, decision, is_counted=lead.is_counted), tally)
+        for culprit in reduction.culprits:
+            tally.recount(culprit, "pass")
 
     def _open_points_shrunk(self) -> Iterator[list[Step]]:
         if self.tally.open_points and not self.backend.is_slow:
@@ -191,12 +189,13 @@ class Check:
 
     def settle_without_running(self) -> None:
         """After an interruption: sort the leads as well as can be done on what is known."""
-        if self.tally.leads:
+        leads, self.tally.leads = self._reducing + self.tally.leads, []
+        if leads:
             trials = Trials(Session(self.backend), 0)
             reducer = Reducer(
                 trials, replace(self.gate, faults=[]), self.reduction, self.tally.passes, []
             )
-            self._take_reduction(reducer.reduce(self.tally.leads, False))
+            self._take_reduction(reducer.reduce(leads, False))
 
 
 def _reduce(

@@ -13,7 +13,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.features import Features, features
 from poolcheck.oracles.differences import DECLARED, Difference, compare, nearest_reading
-from poolcheck.oracles.reading import Reading, reading_of
+from poolcheck.oracles.reading import Reading, open_readings, reading_of
 from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -71,9 +71,10 @@ class Failure:
     @cached_property
     def reading(self) -> Reading:
         """The reading of the case, which must be valid, that the answer is nearest to."""
-        if result := self.answer.result:
+        plain = reading_of(self.case, self.dialect)
+        if any(open_readings(plain)) and (result := self.answer.result):
             return nearest_reading(self.case, self.dialect, result)[0]
-        return reading_of(self.case, self.dialect)
+        return plain
 
     def rules(self, beside: Sequence[str] = ()) -> list[tuple[str, ...]]:
         """Each rule that gives this output alone or, failing that, with one of `beside`."""

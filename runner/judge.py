@@ -9,6 +9,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.features import Features, features
 from poolcheck.oracles.differences import Difference, nearest_reading, wrong_types
+from poolcheck.result import Array
 from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.validity import invalidity, validity
 
@@ -20,6 +21,7 @@ _EMPTY_AXIS = "no channels, or an axis of length 0"
 class Verdict(NamedTuple):
     outcome: str
     differences: tuple[Difference, ...] = ()
+    masks: tuple[Array | None, ...] = ()  # Of every difference, the open ones too.
 
     @property
     def kinds(self) -> list[str]:
@@ -36,7 +38,7 @@ def judge(case: Case, dialect: Dialect, answer: Answer, present: Features | None
     if answer.status in DEATHS:
         kind = "timeout" if answer.status == "timeout" else "crash"
         symptom = OUT_OF_MEMORY if answer.status == "out of memory" else invalidity(case)
-        return Verdict("fail", (Difference(kind, symptom, answer.message),))
+        return Verdict("fail", (Difference(kind, symptom, answer.message),), (None,))
     found = _by_dialect(case, dialect, answer, present or features(case))
     if found and 0 in case.input_shape[1:]:
         found = [found[0]._replace(outcome="unspecified", symptom=_EMPTY_AXIS)]
@@ -48,9 +50,10 @@ def judge(case: Case, dialect: Dialect, answer: Answer, present: Features | None
         found.append(Difference("nondeterministic", invalidity(case), detail))
     if not found:
         return _PASS
+    masks = tuple(each.mask for each in found)
     if failures := tuple(each for each in found if each.outcome == "fail"):
-        return Verdict("fail", failures)
-    return Verdict("unspecified", (found[0],))
+        return Verdict("fail", failures, masks)
+    return Verdict("unspecified", (found[0],), masks)
 
 
 def _by_dialect(

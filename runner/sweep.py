@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from poolcheck.case import Case
+from poolcheck.case import Case, Stack
 from poolcheck.features import features
 from poolcheck.runner import pins
 from poolcheck.runner.calls import Caller, Trial, stacks
@@ -43,7 +43,7 @@ class Sweep:
             own = list(self._placed(block, backend, tally))
             sent = [each.trial for each in own if not each.trial.verdict]
             if block.suite in ("search", "fills") and not backend.is_slow:
-                sent = list(stacks(sent, lambda case: _takes_batches(backend, case)))
+                sent = list(stacks(sent, lambda case: not backend.space.refusal(case)))
             placed += own
             trials += sent
         with Session(backend) as session:
@@ -51,7 +51,7 @@ class Sweep:
             caller.run(trials)
             tally.has_hung = session.has_hung
             # These are no cases of a suite: a stack that fails only whole, or a death at exit.
-            extras = [Trial(**{**vars(t), "features": features(t.case)}) for t in caller.extras]
+            extras = list(map(_as_plain_case, caller.extras))
             placed += [Placed(trial, ("", 0), None, False) for trial in extras]
             failures = [self._count(each, backend, tally) for each in placed]
             if self.records and not backend.is_slow:
@@ -166,7 +166,7 @@ def file_lead(lead: Lead, tally: Tally) -> None:
 
 def without_arrays(failure: Failure) -> Failure:
     differences = tuple(each._replace(mask=None) for each in failure.verdict.differences)
-    verdict = failure.verdict._replace(differences=differences)
+    verdict = failure.verdict._replace(differences=differences, masks=())
     return Failure(failure.case, failure.dialect, failure.answer._replace(parts=()), verdict)
 
 
@@ -174,8 +174,9 @@ def _is_judged(trial: Trial) -> bool:
     return trial.verdict is not None and trial.verdict.outcome != "unsupported"
 
 
-def _takes_batches(backend: Backend, case: Case) -> bool:
-    return not backend.space.refusal(case.replace(input=None))
+def _as_plain_case(trial: Trial) -> Trial:
+    case = trial.case.written_out() if isinstance(trial.case, Stack) else trial.case
+    return replace(trial, case=case, features=features(case))
 
 
 def _unpin_unsteady(

@@ -15,6 +15,7 @@ from poolcheck.space import Space
 class Call(NamedTuple):
     case: Case
     times: int
+    passed: bool = False  # And was counted so.
 
 
 @dataclass(eq=False)
@@ -72,6 +73,14 @@ class Tally:
     digests: dict[tuple[Space, str], str] = field(default_factory=dict)  # By block name.
     results: dict[tuple[int, int], Failure] = field(default_factory=dict)  # Of a replay, in order.
     has_hung: bool = False
+
+    def recount(self, now: Failure, was: str, is_counted: bool = True) -> None:
+        case = now.case
+        self.outcomes[case.op, case.rank, was] -= is_counted
+        self.outcomes[case.op, case.rank, now.verdict.outcome] += is_counted
+        for key, old in self.results.items():
+            if old.case.written_out() == case.written_out():
+                self.results[key] = now
 
     def add(self, other: Tally) -> None:
         for name in (each.name for each in fields(self)):

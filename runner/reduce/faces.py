@@ -73,4 +73,6 @@ def _is_stray_form_of(cause: Cause, other: Cause) -> bool:
     is_touched = other.core <= cause.core and cause.witness.bears_on(other.rule)
     is_erratic = cause.writes_astray and not (cause.rule and RULES[cause.rule].strays)
     shares_ops = not cause.families.isdisjoint(other.families)
+    if cause.rule and not cause.families <= other.families:  # It shows where the other cannot.
+        return False
     return is_touched and shares_ops and (is_erratic or cause.count <= other.count * _RARE)

@@ -26,11 +26,13 @@ class History:
     def __init__(self, trials: Trials, failure: Failure, times: int) -> None:
         self.trials, self.failure, self.last = trials, failure, Call(failure.case, times)
         self._left = _MOST_TRIALS
+        # A damaged heap can hang a call too, and each whole timeout is dear.
+        self._hangs = failure.difference.kind == "timeout"
 
     def shows(self, history: Sequence[Call]) -> Failure | None:
         self._left -= 1
-        hangs = self.failure.difference.kind == "timeout"
-        again = self.trials.after(history, self.last, hasty=hangs)
+        again = self.trials.after(history, self.last, hasty=self._hangs)
+        self._hangs |= again.answer.status == "timeout"
         self._left -= 6 * (again.answer.status in ("timeout", "out of memory"))
         same = again.verdict.outcome == "fail" and again.face == self.failure.face
         return again if same else None
@@ -43,7 +45,7 @@ class History:
             times = min(STRESS_CALLS, 2 + 200 // len(suspects))
             *_, answer = self.trials.in_new_process([Call(c, times) for c in suspects[half:]])
             suspects = suspects[half:] if answer.status == "crash" else suspects[:half]
-        found = self.trials.alone(suspects[0], stressed=True)
+        found = self.trials.alone(suspects[0].written_out(), stressed=True)
         return found if found.face == "memory" else None
 
     def by_count(self, history: Sequence[Call]) -> Sequel | None:

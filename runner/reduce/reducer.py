@@ -30,7 +30,8 @@ class Reduction:
     corrected: list[tuple[Lead, Failure]] = field(default_factory=list)
     # Those of them that a fault of state explains, with its id if it is a known one.
     of_state: list[tuple[Lead, str]] = field(default_factory=list)
-    has_grown: bool = False  # Whether the last round had a lead outside all earlier regions.
+    culprits: list[Failure] = field(default_factory=list)  # They passed, and harmed a later call.
+    has_grown: bool = False  # Whether a lead lay outside all earlier regions.
 
 
 class Reducer:
@@ -43,7 +44,8 @@ class Reducer:
         variants: list[Variant],
     ) -> None:
         self.trials, self.gate, self.passing = trials, gate, Table(passes)
-        self.result, self.causes = Reduction(so_far.causes), Causes(so_far.causes, gate)
+        self.result = Reduction(so_far.causes, has_grown=so_far.has_grown)
+        self.causes = Causes(so_far.causes, gate)
         self.discovery = Discovery(trials, self.causes, self.passing, variants)
         self._suspects: dict[str, list[Lead]] = defaultdict(list)
         self._cleared: dict[Lead, Failure] = {}
@@ -55,7 +57,7 @@ class Reducer:
             f.earlier or f.corrupts_memory for f in self.gate.faults
         )
         regions = [cause.region for cause in self.causes]
-        self.result.has_grown = not all(
+        self.result.has_grown |= not all(
             any(holds(region, lead.failure.features) for region in regions) for lead in leads
         )
         claimed: list[Lead] = []
@@ -139,6 +141,7 @@ class Reducer:
         if traced.culprit:
             if not self.causes.explaining(traced.culprit.failure):
                 self.causes.add(self.discovery.cause_of(traced.culprit.failure, []))
+            self.result.culprits += [traced.culprit.failure] * traced.culprit.is_counted
             self._assign([traced.culprit])
 
     def _unreduced(self, failure: Failure) -> Cause:

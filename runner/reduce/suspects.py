@@ -73,7 +73,8 @@ def _follow(lead: Lead, trials: Trials, strays: Callable[[Call], bool]) -> Cause
         return None
     sequel = History(trials, lead.failure, 1).by_count(harmless) if recurs else None
     if not sequel and lead.failure.face == "memory" and (culprit := history.culprit(harmless)):
-        return Lead(culprit, lead.decision, is_counted=False)
+        passed = any(c.passed and c.case.written_out() == culprit.case for c in lead.calls)
+        return Lead(culprit, lead.decision, is_counted=passed)
     if recurs and (sequel := sequel or history.shortest(harmless)):
         return Cause(sequel.failure, Clause(()), earlier=sequel.earlier, repeats=sequel.repeats)
     return None

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -118,6 +119,12 @@ def test_huge_answers_take_no_memory_in_the_runner(tmp_path):
         tmp_path, "huge = np.ones((1, 1, 5_000_000), 'f4')\ndef pool(c, x): return huge"
     )
     command = [*COMMAND, "run", "-b", spec, "--profile=quick", "--suite=search", "-j1"]
-    run = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(run.pid, 0)
-    assert (os.waitstatus_to_exitcode(status), usage.ru_maxrss < 700_000) == (1, True)
+    # A child starts with its parent's peak, so a small process stands between it and pytest.
+    measure = (
+        "import resource, subprocess, sys\n"
+        "print(subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL))\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", measure, *command], cwd=tmp_path)
+    status, kibibytes = map(int, printed.split())
+    assert (status, kibibytes < 700_000) == (1, True)
