@@ -1,6 +1,5 @@
 """The `poolcheck` command."""
 
-import gc
 import getpass
 import io
 import os
@@ -68,7 +67,6 @@ def _about(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # A run holds many small objects, and few of them in cycles.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):

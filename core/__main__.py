@@ -1,3 +1,16 @@
+"""Where the command starts."""
+
+import atexit
+import gc
 from importlib import import_module
 
-import_module("poolcheck.cli.main").main()
+
+def main() -> None:
+    # Imports and runs make many small objects, and few of them in cycles.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    import_module("poolcheck.cli.main").main()
+
+
+if __name__ == "__main__":
+    main()

@@ -76,15 +76,18 @@ class Gate:
         inside = tuple(fault.id for fault in faults)
         if pin is None or (pins.is_wrong(pin) and pins.matches(pin, failure)):
             return Decision(not faults, "", inside)
-        if any(_may_come_and_go(fault, failure) for fault in faults):
+        if any(_may_come_and_go(fault, failure, pin) for fault in faults):
             return Decision(False, "", inside)
         change = WAS_OTHERWISE if pins.is_wrong(pin) else WAS_RIGHT
         return Decision(True, WAS_UNSUPPORTED if pin == pins.UNSUPPORTED else change, inside)
 
 
-def _may_come_and_go(fault: Fault, failure: Failure) -> bool:
+def _may_come_and_go(fault: Fault, failure: Failure, pin: str) -> bool:
     """A stray write need not show every time, and an error of rounding not on every CPU."""
     if failure.difference.kind in ERRATIC:
         hangs = failure.difference.kind == "timeout"
         return fault.corrupts_memory and (not hangs or "timeout" in fault.kinds)
-    return bool(fault.rule) and RULES[fault.rule].varies and failure.follows((fault.rule,))
+    if not (rule := RULES.get(fault.rule)):
+        return False
+    may_move = rule.varies or (rule.rounds and pins.matches_but_for_size(pin, failure))
+    return may_move and failure.follows((fault.rule,))

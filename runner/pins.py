@@ -65,6 +65,11 @@ def matches(pin: str, failure: Failure) -> bool:
     return pinned == exact and abs(float(number or 0) - sketch) <= tolerance + 0.006
 
 
+def matches_but_for_size(pin: str, failure: Failure) -> bool:
+    """Whether the same parts are wrong, be it by more or by less."""
+    return pin.partition("~")[0] == _fingerprint(failure)[0]
+
+
 @np.errstate(all="ignore")
 def _fingerprint(failure: Failure) -> tuple[str, float, float]:
     """A hash of all that no CPU changes, a sum over the rest, and how far rounding moves that."""

@@ -20,7 +20,7 @@ def blocks(page, language):
 WITH_COMMANDS = [page for page in PAGES if blocks(page, "console")]
 
 
-@pytest.mark.parametrize("page", slow_after(2, WITH_COMMANDS))
+@pytest.mark.parametrize("page", slow_after(1, WITH_COMMANDS))
 def test_the_commands_of_a_page_in_order(tmp_path, page):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -147,6 +147,7 @@ RULES = {
         _through_float32,
         ("value", "gradient"),
         patchy=True,
+        rounds=True,
     ),
     "wraps-int64": Rule("it keeps only the low 32 bits of an int64", (Max,), _wraps_int64),
     "truncates-bfloat16": Rule(

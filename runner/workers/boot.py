@@ -4,6 +4,7 @@ It makes our packages importable from where they lie, without exposing the site-
 them, whose numpy and frameworks are not that interpreter's.
 """
 
+import gc
 import os
 import pickle
 import sys
@@ -11,6 +12,7 @@ from importlib import import_module, util
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # A framework's import makes many objects, and no garbage.
     del sys.path[0]  # This folder, whose modules must not shadow a backend's.
     # The standard streams carry our messages, so the backend gets others to read and print to.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

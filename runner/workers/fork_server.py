@@ -6,7 +6,6 @@ Closing the connection kills the worker.
 
 from __future__ import annotations
 
-import gc
 import os
 import select
 import signal
@@ -29,7 +28,6 @@ def serve(adapter: Adapter, address: str, owner: int, replies: IO[bytes]) -> Non
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{address}")  # Linux's abstract namespace: no file, so nothing to tidy.
     listener.listen()
-    gc.freeze()  # Or every collection in a worker would copy the framework's pages.
     workers: dict[int, socket.socket] = {}
     signals, wake = os.pipe()
     os.set_blocking(wake, False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import traceback
@@ -37,6 +38,8 @@ def host(requests: IO[bytes], replies: IO[bytes], spec: Spec, address: str, owne
     warnings.simplefilter("ignore")
     if not (adapter := _load(spec, replies)):
         return
+    gc.freeze()  # Or every collection in a worker would walk, and copy, the framework's pages.
+    gc.set_threshold(700)  # Python's own: a backend's cycles must not pass for a leak.
     if address:
         fork_server.serve(adapter, address, owner, replies)
     else:

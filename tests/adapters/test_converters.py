@@ -92,6 +92,7 @@ def test_a_dropped_divisor_fails_and_a_refusal_does_not(exporter):
     assert "torch itself refuses" in found[2][1].message
 
 
+@pytest.mark.slow
 def test_an_adaptive_pool_is_frozen_at_the_traced_size():
     cases = [SIX_TO_TWO, PLANE | {"op": "avg"}]
     found = answers("torch-onnx@shapes=dynamic", cases)

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from driving import case_file, line, poolcheck
+from driving import case_file, line, poolcheck, slow_after
 
 ILLEGAL = "CUDA error: an illegal memory access was encountered"
 ASSERTION = "CUDA error: device-side assert triggered"
@@ -79,7 +79,7 @@ def replay(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("error", [ILLEGAL, ASSERTION, "the ring has hung"])
+@pytest.mark.parametrize("error", slow_after(1, [ILLEGAL, ASSERTION, "the ring has hung"]))
 def test_a_spoiled_process_is_a_memory_finding_and_the_next_case_gets_a_new_one(replay, error):
     ran = replay(f"fake@error={error}", *pools(2, 3, 2, 0, 4))
     assert ran.outcomes == ["pass", "fail", "pass", "pass", "pass"]

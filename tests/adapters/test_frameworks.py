@@ -9,14 +9,16 @@ from driving import DATA, ROOT, case_file, line, poolcheck, run_script
 ROWS = list(map(json.loads, (DATA / "divergences.jsonl").read_text().splitlines()))
 
 
+# A script takes seconds to import its framework, so CI runs one for each backend.
 BACKENDS = [
-    pytest.param(name, marks=[pytest.mark.slow] * (name in ("torch-onnx", "pnnx")))
+    pytest.param(name, scripts, marks=[pytest.mark.slow] * (scripts is None))
     for name in dict.fromkeys(row["backend"] for row in ROWS)
+    for scripts in ([None] if name in ("torch-onnx", "pnnx") else [1, None])
 ]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend):
+@pytest.mark.parametrize(("backend", "scripts"), BACKENDS)
+def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend, scripts):
     rows = [row for row in ROWS if row["backend"] == backend]
     cases = case_file(tmp_path, *(row["case"] for row in rows))
     ran = poolcheck(tmp_path, "replay", cases, "-b", backend)
@@ -25,7 +27,7 @@ def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend
     assert ran.status == 1
 
     assert poolcheck(tmp_path, "repro", "report.json", "--out", "bugs").status == 0
-    for finding in ran.failing:
+    for finding in ran.failing[:scripts]:
         script = tmp_path / f"bugs/{finding['id']}.py"
         # pnnx's script holds three programs: torch, the converter and ncnn.
         assert len(script.read_text().splitlines()) <= (60 if backend == "pnnx" else 40)
@@ -53,6 +55,7 @@ def test_a_porting_hazard_fails_under_the_torch_dialect(tmp_path, name, kind, ru
     assert [(finding["kind"], finding["rule"]) for finding in ran.failing] == [(kind, rule)]
 
 
+@pytest.mark.slow
 def test_a_negative_size_from_paddle_is_reported_in_paddles_words(tmp_path):
     case = {"op": "max", "input_shape": [0, 2, 1], "kernel": 3, "auto_pad": "SAME_UPPER"}
     cases = case_file(tmp_path, case | {"return_indices": True, "gradient": True})

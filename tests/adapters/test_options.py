@@ -51,6 +51,7 @@ def test_paddle_says_that_it_has_no_dilation(tmp_path):
     assert (ran.outcomes, "no dilation" in ran.out) == (["unsupported"], True)
 
 
+@pytest.mark.slow
 def test_a_static_graph_is_excused_only_a_type_that_has_no_pooling_kernel(tmp_path):
     types = "int64", "int8", "float16"
     cases = case_file(tmp_path, *(line("max", [1], 1, dtype=name) for name in types))

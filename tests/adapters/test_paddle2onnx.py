@@ -1,14 +1,16 @@
 import sys
 
 import pytest
-from driving import case_file, poolcheck, run_script
+from driving import case_file, poolcheck, run_script, slow_after
 
 pytestmark = pytest.mark.paddle2onnx
 
 PLANE = {"input_shape": [1, 2, 12, 15], "kernel": [7, 8], "stride": [2, 3]}
 
 
-@pytest.mark.parametrize("spec", ["paddle2onnx", f"paddle2onnx@opset=11,python={sys.executable}"])
+@pytest.mark.parametrize(
+    "spec", slow_after(1, ["paddle2onnx", f"paddle2onnx@opset=11,python={sys.executable}"])
+)
 def test_plain_cases_pass(tmp_path, spec):
     cases = case_file(
         tmp_path,

@@ -24,6 +24,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_examples_bug_is_caught_and_its_mend_passes(project):
     shutil.copy(ROOT / "examples/test_my_pool.py", project)
     out = run_pytest(project).stdout

@@ -98,6 +98,7 @@ def test_torch_is_within_the_bounds():
     assert min(passed[dtype] for dtype in (*inputs.FLOAT_DTYPES, *inputs.QUANTIZED_DTYPES)) > 100
 
 
+@pytest.mark.slow
 def test_paddle_is_within_the_lp_bounds():
     """Its float64 pools compute in float32, and its CPU has no 16-bit ones."""
     outcomes = judged("paddle", lp_cases(800, ["float32"], [1, 2], True))

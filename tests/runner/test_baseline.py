@@ -50,6 +50,7 @@ def folder(tmp_path, baseline):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_known_fault_stays_known_on_another_seed_and_other_jobs(folder):
     ran = gate(folder, "", "--seed=1", "-j2")
     assert (ran.status, [finding["reason"] for finding in ran.failing]) == (0, ["by design"])

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from driving import COMMAND, backend_file, mutant, poolcheck, wait_until
+from driving import COMMAND, backend_file, mutant, poolcheck, slow_after, wait_until
 
 BACKENDS = "-b", "onnxruntime", "-b", mutant("counts_overhang")
 RUN = "run", *BACKENDS, "--profile=quick", "--suite=search", "--seed=5"
@@ -57,7 +57,7 @@ def test_a_campaign_goes_on_past_its_suites(tmp_path):
     assert ran.counts["pass"] > 100
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", slow_after(1, [signal.SIGINT, signal.SIGTERM]))
 def test_a_signal_leaves_an_incomplete_report_and_no_process(tmp_path, number):
     body = "    open('called', 'a').write('.')\n    return plain.forward(case, x)"
     spec = backend_file(tmp_path, f"def pool(case, x):\n{body}")

@@ -77,6 +77,16 @@ def test_an_error_of_rounding_may_move_between_cpus_but_not_grow():
     assert narrow.decide(judged(case, [1000.5, 900, 1002]), pins.RIGHT).is_red
 
 
+def test_a_float64_sum_that_is_kept_in_float32_may_round_otherwise_but_not_spread():
+    case = line("avg", [0.1, 0.2, 0.4], 3, pads=1, dtype="float64")
+    through = gate("value", rule="through-float32")
+    one = np.float32([[[0.15, 0.7 / 3, 0.3]]])
+    pinned, other = pin(case, one.astype(float)), np.nextafter(one, 1).astype(float)
+    assert not through.decide(judged(case, other), pinned).is_red
+    assert through.decide(judged(case, other * 1.001), pinned).is_red
+    assert through.decide(judged(case, other), pins.RIGHT).is_red
+
+
 def test_a_changed_open_answer_is_told_and_fails_nothing():
     case = line("max", [9, "nan", 1], 3)
     assert Gate().decide(judged(case, [9]), pin(case, [9]))[:2] == (False, "")

@@ -16,7 +16,7 @@ def on_avg(folder, statement):
 @pytest.mark.parametrize(
     ("statement", "kind"),
     slow_after(
-        6,
+        4,
         [
             ("os.abort()", "crash"),
             ("os._exit(0)", "crash"),
@@ -39,6 +39,7 @@ def test_it_is_a_finding_and_the_run_goes_on(tmp_path, statement, kind):
     assert "chatter" not in ran.out
 
 
+@pytest.mark.slow
 def test_memory_without_end_is_stopped(tmp_path):
     spec = on_avg(tmp_path, "return [np.ones(2**23) for _ in range(10**9)]")
     ran = poolcheck(tmp_path, "replay", case_file(tmp_path, line("avg", [1], 1)), "-b", spec)
@@ -51,7 +52,7 @@ def test_printing_and_reading_are_harmless(tmp_path):
     assert (ran.status, ran.outcomes, "chatter" in ran.out) == (0, ["pass"] * 3, False)
 
 
-@pytest.mark.parametrize("statement", ["os.abort()", "raise ValueError('no')"])
+@pytest.mark.parametrize("statement", slow_after(1, ["os.abort()", "raise ValueError('no')"]))
 def test_failing_on_every_case_is_a_few_findings(tmp_path, statement):
     spec = backend_file(tmp_path, f"def pool(case, x):\n    {statement}")
     ran = poolcheck(tmp_path, "run", "-b", spec, "--profile=quick", "--suite=search")
@@ -66,7 +67,7 @@ def test_failing_on_every_case_is_a_few_findings(tmp_path, statement):
         ("def pool(:", "SyntaxError"),
         ("os.abort()", "SIGABRT"),
         ("sys.exit(0)", "SystemExit"),
-        ("time.sleep(1000)", "not ready"),
+        pytest.param("time.sleep(1000)", "not ready", marks=pytest.mark.slow),
         ("def pools(case, x): pass", "Did you mean 'pools'"),
         ("pool = 3", "neither a function"),
     ],
@@ -85,7 +86,7 @@ def test_a_run_that_judged_nothing_is_an_error(tmp_path):
     assert "nothing was judged" in ran.err
 
 
-@pytest.mark.parametrize("how", ["@workers=spawn", ""], ids=["asked for", "without fork"])
+@pytest.mark.parametrize("how", slow_after(1, ["", "@workers=spawn"]), ids=["no fork", "asked for"])
 def test_workers_that_are_not_forked(tmp_path, how):
     spec = on_avg(tmp_path, "os.abort()") + how
     (tmp_path / "sitecustomize.py").write_text("import os\n" + "del os.fork\n" * (not how))

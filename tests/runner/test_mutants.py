@@ -62,6 +62,7 @@ def test_a_right_kernel_is_not_blamed(found, name):
     assert found(name) == []
 
 
+@pytest.mark.slow
 def test_a_frequent_fault_does_not_hide_a_rare_one_and_ids_hold_across_seeds(tmp_path):
     spec = backend_file(
         tmp_path,
