@@ -27,6 +27,7 @@ _ORDER = {name: number for number, name in enumerate(RULES)}
 ERRATIC = ("crash", "timeout", "nondeterministic")  # These may not show on every call.
 # The one that a finding leads with, of several that a case shows.
 _LEADING = (*ERRATIC, "input-modified", *ANSWER_KINDS, "dtype")
+_AFTER_VALUES = ({"index"}, {"gradient"}, {"index", "gradient"})
 
 
 @dataclass(eq=False)
@@ -39,7 +40,11 @@ class Failure:
     _bearing: dict[str, bool] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "reading"}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("reading", "in_values")
+        }
 
     @cached_property
     def features(self) -> Features:
@@ -82,7 +87,29 @@ class Failure:
             return []
         alone: list[tuple[str, ...]] = [(name,) for name in RULES]
         paired = [(name, other) for other in beside for name in RULES if name not in beside]
-        return list(filter(self.follows, alone)) or list(filter(self.follows, paired))
+        return list(filter(self.follows, alone)) or [
+            pair
+            for pair in paired
+            if self.follows(pair) and self._left(pair) != self._left(pair[1:])
+        ]
+
+    def _left(self, names: tuple[str, ...]) -> list[tuple[str, int]]:
+        """What is still wrong under these rules."""
+        reading, result = self._changed(names), self.answer.result
+        if not result or any(axis.size < 1 for axis in reading.axes):
+            return [("shape", 0)]
+        found = compare(reading.reference(), result)
+        return [(d.kind, 0 if d.mask is None else int(d.mask.sum())) for d in found]
+
+    @cached_property
+    def in_values(self) -> Failure | None:
+        """The same less its indices and gradient, if those are wrong beside the values."""
+        own = tuple(each for each in self.verdict.differences if each.kind == "value")
+        if not own or {*self.verdict.kinds} - {"value"} not in _AFTER_VALUES:
+            return None
+        case = self.case.replace(return_indices=False, gradient=False)
+        answer = self.answer._replace(parts=(self.answer.parts[0], None, None, None))
+        return Failure(case, self.dialect, answer, Verdict(self.verdict.outcome, own))
 
     def follows(self, names: tuple[str, ...]) -> bool:
         """Whether these rules together account for all that is wrong with the answer."""
@@ -181,7 +208,7 @@ def _is_left(other: Difference, own: list[Difference], is_patchy: bool) -> bool:
     if other.symptom == DECLARED:
         return False
     if other.mask is None or not masks:
-        return other.outcome == "fail"
+        return other.outcome == "fail" and (other.mask is None or not is_patchy)
     if other.outcome == "fail":
         return not is_patchy or any((mask & other.mask).any() for mask in masks)
     # A rule explains nothing by only turning the wrong elements into open ones.

@@ -10,12 +10,13 @@ import numpy as np
 
 from poolcheck import inputs
 from poolcheck.geometry import Axis
+from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.quantized import QuantizedMax
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.reference import Backward
-from poolcheck.oracles.rules.rule import Rule, amending, under
+from poolcheck.oracles.rules.rule import Rule, amending, before_judging, under
 from poolcheck.result import Array
 
 _MAXIMA = (Max, LpInfinity, QuantizedMax)
@@ -43,15 +44,13 @@ def _lowest_float32(dtype: str) -> float:
 
 def _starts_from_finite(reference: Max) -> None:
     """Any one number may stand in for every maximum below it."""
-    judge = reference.wrong_values
 
-    def wrong_values(got: Array) -> object:
+    def adjust(got: Array) -> None:
         raised = got[(got > reference.values) & ~reference.empty]
         if raised.size and raised.max() < 0 and raised.max() not in reference.x:
             reference.values = np.maximum(reference.values, raised.max())
-        return judge(got)
 
-    vars(reference)["wrong_values"] = wrong_values
+    before_judging(reference, adjust)
 
 
 def _zero_padding(reference: Max) -> None:
@@ -78,6 +77,11 @@ def _plane_starts(x: Array) -> Array:
     return np.arange(0, x.size, x[0, 0].size).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
 
 
+def _whole_tensor(reference: Max) -> None:
+    if reference.case.cells:
+        reference.indices = reference.indices + _plane_starts(reference.x)
+
+
 def _chosen_cells(reference: Max) -> tuple[Array, ...]:
     """Another changed rule may have numbered them past the plane already."""
     return np.unravel_index(reference.indices % reference.x[0, 0].size, reference.x.shape[2:])
@@ -99,8 +103,15 @@ def _padded_indices(reading: Reading) -> Reading:
     return _indices(change)(reading) if reading.axes else reading
 
 
-def _overwrites(reference: Max) -> None:
-    if reference.case.cells:
+def _overwrites(reference: Max | Average) -> None:
+    if isinstance(reference, Average):
+        gradient = np.zeros(reference.x.shape)
+        shares = inputs.upstream_gradient(reference.shape) / reference.divisors
+        for at in np.ndindex(reference.shape[2:]):
+            cells = [slice(each.start, each.stop, each.step) for each in reference.window(at)]
+            gradient[(..., *cells)] = shares[(..., *at, *[None] * len(at))]
+        reference.backward = Backward(gradient, reference.backward.bound)
+    elif reference.case.cells:
         planes = reference.x.reshape(*reference.shape[:2], -1)
         cells = np.zeros((*planes.shape[:2], planes.shape[2] + 1))
         chosen = reference.indices.reshape(*planes.shape[:2], -1)
@@ -192,7 +203,7 @@ RULES = {
     "starts-from-minus-127": Rule(
         "an int8 maximum starts from -127",
         _MAXIMA,
-        _starts_from(lambda dtype: -127 if dtype == "int8" else inputs.bottom(dtype)),
+        lambda r: _starts_from(lambda _: -127)(r) if r.case.dtype == "int8" else r,
         patchy=True,
     ),
     "pads-with-zero": Rule(
@@ -215,7 +226,7 @@ RULES = {
     "whole-tensor-indices": Rule(
         "indices count through the whole tensor, not the plane",
         _MAXIMA,
-        _indices(lambda r: r.indices + _plane_starts(r.x)),
+        amending(_whole_tensor),
         ("index",),
     ),
     "column-major-indices": Rule(
@@ -260,6 +271,9 @@ RULES = {
         convention={"tied_gradient": "shared"},
     ),
     "gradient-overwrites": Rule(
-        "a cell keeps only the last window's gradient", (Max,), amending(_overwrites), ("gradient",)
+        "a cell keeps only the last window's gradient",
+        (Max, Average),
+        lambda reading: reading.amended(_overwrites) if reading.case.gradient else reading,
+        ("gradient",),
     ),
 }

@@ -11,30 +11,19 @@ from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import Reading
-from poolcheck.oracles.reference import Mismatch, Reference
-from poolcheck.oracles.rules.rule import Rule, amending
+from poolcheck.oracles.reference import Reference
+from poolcheck.oracles.rules.rule import Rule, amending, before_judging
 from poolcheck.oracles.unpool import Unpool
 from poolcheck.result import Array
 
 _FLOAT32, _INT32 = inputs.RANGES["float32"], inputs.RANGES["int32"]
 
 
-def _before_judging(reference: Reference, adjust: Callable[[Array], None]) -> None:
-    """For a rule that has several outcomes, of which the answer tells which one applies."""
-    judge = reference.wrong_values
-
-    def wrong_values(got: Array) -> Mismatch | None:
-        adjust(got)
-        return judge(got)
-
-    vars(reference)["wrong_values"] = wrong_values
-
-
 def _allow(reference: Reference, where: Callable[[Array], Array]) -> None:
     def adjust(got: Array) -> None:
         reference.values = np.where(where(got), got, reference.values)
 
-    _before_judging(reference, adjust)
+    before_judging(reference, adjust)
 
 
 def _rounded(values: Array) -> Array:
@@ -65,7 +54,7 @@ def _floats_through_float32(reference: Reference) -> None:
     if reference.case.gradient:
         coarser = _FLOAT32.roundoff / inputs.RANGES["float64"].roundoff
         reference.backward = reference.backward._replace(bound=reference.backward.bound * coarser)
-    _before_judging(reference, adjust)
+    before_judging(reference, adjust)
 
 
 def _integers_through_float32(reference: Reference) -> None:
@@ -75,7 +64,7 @@ def _integers_through_float32(reference: Reference) -> None:
         saturates = (np.abs(rounded) > _INT32.highest) & np.isin(got, _INT32[:2])
         reference.values = np.where(saturates, got, rounded.astype(np.int64))
 
-    _before_judging(reference, adjust)
+    before_judging(reference, adjust)
 
 
 def _through_float32(reading: Reading) -> Reading:

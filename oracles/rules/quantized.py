@@ -10,7 +10,7 @@ from poolcheck import inputs
 from poolcheck.config import Quantization
 from poolcheck.oracles.quantized import Quantized, QuantizedAverage, QuantizedMax
 from poolcheck.oracles.reading import Reading
-from poolcheck.oracles.rules.rule import Rule, amending, under
+from poolcheck.oracles.rules.rule import Rule, amending, before_judging, under
 from poolcheck.result import Array
 
 _BOTH = (QuantizedMax, QuantizedAverage)
@@ -39,8 +39,17 @@ def _rounding(rounded: Callable[[Array, int], Array]) -> Callable[[Reading], Rea
 
 
 def _wraps(reference: Quantized) -> None:
+    exact = np.clip(reference.exact, -1e9, 1e9)
+
+    def adjust(got: Array) -> None:
+        # The turn is taken from the answer, as a tie at the type's end may round into either.
+        turned = exact - 256 * np.rint((exact - got) / 256)
+        reference.allow(turned)
+        reference.low = np.where(np.abs(turned - got) > 1, got + 1, reference.low)
+
     lowest = inputs.RANGES[reference.case.dtype].lowest
-    reference.allow((np.clip(reference.exact, -1e9, 1e9) - lowest + 0.5) % 256 + lowest - 0.5)
+    reference.allow((exact - lowest + 0.5) % 256 + lowest - 0.5)
+    before_judging(reference, adjust)
 
 
 def _pads_with_stored_zero(reference: QuantizedAverage) -> None:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from poolcheck.oracles.reading import Reading, oracle_of
-from poolcheck.oracles.reference import Reference
+from poolcheck.oracles.reference import Mismatch, Reference
+from poolcheck.result import Array
 
 ANSWER_KINDS = ("shape", "value", "index", "gradient")
 
@@ -36,6 +37,17 @@ class Rule(NamedTuple):
 
 def amending(amendment: Callable[[Any], None]) -> Callable[[Reading], Reading]:
     return lambda reading: reading.amended(amendment)
+
+
+def before_judging(reference: Reference, adjust: Callable[[Array], None]) -> None:
+    """For a rule that has several outcomes, of which the answer tells which one applies."""
+    judge = reference.wrong_values
+
+    def wrong_values(got: Array) -> Mismatch | None:
+        adjust(got)
+        return judge(got)
+
+    vars(reference)["wrong_values"] = wrong_values
 
 
 def under(**rules: str | int) -> Callable[[Reading], Reading]:

@@ -47,6 +47,13 @@ class Causes:
                 is_plausible = family in causes[0].families and (count == 1 or causes[0] in fitting)
                 if is_plausible and failure.follows(tuple(cause.rule for cause in causes)):
                     return causes[0]
+        for cause in bearing:  # Where a window's value is wrong, so is all that follows from it.
+            if (
+                family in cause.families
+                and (own := failure.in_values)
+                and own.follows((cause.rule,))
+            ):
+                return cause
         for cause in fitting:
             if (
                 failure.has_no_window_under(cause.rule)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from poolcheck.features import ODDITIES
 from poolcheck.ops import OPS
 from poolcheck.oracles.rules import RULES
 from poolcheck.runner.reduce.cause import Cause
 
 # So many cases have these that two faults may share them by chance.
 _COMMON = frozenset({"padding", "auto_pad"})
+_PATHS = frozenset({"quantized", "integers", "indices", "gradient", "several axes", "3D"})
 _RARE = 0.04
 
 
@@ -50,7 +52,7 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
     if (
         cause.face == other.face
         and not other.rule
-        and (own == others or cause.region == other.region)
+        and (own == others or cause.region == other.region or _is_corner_of(cause, other))
     ):
         return True  # The same code, in two ops.
     families = [{(OPS[op].family, q) for op, q in each.variants} for each in (cause, other)]
@@ -64,6 +66,13 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
         return cause.core == other.core  # Both are on the path that a stride of 1 takes.
     both_refuse = cause.face.startswith("rejects") and other.face.startswith("rejects")
     return frozenset() != cause.core - _COMMON == other.core - _COMMON and not both_refuse
+
+
+def _is_corner_of(cause: Cause, other: Cause) -> bool:
+    """A few cases that the other's region has missed, although they need what it needs."""
+    words = {term for clause in (other.needs, *other.region) for term in clause.terms}
+    shared = words & cause.witness.features & ODDITIES - _COMMON - _PATHS
+    return bool(shared) and cause.count <= other.count / 10
 
 
 def _is_stray_form_of(cause: Cause, other: Cause) -> bool:
