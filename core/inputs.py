@@ -114,11 +114,17 @@ def upstream_gradient(shape: tuple[int, ...]) -> Array:
 def generate(fill: str, cells: int, dtype: str) -> Array:
     if cells <= WRITTEN_OUT_CELLS:
         return _generate_small(fill, cells, dtype)
-    return (_generate_medium if cells <= 100_000 else _generate)(fill, cells, dtype)
+    if cells <= 100_000:
+        return _generate_medium(fill, cells, dtype)
+    return (_generate_large if cells <= 2**24 else _generate)(fill, cells, dtype)
 
 
 def _generate(fill: str, cells: int, dtype: str) -> Array:
-    values = cast(_fill_values(fill, _shuffled(cells), dtype), dtype)
+    if fill == "constant":  # Rounding errors add up, and an integer sum grows fastest.
+        one = RANGES[dtype].highest if dtype in INTEGER_DTYPES else 0.1
+        values = cast([one], dtype).repeat(cells)
+    else:
+        values = cast(_fill_values(fill, _shuffled(cells), dtype), dtype)
     values.flags.writeable = False
     return values
 
@@ -126,6 +132,7 @@ def _generate(fill: str, cells: int, dtype: str) -> Array:
 # An input is made for the backend, and again for the oracle some hundred cases later.
 _generate_small = lru_cache(maxsize=4096)(_generate)
 _generate_medium = lru_cache(maxsize=32)(_generate)
+_generate_large = lru_cache(maxsize=1)(_generate)
 
 
 _shuffler = threading.local()
@@ -173,8 +180,6 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
             return positive if dtype == "uint8" else -positive
         case "ties":
             return np.take([2, 2, 0, 1, 2], order % 5)
-        case "constant":  # Rounding errors add up, and an integer sum grows fastest.
-            return np.full(len(order), limits.highest if dtype in INTEGER_DTYPES else 0.1)
         case "scattered":  # All over the range of a byte.
             scattered: Array = (order * 151 + 77) % 256
             return scattered if dtype == "uint8" else scattered - 128

@@ -12,6 +12,9 @@ import triton
 import triton.language as tl
 
 supports = {
+    "op": ["max"],
+    "rank": [2],
+    "kernel": range(8),  # Its loops are unrolled.
     "dtype": ["float32", "float16"],
     "ceil_mode": [False],
     "return_indices": [False],

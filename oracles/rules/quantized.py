@@ -30,6 +30,7 @@ def _rounding(rounded: Callable[[Array, int], Array]) -> Callable[[Reading], Rea
             reference.exact,
             reference.slack,
         )
+        reference.slack = np.zeros_like(slack)  # It is spent before the rounding.
         reference.allow(rounded(exact + slack, zero))
         high = reference.high
         reference.allow(rounded(exact - slack, zero))

@@ -65,7 +65,7 @@ class Trials:
         backend = self.backend
         # A converter takes as long for one case as for several.
         self.seconds -= max(len(cases), backend.adapter.batch // 5) * backend.milliseconds / 1000
-        self.seconds -= sum(case.cells for case in cases) * 2e-7
+        self.seconds -= sum(case.cells for case in cases) * 5e-7
         processes += sum(answer.status in DEATHS for answer in answers)
         self.seconds -= processes * (0.02 if backend.address else 0.3)
         self.seconds -= sum(answer.status in ("timeout", "out of memory") for answer in answers)

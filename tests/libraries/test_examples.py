@@ -27,7 +27,7 @@ def test_the_plug_in_is_listed_run_explained_reproduced_and_gated(tmp_path):
 
 @pytest.mark.triton
 def test_the_triton_kernel_passes(tmp_path):
-    run = ["run", "-b", f"torch@ops={TRITON}", "--profile", "quick", "--timeout", 300]
+    run = ["run", "-b", f"torch@ops={TRITON}", "--profile", "quick"]
     ran = poolcheck(tmp_path, *run, env=INTERPRETED)
     assert ran.status == 0, ran.out
     assert ran.counts["pass"] > 300

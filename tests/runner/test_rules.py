@@ -233,3 +233,11 @@ def test_any_rules_together_stay_inside_the_arrays(case, names):
             assert reference.shape[:2] == case.input_shape[:2]
             if case.dtype in inputs.FLOAT_DTYPES and case.definition.has_gradient:
                 assert reference.backward.gradient.shape == case.input_shape
+
+
+def test_a_sum_that_overflows_is_not_called_a_truncation():
+    case = {"op": "global_avg", "input_shape": [1, 1, 2902, 2902], "dtype": "uint8"}
+    case |= {"fill": "constant", "quantization": {"scale": 1, "zero_point": 0}}
+    failure = judged(case, np.zeros((1, 1, 1, 1), np.uint8))
+    assert failure.follows(("accumulator-of-32-bits",))
+    assert not failure.follows(("truncates",))
