@@ -40,16 +40,16 @@ def _rounding(rounded: Callable[[Array, int], Array]) -> Callable[[Reading], Rea
 
 
 def _wraps(reference: Quantized) -> None:
-    exact = np.clip(reference.exact, -1e9, 1e9)
+    exact, limits = np.clip(reference.exact, -1e9, 1e9), inputs.RANGES[reference.case.dtype]
+    outside = (exact < limits.lowest) | (exact > limits.highest)
 
     def adjust(got: Array) -> None:
         # The turn is taken from the answer, as a tie at the type's end may round into either.
-        turned = exact - 256 * np.rint((exact - got) / 256)
+        turned = exact - 256 * np.rint((exact - got) / 256) * outside
         reference.allow(turned)
         reference.low = np.where(np.abs(turned - got) > 1, got + 1, reference.low)
 
-    lowest = inputs.RANGES[reference.case.dtype].lowest
-    reference.allow((exact - lowest + 0.5) % 256 + lowest - 0.5)
+    reference.allow((exact - limits.lowest + 0.5) % 256 + limits.lowest - 0.5)
     before_judging(reference, adjust)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from driving import line
+from driving import judged, line
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -239,5 +239,4 @@ def test_a_sum_that_overflows_is_not_called_a_truncation():
     case = {"op": "global_avg", "input_shape": [1, 1, 2902, 2902], "dtype": "uint8"}
     case |= {"fill": "constant", "quantization": {"scale": 1, "zero_point": 0}}
     failure = judged(case, np.zeros((1, 1, 1, 1), np.uint8))
-    assert failure.follows(("accumulator-of-32-bits",))
-    assert not failure.follows(("truncates",))
+    assert failure.rules() == [("accumulator-of-32-bits",), ("accumulator-of-16-bits",)]
