@@ -61,8 +61,9 @@ def write_kernels(folder, names, regions=None, inside=None):
     specs = []
     for name in names:
         region = [tuple(clause) for clause in (regions or {}).get(name, ())]
-        # A kernel that refuses can be wrong in no other way than by another error.
-        kind = 2 if "refuses" in name or "accepts" in name else list(mutants.WRONG).index(name) % 3
+        # Where a kernel refuses, only another error is a change. Where it should, that is a mend.
+        turn = list(mutants.WRONG).index(name) % 3
+        kind = 2 if "refuses" in name else 1 if "accepts" in name else turn
         fields = {"name": name, "region": region, "inside": inside, "kind": kind}
         path = folder / f"{name}.py"
         path.write_text(KERNEL.format(folder=str(Path(__file__).parent), **fields))
