@@ -125,11 +125,14 @@ class Check:
     ) -> Iterator[list[Step]]:
         sweep, tried = Sweep(self.gate, self.plan.records, self.plan.asked), set()
         steps = list(beside)
-        for task in self.schedule.tasks(blocks):
-            if len(steps) == _ROUND_TASKS // (3 if self.plan.work.fills else 1):
+        tasks = self.schedule.tasks(blocks)
+        for number, task in enumerate(tasks):
+            # A reduction can use only one core, so it runs beside the next tasks. The last has
+            # none, so a long run's rounds grow shorter.
+            left = len(tasks) - number
+            if len(steps) >= (min(14, max(3, left)) if self.plan.work.fills else _ROUND_TASKS):
                 yield steps
-                # Beside the next tasks, as it can use only one core.
-                steps = self._reduction_steps() if len(self.tally.leads) > 500 else []
+                steps = self._reduction_steps() if len(self.tally.leads) > 200 else []
             self._run.update((block.space, block.name) for block in task if block.is_fixed)
             steps.append(
                 Step(partial(sweep.run, task), self._take, is_extra or task[0].suite in tried)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -138,6 +139,8 @@ class Schedule:
         """The suites take turns, so that a run that is cut short has tried some of each."""
         by_suite: dict[str, list[list[Block]]] = {}
         most = self._task_cases * (4 if self.plan.work.fills else 1)
+        if self.plan.work.fills:  # The ops take turns too, so that the leads come evenly.
+            all_blocks = _shuffled_together(list(all_blocks))
         for block in all_blocks:
             tasks = by_suite.setdefault(block.suite, [])
             if not (
@@ -147,3 +150,8 @@ class Schedule:
             tasks[-1].append(block)
         turns = itertools.zip_longest(*by_suite.values())
         return [task for turn in turns for task in turn if task]
+
+
+def _shuffled_together(listed: list[Block]) -> list[Block]:
+    counts = Counter((block.suite, block.variant) for block in listed)
+    return sorted(listed, key=lambda block: block.index / counts[block.suite, block.variant])
