@@ -56,14 +56,15 @@ class pool:
 """
 
 
-def write_kernels(folder, names, regions=None, inside=None):
-    """With `inside` None there is no second fault."""
+def write_kernels(folder, names, found=None, inside=None):
+    """With `inside` None there is no second fault. `found` has the findings of the first."""
     specs = []
     for name in names:
-        region = [tuple(clause) for clause in (regions or {}).get(name, ())]
+        first = tuple((found or {}).get(name, ()))
+        region = [tuple(clause) for finding in first for clause in finding.region]
         # Where a kernel refuses, only another error is a change. Where it should, that is a mend.
         turn = list(mutants.WRONG).index(name) % 3
-        kind = 2 if "refuses" in name else 1 if "accepts" in name else turn
+        kind = {"rejects-valid": 2, "accepts-invalid": 1}.get(first and first[0].kind, turn)
         fields = {"name": name, "region": region, "inside": inside, "kind": kind}
         path = folder / f"{name}.py"
         path.write_text(KERNEL.format(folder=str(Path(__file__).parent), **fields))
@@ -91,15 +92,14 @@ def measure(folder, names, plan, jobs):
         # Only `search` depends on the seed, so the other suites run once.
         plans = [replace(plan, seed=n, suites=plan.suites if n == 1 else ["search"]) for n in SEEDS]
         seeded = [findings(runner.run(each, baseline), names) for each in plans]
-    regions = {name: [clause for f in found[name] for clause in f.region] for name in names}
-    second = []
+    second = {name: {} for name in names}
     for inside in True, False:
-        with Runner(write_kernels(folder, names, regions, inside), jobs=jobs) as runner:
-            second.append(findings(runner.run(replace(plan, seed=4), baseline), names))
-    return {
-        name: (found[name], sum(bool(s[name]) for s in seeded), [bool(s[name]) for s in second])
-        for name in names
-    }
+        with Runner(write_kernels(folder, names, found, inside), jobs=jobs) as runner:
+            for name, new in findings(runner.run(replace(plan, seed=4), baseline), names).items():
+                # A kernel that dies on a case gives no answer there for a second fault to change.
+                if not (inside and all(finding.kinds == ["crash"] for finding in found[name])):
+                    second[name]["inside" if inside else "outside"] = bool(new)
+    return {n: (found[n], sum(bool(each[n]) for each in seeded), second[n]) for n in names}
 
 
 def main():
@@ -116,16 +116,13 @@ def main():
             results |= measure(Path(folder), some, Plan(profile=options.profile), options.jobs)
         for name in some:
             found, seeds, reds = results[name]
-            shown = " ".join(
-                f"{place} {'red' if red else 'GREEN'}"
-                for place, red in zip(("inside", "outside"), reds, strict=True)
-            )
+            shown = " ".join(f"{place} {'red' if red else 'GREEN'}" for place, red in reds.items())
             print(
                 f"{name:34} {shown}, {seeds} red seeds: {', '.join(f.name for f in found)}",
                 flush=True,
             )
     recorded = [result for result in results.values() if result[0]]
-    reds = [red for _, _, pair in recorded for red in pair]
+    reds = [red for _, _, pair in recorded for red in pair.values()]
     counts, red_seeds = [len(result[0]) for result in recorded], sum(r[1] for r in recorded)
     print(f"\nRecorded {len(recorded)} of {len(names)} kernels.")
     print(f"Findings a kernel: median {statistics.median(counts):g}, at most {max(counts)}.")
