@@ -122,8 +122,8 @@ class Stack(Case):
     @staticmethod
     def of(cases: Sequence[Case]) -> Stack:
         batch, *rest = cases[0].input_shape
-        own = {"input_shape": (batch * len(cases), *rest), "fills": tuple(c.fill for c in cases)}
-        return Stack(**(vars(cases[0]) | own))
+        fields: dict[str, Any] = {**vars(cases[0]), "input_shape": (batch * len(cases), *rest)}
+        return Stack(**fields, fills=tuple(case.fill for case in cases))
 
     def values(self) -> Array:
         cells = self.cells // len(self.fills)

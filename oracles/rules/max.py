@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -103,14 +104,19 @@ def _padded_indices(reading: Reading) -> Reading:
     return _indices(change)(reading) if reading.axes else reading
 
 
+def _last_shares(reference: Average) -> Array:
+    gradient: Array = np.zeros(reference.x.shape)
+    shares: Array = inputs.upstream_gradient(reference.shape) / reference.divisors
+    for at in np.ndindex(reference.shape[2:]):
+        cells: Any = (..., *(slice(r.start, r.stop, r.step) for r in reference.window(at)))
+        window: Any = (..., *(slice(n, n + 1) for n in at))
+        gradient[cells] = shares[window]
+    return gradient
+
+
 def _overwrites(reference: Max | Average) -> None:
     if isinstance(reference, Average):
-        gradient = np.zeros(reference.x.shape)
-        shares = inputs.upstream_gradient(reference.shape) / reference.divisors
-        for at in np.ndindex(reference.shape[2:]):
-            cells = [slice(each.start, each.stop, each.step) for each in reference.window(at)]
-            gradient[(..., *cells)] = shares[(..., *at, *[None] * len(at))]
-        reference.backward = Backward(gradient, reference.backward.bound)
+        reference.backward = Backward(_last_shares(reference), reference.backward.bound)
     elif reference.case.cells:
         planes = reference.x.reshape(*reference.shape[:2], -1)
         cells = np.zeros((*planes.shape[:2], planes.shape[2] + 1))
