@@ -77,6 +77,6 @@ def test_finite_input_that_gives_nan_or_the_lowest_float_ranks_first():
 )
 def test_an_open_point_excuses_only_what_it_names(case, excused, point, wrong):
     case = Case.from_dict(case)
-    outcome, (difference,) = judge(case, PORTABLE, gives(excused))
+    outcome, (difference,), _ = judge(case, PORTABLE, gives(excused))
     assert outcome == "unspecified" and point in difference.symptom
     assert wrong is None or judge(case, PORTABLE, gives(wrong)).outcome == "fail"

@@ -16,7 +16,7 @@ OVERHANG = line("avg", [1, 2, 3], 2, stride=2, ceil_mode=True, count_include_pad
 
 
 def verdict(*given, **named):
-    outcome, differences = judged(*given, **named).verdict
+    outcome, differences, _ = judged(*given, **named).verdict
     return " ".join([outcome, *(each.kind for each in differences if outcome == "fail")])
 
 
