@@ -75,11 +75,11 @@ class Tally:
     has_hung: bool = False
 
     def recount(self, now: Failure, was: str, is_counted: bool = True) -> None:
-        case = now.case
+        case = now.case.written_out()
         self.outcomes[case.op, case.rank, was] -= is_counted
         self.outcomes[case.op, case.rank, now.verdict.outcome] += is_counted
         for key, old in self.results.items():
-            if old.case.written_out() == case.written_out():
+            if old.case.written_out() == case:
                 self.results[key] = now
 
     def add(self, other: Tally) -> None:
