@@ -14,6 +14,7 @@ from poolcheck.adapters.paddle_call import LACKS, SETUP, is_nhwc, paddle_call
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.errors import UsageError
 from poolcheck.ops import OPS
 
 
@@ -57,8 +58,12 @@ class Paddle(Adapter):
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
-        self.api, self.static = self.chosen["api"], self.chosen["mode"] == "static"
-        device, onednn = self.chosen["device"], self.chosen["onednn"] == "on"
+        self.api, device = self.chosen["api"], self.chosen["device"]
+        onednn = self.chosen["onednn"] == "on"
+        # A dynamic graph ignores the flag for oneDNN, and would pass on the plain kernels.
+        if onednn and chosen.get("mode") == "dynamic":
+            raise UsageError("onednn=on needs mode=static: a dynamic graph never calls oneDNN")
+        self.static = onednn or self.chosen["mode"] == "static"
         self.supports = {"op": ["avg"] if self.api == "compat" else list(OPS)}
         self.lacks = LACKS | {
             "Paddle has indices for channels first only": [
@@ -87,7 +92,7 @@ class Paddle(Adapter):
         return version
 
     def sentence(self, error: str) -> str:
-        return re.sub(r" ?\[Hint: .*| ?\(at /.*", "", error)
+        return re.sub(r"^In user code: .*? (?=\w+Error: )| ?\[Hint: .*| ?\(at /.*", "", error)
 
     def program(self, case: Case) -> Program:
         call = paddle_call(case, self.api)

@@ -19,7 +19,12 @@ from poolcheck.adapters.torch_call import (
     argument_names,
     torch_call,
 )
-from poolcheck.adapters.torch_compile import compiled_pool, compiled_together
+from poolcheck.adapters.torch_compile import (
+    compiled_pool,
+    compiled_together,
+    plain_sentence,
+    warm_up,
+)
 from poolcheck.adapters.torch_converter import DYNAMIC_LACKS, SHAPES
 from poolcheck.adapters.user import check_signature, load_module
 from poolcheck.case import Case
@@ -102,10 +107,10 @@ class Torch(Adapter):
         kind = torch.device(self.device).type
         if kind != "cpu" and not getattr(torch, kind).is_available():
             raise UsageError(f"device {self.device} is not available to this torch")
-        # Each worker would otherwise import these anew, on its first backward or compile.
+        # Each worker would otherwise import this anew, on its first backward.
         import_module("torch.fx.experimental.symbolic_shapes")
-        if self.compiles:
-            import_module("torch._inductor.compile_fx")
+        if self.compiles and self.forks:
+            warm_up(torch)
         if self.chosen["ops"]:
             self._take_in(load_module(self.chosen["ops"]), torch)
             return str(torch.__version__)
@@ -128,6 +133,9 @@ class Torch(Adapter):
         if self.chosen["ops"] and "does not require grad" in error:
             return "its output has no gradient function"
         return super().missing_kernel(case, error)
+
+    def sentence(self, error: str) -> str:
+        return plain_sentence(error) if self.compiles else error
 
     def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
         return compiled_together(self, cases)

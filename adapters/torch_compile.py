@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,6 +18,22 @@ from poolcheck.features import features
 
 # Where a compiled pool is likeliest to raise, which would sink the graph.
 _ALONE = frozenset(("invalid", "empty window", "empty batch", "empty axis"))
+
+
+def warm_up(torch: Any) -> None:
+    """A process's first compilation probes the CPU and the compiler, so let workers inherit that.
+
+    It also shows a missing compiler at load, where it is no finding.
+    """
+    torch.compile(lambda t: t + t, dynamic=False)(torch.ones(2, requires_grad=True))
+    torch.compiler.reset()
+
+
+def plain_sentence(error: str) -> str:
+    """Without dynamo's advice, and the path of a generated file."""
+    if eager := re.search(r"got \w+Error\(['\"](.*?)['\"]\)", error):
+        return eager[1]
+    return re.sub(r"^kernel, \S+, | (from user code:|Set TORCHDYNAMO_VERBOSE).*", "", error)
 
 
 def compiled_pool(

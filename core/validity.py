@@ -73,3 +73,10 @@ def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None =
 def invalidity(case: Case, dialect: Dialect = PORTABLE) -> str:
     """Why the pool has no answer in this dialect, or "" if it has one."""
     return validity(case, dialect).invalid
+
+
+def has_output(case: Case, dialect: Dialect, present: Features | None = None) -> bool:
+    """Whether the answer in this dialect has at least one element."""
+    present = present or features(case)
+    is_empty = not present.isdisjoint(("empty batch", "empty axis", "output size 0"))
+    return not is_empty and not validity(case, dialect, present).invalid

@@ -186,6 +186,7 @@ class Conclusion:
         """The old pins with the new ones over them, less those of spaces that are no more."""
         check, old = self.check, self.gate
         spaces: list[Space] = [check.schedule.space, *filter(None, [check.learnt])]
+        spaces += list(map(check.schedule.of_grid, spaces))
         is_whole = (
             "grid" in check.plan.drawn and not check.plan.asked.allowed and not check.steps_cut
         )

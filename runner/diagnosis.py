@@ -25,6 +25,7 @@ from poolcheck.validity import validity
 
 _ORDER = {name: number for number, name in enumerate(RULES)}
 ERRATIC = ("crash", "timeout", "nondeterministic")  # These may not show on every call.
+DEADLY = ("memory", "timeout")  # The faces of a damaged heap, which may hang a call or kill it.
 # The one that a finding leads with, of several that a case shows.
 _LEADING = (*ERRATIC, "input-modified", *ANSWER_KINDS, "dtype")
 _AFTER_VALUES = ({"index"}, {"gradient"}, {"index", "gradient"})
@@ -133,11 +134,14 @@ class Failure:
             return True
         return any(each.outcome == "fail" for each in compare(reading.reference(), result))
 
-    def bears_on(self, name: str) -> bool:
-        """Whether the rule could change anything here."""
+    def bears_on(self, name: str, beside: Sequence[str] = ()) -> bool:
+        """Whether the rule could change anything here, or in the windows that `beside` give."""
         if name not in self._bearing:
             self._bearing[name] = self._is_valid and self._changed((name,)) != self.reading
-        return self._bearing[name]
+        if self._bearing[name] or RULES[name].scope != "sliding":
+            return self._bearing[name]
+        moving = (o for o in beside if RULES[o].scope == "sliding" and self.bears_on(o))
+        return any(self._changed((other, name)) != self._changed((other,)) for other in moving)
 
     @cached_property
     def _is_valid(self) -> bool:
@@ -151,7 +155,7 @@ class Failure:
         return reading
 
     def _follows(self, names: tuple[str, ...]) -> bool:
-        if self.verdict.outcome != "fail" or not all(map(self.bears_on, names)):
+        if self.verdict.outcome != "fail" or not all(self.bears_on(n, names) for n in names):
             return False
         return any(self._is_given_by(reading, names) for reading in self._readings(names))
 

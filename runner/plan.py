@@ -20,11 +20,13 @@ from poolcheck.suites import blocks
 from poolcheck.suites.blocks import DEFAULT_SUITES, DRAWN_SUITES, Block
 from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES, Profile
+from poolcheck.validity import has_output
 
 _TASK_CASES = 1200
 _FEWEST = 20
 _LEAST_SHARE = 0.15  # A backend that can afford less than this gets the cases that cover most.
 _SHARES_OF_COVER = {"grid": 0.7, "search": 0.2, "invalid": 0.1}
+_NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,21 @@ class Schedule:
         for suite in suites:
             # The cover is chosen among the same cases in every profile, so its pins hold in all.
             work, share = (PROFILES["default"], 1.0) if self.is_slow else (plan.work, self.share)
-            found = blocks.drawn_blocks(suite, space, work, plan.seed, share, round_)
+            within = self.of_grid(space) if suite == "grid" else space
+            found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_)
             own = [block for block in found if block.variant in self.variants]
             yield from self._covering(suite, own) if self.is_slow else own
+
+    def of_grid(self, space: Space) -> Space:
+        """Where wide pads are invalid, a third of the sliding pools would test only a refusal."""
+        refuses = self.backend.dialect.pad_above_half == "refused"
+        return space & _NO_WIDE_PADS if refuses else space
 
     def _covering(self, suite: str, among: list[Block]) -> list[Block]:
         count = max(_FEWEST, self.plan.work.seconds * 1000 / self.backend.milliseconds)
         cases = [case for block in among if block.suite != "vast" for case in block.cases()]
+        if suite == "invalid":  # Its few ordinary cases would cover more, and crowd the rest out.
+            cases = [case for case in cases if not has_output(case, self.backend.dialect)]
         share = math.ceil(count * _SHARES_OF_COVER[suite])
         chosen = best_cover(cases, share, self.space, self.backend.dialect)
         return blocks.listed_blocks(suite, chosen, self._task_cases)

@@ -21,6 +21,7 @@ from poolcheck.runner.workers.session import Session
 from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.space import Space
 from poolcheck.suites.blocks import Block
+from poolcheck.validity import has_output
 
 
 class Placed(NamedTuple):
@@ -124,7 +125,7 @@ class Sweep:
         if verdict.outcome == "unsupported":
             tally.unsupported[trial.answer.message[:120]] += 1
         else:
-            tally.counts["with output"] += trial.features.isdisjoint(_NO_OUTPUT)
+            tally.counts["with output"] += has_output(case, backend.dialect, trial.features)
             if verdict.outcome != "fail":
                 tally.passes.add(mask_of(trial.features))
         if verdict.outcome != "pass":
@@ -145,9 +146,6 @@ class Sweep:
         if digest in tally.pins:
             tally.pins[digest][position] = pins.pin_of(failure) if failure else pins.RIGHT
         return failure
-
-
-_NO_OUTPUT = frozenset({"invalid", "empty batch", "empty axis"})
 
 
 def file_lead(lead: Lead, tally: Tally) -> None:

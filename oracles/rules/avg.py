@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from poolcheck.oracles.max import Max
 from poolcheck.oracles.quantized import QuantizedAverage
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.reference import Reference
-from poolcheck.oracles.rules.rule import Rule, amending
+from poolcheck.oracles.rules.rule import Rule, amending, before_judging
 from poolcheck.result import Array
 
 _AVERAGES = (Average, QuantizedAverage)
@@ -44,6 +45,13 @@ def _rescaled_override(reading: Reading) -> Reading:
     return reading if plain is reading else plain.amended(rescale)
 
 
+def _allow_start_value(reference: Max, hidden: Array, got: Array) -> None:
+    """A maximum that sees no cell returns what it started from, which may be finite."""
+    lowest = inputs.RANGES[reference.case.dtype].lowest
+    unset = reference.windows_with(hidden) & (reference.values == -np.inf) & (got == lowest)
+    reference.values = np.where(unset, got, reference.values)
+
+
 def _skips(unseen: Callable[[Array], Array]) -> Callable[[Reading], Reading]:
     def amend(reference: Reference) -> None:
         x, hidden = reference.x, unseen(reference.x)
@@ -51,6 +59,7 @@ def _skips(unseen: Callable[[Array], Array]) -> Callable[[Reading], Reading]:
             return
         if isinstance(reference, Max):
             reference.values, reference.indices = reference.maxima(np.where(hidden, -np.inf, x))
+            before_judging(reference, partial(_allow_start_value, reference, hidden))
         elif isinstance(reference, Lp):
             reference.x = np.where(hidden, 0, x)
             reference.compute()

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.oracles.rules import RULES
+from poolcheck.runner.diagnosis import DEADLY, Failure
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
 
 # These show alike whatever is behind them, so a cause must claim them by rule or by features.
-_VAGUE = ("wrong answer", "memory", "timeout")
+_VAGUE = ("wrong answer", *DEADLY)
 
 
 class Causes:
@@ -25,6 +26,16 @@ class Causes:
     def add(self, cause: Cause) -> Cause:
         self.found.append(cause)
         return cause
+
+    def drop_needless(self, failures: Sequence[Failure]) -> None:
+        """Where two faults meet, a third rule may fit by chance, and may have been found first."""
+        for cause in [each for each in self.found if each.rule and not each.count]:
+            exact = (each for each in self.found if each.rule and not RULES[each.rule].is_loose)
+            others = Causes([each for each in exact if each is not cause], self.gate)
+            own = (failure for failure in failures if self.explaining(failure) is cause)
+            if all(map(others.explaining, itertools.chain([cause.witness], own))):
+                self.found.remove(cause)
+                self._by_rule.clear()
 
     def explaining(self, failure: Failure) -> Cause | None:
         """A cause with a rule must reproduce the answer. One without goes by the features."""
@@ -41,7 +52,8 @@ class Causes:
                 self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
                 return cause
         ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule)
-        bearing = [cause for cause in ruled if failure.bears_on(cause.rule)][:6]
+        rules = [cause.rule for cause in ruled]
+        bearing = [cause for cause in ruled if failure.bears_on(cause.rule, rules)][:6]
         for count in range(1, min(len(bearing), 3) + 1):
             for causes in itertools.combinations(bearing, count):
                 is_plausible = family in causes[0].families and (count == 1 or causes[0] in fitting)
@@ -58,7 +70,7 @@ class Causes:
             if (
                 failure.has_no_window_under(cause.rule)
                 if cause.rule
-                else cause.face == failure.face
+                else cause.face == failure.face or (cause.face, failure.face) == DEADLY
             ):
                 return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from poolcheck.features import ODDITIES
 from poolcheck.ops import OPS
 from poolcheck.oracles.rules import RULES
+from poolcheck.runner.diagnosis import DEADLY
 from poolcheck.runner.reduce.cause import Cause
 
 # So many cases have these that two faults may share them by chance.
@@ -18,13 +19,16 @@ _RARE = 0.04
 def defects(causes: Sequence[Cause], keep_entries_apart: bool) -> list[list[Cause]]:
     """With `keep_entries_apart`, a cause that a format 1 entry excuses takes in no new one."""
     groups: list[list[Cause]] = []
+    deadly = [cause for cause in causes if cause.face in DEADLY]
+    # What a fault returns where it also crashes may be stray memory, and follow no rule.
+    corrupting = [c for c in causes if c.rule and any(_is_face_of(each, c) for each in deadly)]
     for cause in sorted(causes, key=lambda each: (not each.rule, -each.count)):
         fitting = [
             (len(other.core), -number)
             for number, group in enumerate(groups)
             if not keep_entries_apart or bool(group[0].entries) == bool(cause.entries)
             for other in group
-            if _is_face_of(cause, other)
+            if _is_face_of(cause, other, other in corrupting)
         ]
         if fitting:
             groups[-max(fitting)[1]].append(cause)
@@ -39,10 +43,10 @@ def same_defect(rule: str, other: str) -> bool:
     )
 
 
-def _is_face_of(cause: Cause, other: Cause) -> bool:
+def _is_face_of(cause: Cause, other: Cause, corrupts: bool = False) -> bool:
     if cause.earlier or other.earlier or "unsupported" in (cause.face, other.face):
         return False
-    if same_defect(cause.rule, other.rule) or _is_stray_form_of(cause, other):
+    if same_defect(cause.rule, other.rule) or _is_stray_form_of(cause, other, corrupts):
         return True
     if cause.rule:
         return False
@@ -59,7 +63,7 @@ def _is_face_of(cause: Cause, other: Cause) -> bool:
     if families[0].isdisjoint(families[1]) or not other.core:
         return False
     # A crash needs more than the fault behind it does. Anything else must need just the same.
-    if cause.face in ("memory", "timeout"):
+    if cause.face in DEADLY:
         are_invalid = {"invalid" in each.witness.features for each in (cause, other)}
         return other.core <= cause.core and len(are_invalid) == 1 and bool(other.core - _COMMON)
     if other.rule and "not stride above 1" in cause.shared & other.shared and cause.count > 9:
@@ -75,12 +79,13 @@ def _is_corner_of(cause: Cause, other: Cause) -> bool:
     return bool(shared) and cause.count <= other.count / 10
 
 
-def _is_stray_form_of(cause: Cause, other: Cause) -> bool:
+def _is_stray_form_of(cause: Cause, other: Cause, corrupts: bool) -> bool:
     """Where a rule's fault meets another, or reads stray memory, the rule no longer predicts it."""
     if not other.rule or cause.face != "wrong answer" or not other.core - _COMMON:
         return False
     is_touched = other.core <= cause.core and cause.witness.bears_on(other.rule)
     is_erratic = cause.writes_astray and not (cause.rule and RULES[cause.rule].strays)
+    is_erratic |= corrupts and not cause.rule
     shares_ops = not cause.families.isdisjoint(other.families)
     if cause.rule and not cause.families <= other.families:  # It shows where the other cannot.
         return False

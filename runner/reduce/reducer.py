@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from poolcheck.features import ODDITIES
 from poolcheck.ops import Variant
 from poolcheck.region import Clause, holds
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.diagnosis import DEADLY, Failure
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce import suspects
 from poolcheck.runner.reduce.cause import Cause
@@ -76,6 +76,7 @@ class Reducer:
 
     def _assign(self, leads: list[Lead]) -> None:
         """Only now, as a cause that was found later may fit a lead better."""
+        self.causes.drop_needless([lead.failure for lead in leads])
         for vague in [c for c in self.causes if not c.rule and c.face == "wrong answer"]:
             members = [lead.failure for lead in leads]
             while members := [each for each in members if self.causes.explaining(each) is vague]:
@@ -95,13 +96,14 @@ class Reducer:
         if len(self._suspects[face]) >= 30 and not self._confirms_all and face != "timeout":
             self._suspects[face].append(lead)
             return False
+        self.trials.top_up()
         if self.trials.exhausted and not (self._confirms_all and self._suspects[face]):
             return True
         alone = self._alone(lead)
         decision = self.gate.decide(alone, lead.pin) if alone.verdict.outcome == "fail" else None
         if not (decision and decision.is_red) or alone.face != face:
             self.result.corrected.append((in_sequence := replace(lead), alone))
-            self._suspects[face] += [in_sequence] * (alone.face != "memory")
+            self._suspects[face] += [in_sequence] * (alone.face not in DEADLY)
             if not (decision and decision.is_red):
                 return False
             lead.decision = decision
@@ -152,7 +154,8 @@ class Reducer:
 
 
 def _order(lead: Lead) -> tuple[object, ...]:
-    """Wrong answers first: a rule that explains them may explain refusals and crashes too."""
+    """Wrong answers first, as a rule for them may explain the rest. Hangs, which are dear, last."""
     failure, case = lead.failure, lead.failure.case
     odd = len(failure.features & ODDITIES) + 20 * (not case.cells)
-    return failure.face != "wrong answer", odd + case.cells.bit_length(), case.cells, repr(case)
+    turn = {"wrong answer": 0, "timeout": 2}.get(failure.face, 1)
+    return turn, odd + case.cells.bit_length(), case.cells, repr(case)

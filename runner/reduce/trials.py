@@ -15,6 +15,7 @@ from poolcheck.space import Space
 # A damaged heap does not always abort, so a suspect is called again and again, in several workers.
 STRESS_CALLS = 40
 _STRESS_TRIES = 4
+_DEAR_MILLISECONDS = 500
 
 
 class Trials:
@@ -24,10 +25,18 @@ class Trials:
         self.session, self.backend, self.seconds = session, session.backend, seconds
         self.space = self.backend.space & (asked or Space())
         self.is_slow = self.backend.is_slow
+        self._allowance = seconds / 2
+        self._reserve = 3 * seconds * (self.backend.milliseconds >= _DEAR_MILLISECONDS)
 
     @property
     def exhausted(self) -> bool:
         return self.seconds <= 0
+
+    def top_up(self) -> None:
+        """On a compiler, two causes would spend the budget and leave the others unconfirmed."""
+        added = min(self._reserve, max(0, self._allowance - self.seconds))
+        self.seconds += added
+        self._reserve -= added
 
     def can_run(self, case: Case) -> bool:
         return not self.space.refusal(case) and self.backend.asked(case) is case

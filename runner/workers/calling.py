@@ -140,7 +140,7 @@ class Caller:
             raise OurFault(
                 f"its adapter, and not the backend, failed on {case.to_dict()}: {one_line(error)}"
             ) from None
-        sentence = self.adapter.sentence(text)
+        sentence = self.adapter.sentence(text)[:1500]
         return Answer("rejected", f"{name}: {sentence}" if sentence else name, self.stage)
 
     def _stir_heap(self, x: Array) -> None:
@@ -197,5 +197,7 @@ def _equal(one: Packed | None, other: Packed | None) -> bool:
 
 
 def one_line(error: BaseException) -> str:
-    text = " ".join(str(error)[:4000].split())[:1500].encode(errors="replace").decode()
+    whole = str(error)  # The point may come first, or after a stack trace.
+    kept = whole if len(whole) < 4000 else f"{whole[:2000]} ... {whole[-2000:]}"
+    text = " ".join(kept.split()).encode(errors="replace").decode()
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
