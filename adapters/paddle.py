@@ -73,7 +73,7 @@ class Paddle(Adapter):
         if device == "cpu":
             absent = "int32 or int64" if onednn else "integers or bfloat16"
             self.lacks |= {f"Paddle has no CPU kernel for {absent}": [absent]}
-        self.milliseconds = 20 if self.static else 0.4
+        self.milliseconds = 15 if self.static else 0.4
         self.forks = device == "cpu"
         self.setup = lines(
             SETUP,
@@ -85,6 +85,7 @@ class Paddle(Adapter):
 
     def load(self, say: Callable[[str], None]) -> str:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+        os.environ.setdefault("GLOG_minloglevel", "2")  # Its chatter would be a crash's last words.
         version = super().load(say)
         self.names["paddle"].set_device(self.chosen["device"])
         if "dilation" not in inspect.signature(self.names["F"].max_pool2d).parameters:

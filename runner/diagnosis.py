@@ -74,6 +74,13 @@ class Failure:
             return "timeout" if kind == "timeout" else "memory"
         return f"{kind}: {symptom}"
 
+    @property
+    def is_vague(self) -> bool:
+        """Whether unrelated faults share its face, so that only a rule or features can claim it."""
+        kind, _, symptom = self.face.partition(": ")
+        is_wordless = kind == "rejects-valid" and ": " not in symptom
+        return is_wordless or kind in ("wrong answer", *DEADLY)
+
     @cached_property
     def reading(self) -> Reading:
         """The reading of the case, which must be valid, that the answer is nearest to."""

@@ -11,9 +11,6 @@ from poolcheck.runner.diagnosis import DEADLY, Failure
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
 
-# These show alike whatever is behind them, so a cause must claim them by rule or by features.
-_VAGUE = ("wrong answer", *DEADLY)
-
 
 class Causes:
     def __init__(self, found: list[Cause], gate: Gate) -> None:
@@ -42,14 +39,14 @@ class Causes:
         if failure in self._by_rule:
             return self._by_rule[failure]
         stateless = [cause for cause in self.found if not cause.earlier]
-        for cause in stateless if failure.face not in _VAGUE else ():
+        for cause in () if failure.is_vague else stateless:
             if not cause.rule and cause.face == failure.face:
                 return cause
         family = failure.case.definition.family
         fitting = [cause for cause in stateless if cause.needs.holds(failure.features)]
         for cause in fitting:
             if cause.rule and family in cause.families and failure.follows((cause.rule,)):
-                self._by_rule |= {failure: cause} if failure.face in _VAGUE else {}
+                self._by_rule |= {failure: cause} if failure.is_vague else {}
                 return cause
         ruled = dict.fromkeys(c for c in (*fitting, *stateless) if c.rule)
         rules = [cause.rule for cause in ruled]

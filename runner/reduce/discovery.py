@@ -17,7 +17,7 @@ from poolcheck.runner.reduce import neighbours, statistics
 from poolcheck.runner.reduce.cause import Cause, gravity
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.shrink import Shrinker, plainness
-from poolcheck.runner.reduce.statistics import Table, shared_words
+from poolcheck.runner.reduce.statistics import EMPTY, Table, shared_words
 from poolcheck.runner.reduce.trials import Trials
 
 Item = TypeVar("Item")
@@ -63,6 +63,7 @@ class Discovery:
         options = neighbours.other_options(witness.case.written_out(), self.variants)
         nearby += self._tried(options, face)
         alike = [*filter(is_alike, nearby), *shrinker.path[-4:-1]]
+        alike = [each for each in alike if each.features >= witness.features & EMPTY]
         others = [each for each in unexplained if each.face == face]
         rules = (rule,) if rule else self._vote(witness, alike, nearby, others)
         if rules:
@@ -72,7 +73,9 @@ class Discovery:
         cause.places = {(each.case.op, each.case.rank) for each in (witness, *alike)}
         cause.learn([witness, *alike])
         shared = shared_words(each.mask for each in (witness, *alike)) | {witness.case.op}
-        cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing)
+        # A refusal is steady, so one that comes only now and then without a word is another's.
+        steady = witness.is_vague and witness.answer.status == "rejected"
+        cause.needs = statistics.needs(shared, Table(f.mask for f in others), self.passing, steady)
         return cause
 
     def hidden_among(self, members: list[Failure]) -> Cause | None:

@@ -96,7 +96,7 @@ class Reducer:
         if len(self._suspects[face]) >= 30 and not self._confirms_all and face != "timeout":
             self._suspects[face].append(lead)
             return False
-        self.trials.top_up()
+        self.trials.begin_cause()
         if self.trials.exhausted and not (self._confirms_all and self._suspects[face]):
             return True
         alone = self._alone(lead)

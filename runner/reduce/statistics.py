@@ -30,6 +30,8 @@ _GENEROSITY = (
     0.002  # A word that spares no more than this share of the cases is not worth its risk.
 )
 _BY_CHANCE = 1e-4
+_LEAST_RATE = 0.1
+EMPTY = frozenset({"empty batch", "empty axis"})  # No case with cells speaks against these.
 
 
 def mask_of(features: Features) -> int:
@@ -69,7 +71,7 @@ def _weakest_first(terms: Iterable[str], kept: Collection[str]) -> list[str]:
     return sorted(terms, key=lambda t: (t in OPS, t in kept, -order.get(t, len(order)), t))
 
 
-def needs(shared: set[str], failing: Table, passing: Table) -> Clause:
+def needs(shared: set[str], failing: Table, passing: Table, steady: bool = False) -> Clause:
     """The words of `shared` that matter: without one of them, far fewer cases fail.
 
     An oddity that has survived shrinking is taken to matter until the cases say otherwise.
@@ -83,7 +85,9 @@ def needs(shared: set[str], failing: Table, passing: Table) -> Clause:
         rate = (failed + 1) / (failed + passed + 1)
         for term in terms:
             fails, passes = failed_without[term], passed_without[term]
-            refuted = fails > 1 and fails >= 0.35 * rate * (fails + passes)
+            # A few failures without an oddity are likelier to be those of other faults.
+            least = max((0.7 if steady else 0.35) * rate, _LEAST_RATE * (term in ODDITIES))
+            refuted = fails > 1 and fails >= least * (fails + passes) and term not in EMPTY
             unproven = term not in ODDITIES and term not in OPS and passes * rate < 3 + 3 * fails
             if refuted or unproven:
                 terms.remove(term)

@@ -25,18 +25,16 @@ class Trials:
         self.session, self.backend, self.seconds = session, session.backend, seconds
         self.space = self.backend.space & (asked or Space())
         self.is_slow = self.backend.is_slow
-        self._allowance = seconds / 2
-        self._reserve = 3 * seconds * (self.backend.milliseconds >= _DEAR_MILLISECONDS)
+        self._allowances = [seconds / 3] * 12 * (self.backend.milliseconds >= _DEAR_MILLISECONDS)
 
     @property
     def exhausted(self) -> bool:
         return self.seconds <= 0
 
-    def top_up(self) -> None:
-        """On a compiler, two causes would spend the budget and leave the others unconfirmed."""
-        added = min(self._reserve, max(0, self._allowance - self.seconds))
-        self.seconds += added
-        self._reserve -= added
+    def begin_cause(self) -> None:
+        """On a compiler two causes would spend one budget, so each of the first gets its own."""
+        if self._allowances:
+            self.seconds = self._allowances.pop()
 
     def can_run(self, case: Case) -> bool:
         return not self.space.refusal(case) and self.backend.asked(case) is case

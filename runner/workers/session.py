@@ -50,13 +50,13 @@ class Session:
         With `exact`, each case runs by its own program, and gets the whole timeout.
         """
         answers: list[Answer] = []
-        batch = self.backend.adapter.batch
+        batch, first_shared = self.backend.adapter.batch, len(cases) * exact
         while len(answers) < len(cases):
             items: list[Item] = []
+            start, shares = len(answers), batch > 1 and len(answers) >= first_shared
+            stop = start + batch if shares else first_shared or len(cases)
             size, refusal = 0, None
-            for at in range(
-                len(answers), min(len(cases), len(answers) + (batch if batch > 1 else _CHUNK))
-            ):
+            for at in range(start, min(stop, start + _CHUNK, len(cases))):
                 own, outputs = _size(cases[at])
                 if items and max(size, own) > _SMALL:
                     break
@@ -65,15 +65,16 @@ class Session:
                 except Unsupported as error:
                     refusal = Answer("unsupported", str(error))
                     break
-                items.append(
-                    Item(
-                        cases[at], arrays, calls[at], 16 * outputs + 20_000, batch > 1 and not exact
-                    )
-                )
+                items.append(Item(cases[at], arrays, calls[at], 16 * outputs + 20_000, shares))
                 size = max(size, own)
             answers += self._run(items, size, exact) if items else []
             if items and not self._worker:
-                break
+                if not shares or len(items) == 1:
+                    break
+                # Any pool of the shared model may have killed it, so each now runs by itself.
+                answers.pop()
+                first_shared = start + len(items)
+                continue
             answers += [refusal] if refusal else []
         return answers
 

@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from driving import case_file, line, poolcheck, program, slow_after
+from driving import backend_file, case_file, line, poolcheck, program, slow_after
 
 from poolcheck import Case, UsageError, expected
 from poolcheck.adapters.spec import parse_spec
@@ -151,7 +151,11 @@ def test_temporary_files_go_when_their_process_is_killed(tmp_path):
 
 @pytest.mark.parametrize(
     ("spec", "message"),
-    [("torch@shapes=dynamic", "needs mode=compile"), ("pnnx@source=onnx,api=module", "torch's")],
+    [
+        ("torch@shapes=dynamic", "needs mode=compile"),
+        ("pnnx@source=onnx,api=module", "torch's"),
+        ("paddle@onednn=on,mode=dynamic", "never calls oneDNN"),
+    ],
 )
 def test_options_that_do_not_go_together(spec, message):
     with pytest.raises(UsageError, match=message):
@@ -187,3 +191,40 @@ def test_a_default_run_finds_the_dropped_divisor(tmp_path, exporter, seed):
     spec = f"torch-onnx@exporter={exporter}"
     ran = poolcheck(tmp_path, "run", "-b", spec, "--seed", seed, *suites)
     assert "it ignores divisor_override" in ran.out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_a_default_run_finds_and_confirms_inductors_faults_of_layout(tmp_path, seed):
+    program("g++")
+    suites = "--suite=search", "--suite=grid", "--suite=invalid"
+    found = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", "--seed", seed, *suites).failing
+    assert all(finding["confirmed"] for finding in found)
+    shown = {(f["case"]["layout"], len(f["case"]["input_shape"]) - 2, *f["kinds"]) for f in found}
+    assert {("transposed", 2, "index", "gradient"), ("channels_last", 3, "gradient")} <= shown
+
+
+def test_a_slow_backend_is_sent_invalid_cases(tmp_path):
+    spec = backend_file(tmp_path, "def pool(case, x): return x\npool.milliseconds = 700")
+    ran = poolcheck(tmp_path, "run", "-b", spec, "--suite=invalid", "--op=global_max", "--op=max")
+    (backend,) = ran.report["backends"]
+    assert backend["with_output"] == 0
+    assert backend["coverage"]["invalid"] > 5
+
+
+def test_a_missing_compiler_is_no_fault_of_torch(tmp_path):
+    environment = os.environ | {"CXX": str(tmp_path / "none")}
+    ran = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", env=environment)
+    assert (ran.status, "C++ compiler" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("error", "sentence"),
+    [
+        ("fake tensor call: got RuntimeError('too small') from user code: File x", "too small"),
+        ("kernel, /tmp/6t/c6tt.main.cpp:38, index out of bounds", "index out of bounds"),
+        ("it failed Set TORCHDYNAMO_VERBOSE=1 for the internal stack trace", "it failed"),
+    ],
+)
+def test_a_compilers_error_is_cut_to_its_point(error, sentence):
+    assert parse_spec("torch@mode=compile").adapter().sentence(error) == sentence

@@ -42,6 +42,14 @@ class Fake(Adapter):
     def program(self, case):
         values = {"kernel": case.kernel[0], "error": self.chosen["error"]}
         return Program(call="y = device.max_pool(x, $kernel, $error)", values=values)
+
+class Compiler(Fake):
+    batch, milliseconds = 8, 600
+
+    def shortcuts(self, cases):
+        if any(case.kernel == (3,) for case in cases):
+            os.abort()
+        return {}
 """
 
 TORCH_OPS = f"""
@@ -68,7 +76,8 @@ def replay(tmp_path):
     site = tmp_path / "site"
     (info := site / "fake_gpu-1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: fake_gpu\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[poolcheck.backends]\nfake = fake_gpu:Fake\n")
+    points = "fake = fake_gpu:Fake", "compiler = fake_gpu:Compiler"
+    (info / "entry_points.txt").write_text("\n".join(["[poolcheck.backends]", *points]))
     (site / "fake_gpu.py").write_text(PLUG_IN)
     environment = os.environ | {"PYTHONPATH": str(site), "CUDA_VISIBLE_DEVICES": ""}
 
@@ -86,6 +95,12 @@ def test_a_spoiled_process_is_a_memory_finding_and_the_next_case_gets_a_new_one(
     (finding,) = ran.failing
     assert (finding["kind"], finding["severity"]) == ("crash", "memory")
     assert error in finding["detail"]
+
+
+def test_a_death_in_a_shared_model_is_put_down_to_no_case_of_it(replay):
+    ran = replay(f"compiler@error={ILLEGAL}", *pools(2, 4, 3, 2, 5, 1))
+    assert ran.outcomes == ["pass", "pass", "fail", "pass", "pass", "pass"]
+    assert [(f["case"]["kernel"], f["earlier"]) for f in ran.failing] == [([3], [])]
 
 
 def test_an_illegal_access_is_no_way_to_refuse_an_invalid_case(replay):

@@ -44,6 +44,14 @@ def test_a_run_with_little_evidence_says_so_last(tmp_path):
     assert (ran.status, "little evidence" in ran.out.splitlines()[-1].lower()) == (0, True)
 
 
+def test_pads_that_the_dialect_refuses_take_no_share_of_the_grid_and_are_no_evidence(tmp_path):
+    run = "run", "-b", "torch", "--profile=quick", "--op=avg", "--rank=2", "--dtype=float32"
+    grid, invalid = (poolcheck(tmp_path, *run, f"--suite={suite}") for suite in ("grid", "invalid"))
+    assert grid.report["backends"][0]["coverage"]["pad above half the kernel"] == 0
+    (backend,) = invalid.report["backends"]
+    assert backend["coverage"]["pad above half the kernel"] > backend["with_output"] > 0
+
+
 @pytest.mark.slow
 def test_the_printed_dialect_file_accepts_the_convention(tmp_path):
     run = "run", "-b", mutant("keeps_last_window"), "--profile=quick", "--op=max", "--rank=1"
