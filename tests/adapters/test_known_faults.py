@@ -1,0 +1,59 @@
+"""The baselines of the engines and converters hold, and a run finds their faults unaided."""
+
+import json
+import re
+import tomllib
+
+import pytest
+from driving import DATA, ROOT, case_file, poolcheck, run_script
+
+from poolcheck import Case
+from poolcheck.features import features
+from poolcheck.region import Clause, holds
+
+pytestmark = pytest.mark.slow
+
+KNOWN = {}
+for name in "engines", "converters", "compile":
+    for entry in tomllib.loads((ROOT / f"baselines/{name}.toml").read_text())["known"]:
+        KNOWN.setdefault((name, entry["backend"]), []).append(entry)
+ROWS = list(map(json.loads, (DATA / "divergences.jsonl").read_text().splitlines()))
+DRAWN = "--suite=search", "--suite=grid", "--suite=invalid"
+
+
+@pytest.mark.parametrize(("name", "backend"), KNOWN)
+def test_each_known_fault_shows_with_the_framework_alone(tmp_path, name, backend):
+    for entry in KNOWN[name, backend]:
+        ran = poolcheck(tmp_path, "replay", case_file(tmp_path, entry["witness"]), "-b", backend)
+        assert ran.outcomes == ["fail"], entry["id"]
+        poolcheck(tmp_path, "repro", "report.json", "--out", entry["id"])
+        script = tmp_path / entry["id"] / f"{ran.failing[0]['id']}.py"
+        assert "poolcheck" not in script.read_text()
+        done = run_script(script)
+        assert done.returncode, entry["id"]
+        assert not re.search("NameError|SyntaxError|ImportError", done.stderr), done.stderr
+
+
+@pytest.mark.parametrize(("name", "backend"), KNOWN)
+def test_the_baseline_is_green_on_another_seed(tmp_path, name, backend):
+    baseline = ROOT / f"baselines/{name}.toml"
+    ran = poolcheck(tmp_path, "run", "-b", backend, "--baseline", baseline, "--seed=17")
+    assert (ran.status, ran.counts["fail"] > 0) == (0, True), ran.out
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "backend",
+    ["torch", "torch@engine=qnnpack", "torch@tensor=mkldnn", "onnxruntime", "onnx-reference"],
+)
+def test_the_drawn_suites_find_each_observed_fault(tmp_path, backend, seed):
+    found = poolcheck(tmp_path, "run", "-b", backend, "--seed", seed, *DRAWN).failing
+    for row in ROWS:
+        if (row["backend"], row["outcome"]) == (backend, "fail"):
+            present = features(Case.from_dict(row["case"]))
+            is_refusal = row.get("got") == "error"
+            assert any(
+                holds(tuple(map(Clause.parse, finding["region"])), present)
+                for finding in found
+                if not is_refusal or "rejects-valid" in finding["kinds"]
+            ), row["case"]["name"]
