@@ -19,6 +19,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from poolcheck.adapters.spec import parse_spec
+from poolcheck.runner.plan import NO_WIDE_PADS
 from poolcheck.suites import cases_within
 
 USUAL_CASES = 2000
@@ -89,7 +90,9 @@ def poolcheck_run(suite, jobs):
 
 def repeats(suite):
     """How many of the cases were drawn before. They are taken off, be they judged or not."""
-    drawn = list(cases_within(parse_spec("torch").adapter().offer(), suite, "thorough", 0))
+    space = parse_spec("torch").adapter().offer()
+    space = space & NO_WIDE_PADS if suite == "grid" else space
+    drawn = list(cases_within(space, suite, "thorough", 0))
     return len(drawn) - len(set(drawn))
 
 

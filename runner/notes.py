@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from poolcheck.notation import counted
 from poolcheck.runner.check import Check
 
 _UPDATE = "--update-baseline would make the gate stronger"
@@ -21,6 +22,11 @@ def on_the_run(check: Check) -> Iterator[str]:
         yield f"Time was up before {check.steps_cut} parts of the suites were run"
     if skipped := check.tally.counts["skipped"]:
         yield f"{skipped:,} of its cases were not run, as their like kept killing the process"
+    if deaths := check.tally.counts["shared deaths"]:
+        yield (
+            f"{counted(deaths, 'model')} of several pools killed the process, so those pools were "
+            "judged one by one"
+        )
     if any(not cause.confirmed and not cause.earlier for cause in check.reduction.causes):
         yield "Shrinking was cut short, so some findings may hold several faults"
     drawn = {variant.op for variant in backend.space.variants}

@@ -26,7 +26,7 @@ _TASK_CASES = 1200
 _FEWEST = 20
 _LEAST_SHARE = 0.15  # A backend that can afford less than this gets the cases that cover most.
 _SHARES_OF_COVER = {"grid": 0.7, "search": 0.2, "invalid": 0.1}
-_NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
+NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Schedule:
     def of_grid(self, space: Space) -> Space:
         """Where wide pads are invalid, a third of the sliding pools would test only a refusal."""
         refuses = self.backend.dialect.pad_above_half == "refused"
-        return space & _NO_WIDE_PADS if refuses else space
+        return space & NO_WIDE_PADS if refuses else space
 
     def _covering(self, suite: str, among: list[Block]) -> list[Block]:
         count = max(_FEWEST, self.plan.work.seconds * 1000 / self.backend.milliseconds)

@@ -51,6 +51,7 @@ class Sweep:
             caller = Caller(session, self.replays)
             caller.run(trials)
             tally.has_hung = session.has_hung
+            tally.counts["shared deaths"] += session.shared_deaths
             # These are no cases of a suite: a stack that fails only whole, or a death at exit.
             extras = list(map(_as_plain_case, caller.extras))
             placed += [Placed(trial, ("", 0), None, False) for trial in extras]

@@ -61,7 +61,7 @@ class Tally:
     outcomes: Counter[tuple[str, int, str]] = field(default_factory=Counter)  # By op and rank.
     unsupported: Counter[str] = field(default_factory=Counter)  # By reason.
     coverage: Counter[str] = field(default_factory=Counter)
-    # "with output", "skipped", "unpinned", and, of the drawn cases, "drawn" and "turned down".
+    # "with output", "skipped", "unpinned", "shared deaths", "drawn" and, of those, "turned down".
     counts: Counter[str] = field(default_factory=Counter)
     passes: set[int] = field(default_factory=set)  # The features of cases that did not fail.
     leads: list[Lead] = field(default_factory=list)

@@ -30,6 +30,7 @@ class Session:
         self.backend, self.has_hung = backend, backend.has_hung
         self._worker: Process | None = None
         self._slowest = 0.0
+        self.shared_deaths = 0
 
     def __enter__(self) -> Session:
         return self
@@ -73,7 +74,7 @@ class Session:
                     break
                 # Any pool of the shared model may have killed it, so each now runs by itself.
                 answers.pop()
-                first_shared = start + len(items)
+                first_shared, self.shared_deaths = start + len(items), self.shared_deaths + 1
                 continue
             answers += [refusal] if refusal else []
         return answers
