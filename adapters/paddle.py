@@ -17,6 +17,10 @@ from poolcheck.config import DEFAULT_SPELLINGS
 from poolcheck.errors import UsageError
 from poolcheck.ops import OPS
 
+_USE_ONEDNN = """\
+renamed = 'FLAGS_use_onednn' in paddle.base.core.globals()
+paddle.set_flags({'FLAGS_use_onednn' if renamed else 'FLAGS_use_mkldnn': True})"""
+
 
 def _orders(case: Case, api: str) -> tuple[list[int], list[int], list[int]]:
     """Axis orders: of the input in memory, back from that, and from Paddle's output to ours."""
@@ -79,7 +83,7 @@ class Paddle(Adapter):
             SETUP,
             self.api == "compat" and "import paddle.compat.nn",
             device != "cpu" and f"paddle.set_device({device!r})",
-            onednn and "paddle.set_flags({'FLAGS_use_onednn': True})",
+            onednn and _USE_ONEDNN,
             self.static and "paddle.enable_static()",
         )
 
