@@ -81,6 +81,7 @@ class Discovery:
     def hidden_among(self, members: list[Failure]) -> Cause | None:
         """A cause without a rule goes by features, so it may have taken in another's cases."""
         sample, found = _spread(members, 20), {cause.rule for cause in self.causes}
+        beside = self.causes.rules_beside
         votes = Counter(
             name
             for failure in sample
@@ -89,9 +90,14 @@ class Discovery:
         )
         for rule, _ in votes.most_common(3):
             following = [failure for failure in members if failure.follows((rule,))]
-            # By chance a rule fits a few of the cases that it bears on. A true one fits most.
-            changed = sum(failure.bears_on(rule) for failure in members)
-            if len(following) >= max(4, changed / 2) and not self.trials.exhausted:
+            # By chance a rule fits a few of the cases that it bears on. A true one fits most,
+            # unless another fault is at work in them too.
+            against = sum(
+                failure.bears_on(rule) and not any(map(failure.bears_on, beside(failure)))
+                for failure in members
+                if failure not in following
+            )
+            if len(following) >= max(4, against) and not self.trials.exhausted:
                 alone = self.trials.alone(following[0].case)
                 return self.cause_of(alone, following, rule) if alone.follows((rule,)) else None
         return None

@@ -89,3 +89,8 @@ def test_a_run_shows_faults_hazards_and_coverage(tmp_path):
     runtime, ncnn = (backend["coverage"] for backend in ran.report["backends"])
     assert (runtime["dilation"] > 0, ncnn["dilation"], ncnn["overhang"] > 0) == (True, 0, True)
     assert "cause: SAME padding is computed from the undilated kernel" in ran.out
+
+
+def test_the_faults_that_hide_among_onnx_references_others_are_findings(tmp_path):
+    ran = poolcheck(tmp_path, "run", "-b", "onnx-reference", "-j1")
+    assert {"same-lower-floored", "ceil-pads-twice"} <= {f["rule"] for f in ran.failing}
