@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from poolcheck.oracles.rules import RULES
-from poolcheck.runner.diagnosis import DEADLY, Failure
+from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
+
+_HANG_IN_A_CRASH = ("memory", "timeout")  # The face of a cause, and that of a failure it claims.
 
 
 class Causes:
@@ -67,7 +69,7 @@ class Causes:
             if (
                 failure.has_no_window_under(cause.rule)
                 if cause.rule
-                else cause.face == failure.face or (cause.face, failure.face) == DEADLY
+                else cause.face == failure.face or (cause.face, failure.face) == _HANG_IN_A_CRASH
             ):
                 return cause
         return next((cause for cause in stateless if cause.witness.case == failure.case), None)

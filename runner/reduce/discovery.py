@@ -95,7 +95,7 @@ class Discovery:
             against = sum(
                 failure.bears_on(rule) and not any(map(failure.bears_on, beside(failure)))
                 for failure in members
-                if failure not in following
+                if not failure.follows((rule,))
             )
             if len(following) >= max(4, against) and not self.trials.exhausted:
                 alone = self.trials.alone(following[0].case)
