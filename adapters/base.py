@@ -61,6 +61,8 @@ class Adapter(ABC):
     has_layouts = False
     spellings: tuple[str, ...] = ()
     native_bfloat16 = False
+    alignment = 0  # In bytes, of the buffers that it is given. 0 stands for one element.
+    overread = 0  # How many bytes past a buffer it may read.
 
     milliseconds = 0.3  # The rough cost of a case. A slow backend gets the cases that cover most.
     batch = 1  # How many cases `shortcuts` should be given at once.

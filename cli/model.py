@@ -9,10 +9,10 @@ from poolcheck.cli import options as o
 from poolcheck.cli.console import note
 from poolcheck.cli.outputs import Outputs
 from poolcheck.errors import UsageError
+from poolcheck.models.checking import ModelCheck, why_no_verdict
+from poolcheck.models.readers import read_model
+from poolcheck.models.readers.sizes import parse_dims
 from poolcheck.notation import printable
-from poolcheck.runner.models.checking import ModelCheck, why_no_verdict
-from poolcheck.suites.models import read_model
-from poolcheck.suites.models.sizes import parse_dims
 
 _DIM = "The size of a symbolic dimension, or the sizes to sweep: LOW..HIGH. Repeat for more."
 _AGAINST = "Compare each pool with the program that FILE was exported from."

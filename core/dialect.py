@@ -14,42 +14,46 @@ _FOLDER = Path(__file__).with_name("dialects")
 _VALID, _INVALID = ("valid", "refused", "open"), ("refused", "open")
 
 
-class Rule(NamedTuple):
+class Choice(NamedTuple):
     about: str
     choices: tuple[str, ...]  # The first is the `portable` dialect's.
 
 
 RULES = {
-    "last_ceil_window": Rule("A last ceil window past the input", ("dropped", "kept", "open")),
-    "lp_last_ceil_window": Rule("The same, in an Lp pool", ("alike", "open")),
-    "overhang": Rule("Overhang in the divisor, with pads counted", ("ignored", "counted", "open")),
-    "valid_ceil_size": Rule("The size under VALID in ceil mode", ("floor", "open")),
-    "same_ceil_size": Rule("The size under SAME in ceil mode", ("same", "open")),
-    "negative_same_total": Rule("The cells that a negative SAME total skips", ("last", "open")),
-    "max_over_nan": Rule("The maximum of a window with NaN", ("open", "nan")),
-    "max_padding": Rule("Padding beside -inf, as the lowest float", ("ignored", "open")),
-    "empty_max": Rule("The maximum of an empty window", ("open", "lowest")),
-    "empty_window_index": Rule("The index of an empty window", ("negative", "open")),
-    "tied_gradient": Rule("The gradient of equal maxima", ("one", "shared")),
-    "lp_sign": Rule("The cells of an Lp pool", ("absolute", "signed")),
-    "lp_infinity": Rule("The cells of an Lp pool with infinite p", ("absolute", "signed")),
-    "lp_zero_gradient": Rule("The gradient of an Lp window of zeros", ("zero", "open")),
-    "pad_above_half": Rule("A pad above half the kernel", _VALID),
-    "pad_of_whole_kernel": Rule("A pad as wide as the kernel", _VALID),
-    "uncounted_wide_pad": Rule("The same, in an average that does not count it", ("alike", "open")),
-    "kernel_above_input": Rule("A kernel longer than the padded input, in ceil mode", _VALID),
-    "empty_window": Rule("A window that holds no input cell", _VALID),
-    "valid_with_ceil": Rule("VALID with ceil mode", _VALID),
-    "same_with_ceil": Rule("SAME with ceil mode", _VALID),
-    "empty_batch": Rule("A batch of 0", _VALID),
-    "zero_output_size": Rule("An adaptive output size of 0", ("refused", "valid", "open")),
-    "no_window": Rule("No window fits", _INVALID),
-    "size_below_one": Rule("A kernel, stride or dilation below 1", _INVALID),
-    "negative_pad": Rule("A negative pad", _INVALID),
-    "pads_with_auto_pad": Rule("Pads together with auto_pad", _INVALID),
-    "zero_divisor": Rule("A divisor of 0", _INVALID),
-    "zero_p": Rule("An Lp pool with p = 0", _INVALID),
-    "negative_p": Rule("An Lp pool with a negative p", ("open", "refused")),
+    "last_ceil_window": Choice("A last ceil window past the input", ("dropped", "kept", "open")),
+    "lp_last_ceil_window": Choice("The same, in an Lp pool", ("alike", "open")),
+    "overhang": Choice(
+        "Overhang in the divisor, with pads counted", ("ignored", "counted", "open")
+    ),
+    "valid_ceil_size": Choice("The size under VALID in ceil mode", ("floor", "open")),
+    "same_ceil_size": Choice("The size under SAME in ceil mode", ("same", "open")),
+    "negative_same_total": Choice("The cells that a negative SAME total skips", ("last", "open")),
+    "max_over_nan": Choice("The maximum of a window with NaN", ("open", "nan")),
+    "max_padding": Choice("Padding beside -inf, as the lowest float", ("ignored", "open")),
+    "empty_max": Choice("The maximum of an empty window", ("open", "lowest")),
+    "empty_window_index": Choice("The index of an empty window", ("negative", "open")),
+    "tied_gradient": Choice("The gradient of equal maxima", ("one", "shared")),
+    "lp_sign": Choice("The cells of an Lp pool", ("absolute", "signed")),
+    "lp_infinity": Choice("The cells of an Lp pool with infinite p", ("absolute", "signed")),
+    "lp_zero_gradient": Choice("The gradient of an Lp window of zeros", ("zero", "open")),
+    "pad_above_half": Choice("A pad above half the kernel", _VALID),
+    "pad_of_whole_kernel": Choice("A pad as wide as the kernel", _VALID),
+    "uncounted_wide_pad": Choice(
+        "The same, in an average that does not count it", ("alike", "open")
+    ),
+    "kernel_above_input": Choice("A kernel longer than the padded input, in ceil mode", _VALID),
+    "empty_window": Choice("A window that holds no input cell", _VALID),
+    "valid_with_ceil": Choice("VALID with ceil mode", _VALID),
+    "same_with_ceil": Choice("SAME with ceil mode", _VALID),
+    "empty_batch": Choice("A batch of 0", _VALID),
+    "zero_output_size": Choice("An adaptive output size of 0", ("refused", "valid", "open")),
+    "no_window": Choice("No window fits", _INVALID),
+    "size_below_one": Choice("A kernel, stride or dilation below 1", _INVALID),
+    "negative_pad": Choice("A negative pad", _INVALID),
+    "pads_with_auto_pad": Choice("Pads together with auto_pad", _INVALID),
+    "zero_divisor": Choice("A divisor of 0", _INVALID),
+    "zero_p": Choice("An Lp pool with p = 0", _INVALID),
+    "negative_p": Choice("An Lp pool with a negative p", ("open", "refused")),
 }
 _STEPS = "quantized_steps"
 _PORTABLE_RULES = {**{key: rule.choices[0] for key, rule in RULES.items()}, _STEPS: 0}

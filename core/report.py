@@ -100,7 +100,7 @@ class BackendReport:
 
 
 @dataclass
-class CaseResult:
+class ResultRow:
     name: str
     backend: str
     outcome: str
@@ -151,7 +151,7 @@ class Report:
     backends: list[BackendReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
-    results: list[CaseResult] | None = None
+    results: list[ResultRow] | None = None
     nodes: list[Node] | None = None  # From `model`.
     fixed: list[Finding] = field(default_factory=list)
     new: list[Finding] | None = None

@@ -10,11 +10,11 @@ import numpy as np
 
 from poolcheck.case import Case, Stack
 from poolcheck.features import Features
-from poolcheck.runner.judge import Verdict, judge
+from poolcheck.runner.judge import Judgement, judge
 from poolcheck.runner.reduce.trials import Trials
 from poolcheck.runner.tally import Call
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import DEATHS, Answer
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import DEATHS, Answer
 
 _STEP = 250
 # Where stray writes are likeliest. These run last, so that they disturb few other cases.
@@ -34,7 +34,7 @@ class Trial:
     in_crash_region: bool = False
     stacked: Sequence[Trial] = ()  # The trials that it stands for, along its batch axis.
     answer: Answer = Answer("returned")  # noqa: RUF009
-    verdict: Verdict | None = None
+    verdict: Judgement | None = None
     calls: list[Call] = field(default_factory=list)
     turn: int = 0
 
@@ -106,7 +106,7 @@ class Caller:
         whole = [trial for trial in trials if trial.stacked]
         for stack in whole:
             for trial in _right_within(stack):
-                trial.verdict = Verdict("pass")
+                trial.verdict = Judgement("pass")
         self._run([trial for stack in whole for trial in stack.stacked])
         for stack in whole:
             if _fails(stack) and not any(map(_fails, stack.stacked)):
@@ -145,7 +145,7 @@ class Caller:
         self._paths.add(path)
         return 1 + (is_first or self.is_thorough or (case.cells + len(trial.features)) % 8 == 0)
 
-    def _record(self, trial: Trial, answer: Answer) -> Verdict:
+    def _record(self, trial: Trial, answer: Answer) -> Judgement:
         trial.answer, trial.calls, trial.turn = answer, self._calls, len(self._calls)
         trial.verdict = judge(trial.case, self.dialect, answer, trial.features)
         if answer.status in ("returned", "rejected"):

@@ -22,11 +22,11 @@ from poolcheck.runner.reduce.statistics import mask_of
 from poolcheck.runner.reduce.trials import Trials
 from poolcheck.runner.sweep import Sweep, file_lead
 from poolcheck.runner.tally import Lead, Sample, Tally
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
 from poolcheck.space import Space
 from poolcheck.suites import grid
 from poolcheck.suites.blocks import Block, listed_blocks
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
 
 _ROUND_TASKS = 40  # Between two reductions, so that the leads take bounded memory.
 _MOST_PASSES = 40_000

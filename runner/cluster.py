@@ -14,7 +14,7 @@ from typing import Any
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
 from poolcheck.runner.executors import Pool, Task
-from poolcheck.runner.workers.backend import Backend, Loader
+from poolcheck.workers.backend import Backend, Loader
 
 
 class _Cluster(Pool):

@@ -12,8 +12,8 @@ from poolcheck.runner.executors import Task
 from poolcheck.runner.gate import WAS_OTHERWISE, Gate
 from poolcheck.runner.reduce.trials import Trials
 from poolcheck.runner.runner import Plan, Runner, importance
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
 
 
 def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:

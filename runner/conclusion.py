@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from poolcheck.features import EDGE_CLASSES
 from poolcheck.ops import OPS, VARIANTS
-from poolcheck.report import OUTCOMES, BackendReport, CaseResult, Finding, Report
+from poolcheck.report import OUTCOMES, BackendReport, Finding, Report, ResultRow
 from poolcheck.runner import findings, known, notes, pins
 from poolcheck.runner.baseline.update import Revision
 from poolcheck.runner.check import Check
@@ -168,7 +168,7 @@ class Conclusion:
             summary.notes += notes.on_the_baseline(check)
         return summary
 
-    def _results(self) -> list[CaseResult]:
+    def _results(self) -> list[ResultRow]:
         results = []
         for _, result in sorted(self.tally.results.items()):
             verdict = result.verdict
@@ -176,7 +176,7 @@ class Conclusion:
                 filter(None, (each.symptom or each.detail for each in verdict.differences))
             )
             results.append(
-                CaseResult(
+                ResultRow(
                     result.case.name, self.backend.spec.text, verdict.outcome, verdict.kinds, detail
                 )
             )

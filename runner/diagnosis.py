@@ -18,10 +18,10 @@ from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.oracles.windows import ALL_TAPS
-from poolcheck.runner.judge import Verdict
+from poolcheck.runner.judge import Judgement
 from poolcheck.runner.reduce.statistics import mask_of
-from poolcheck.runner.workers.wire import Answer
 from poolcheck.validity import validity
+from poolcheck.workers.wire import Answer
 
 _ORDER = {name: number for number, name in enumerate(RULES)}
 ERRATIC = ("crash", "timeout", "nondeterministic")  # These may not show on every call.
@@ -36,7 +36,7 @@ class Failure:
     case: Case
     dialect: Dialect
     answer: Answer
-    verdict: Verdict
+    verdict: Judgement
     _tried: dict[tuple[str, ...], bool] = field(default_factory=dict)
     _bearing: dict[str, bool] = field(default_factory=dict)
 
@@ -117,7 +117,7 @@ class Failure:
             return None
         case = self.case.replace(return_indices=False, gradient=False)
         answer = self.answer._replace(parts=(self.answer.parts[0], None, None, None))
-        return Failure(case, self.dialect, answer, Verdict(self.verdict.outcome, own))
+        return Failure(case, self.dialect, answer, Judgement(self.verdict.outcome, own))
 
     def follows(self, names: tuple[str, ...]) -> bool:
         """Whether these rules together account for all that is wrong with the answer."""

@@ -21,10 +21,10 @@ from poolcheck.report import Finding, Picture
 from poolcheck.result import Array
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import OUT_OF_MEMORY
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.validity import invalidity
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import DEATHS, Answer
 
 _PARTS = {"value": ("output",), "index": ("index", "indices"), "gradient": ("gradient cell",)}
 

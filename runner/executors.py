@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from poolcheck.errors import UsageError
-from poolcheck.runner.workers.backend import Backend, can_fork
-from poolcheck.runner.workers.orphans import die_with
+from poolcheck.workers.backend import Backend, can_fork
+from poolcheck.workers.orphans import die_with
 
 
 class Task(NamedTuple):

@@ -15,7 +15,7 @@ from poolcheck.runner.gate import Fault
 from poolcheck.runner.reduce.cause import Cause, gravity
 from poolcheck.runner.reduce.statistics import simplified
 from poolcheck.runner.tally import Sample
-from poolcheck.runner.workers.backend import Backend
+from poolcheck.workers.backend import Backend
 
 _SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By gravity.
 _VERBS = {

@@ -13,9 +13,9 @@ from poolcheck.case import Case
 from poolcheck.report import Hazard
 from poolcheck.runner.evidence import in_brief
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import Answer
 
 
 class Probe(NamedTuple):

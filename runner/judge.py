@@ -10,15 +10,15 @@ from poolcheck.dialect import Dialect
 from poolcheck.features import Features, features
 from poolcheck.oracles.differences import Difference, nearest_reading, wrong_types
 from poolcheck.result import Array
-from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.validity import invalidity, validity
+from poolcheck.workers.wire import DEATHS, Answer
 
 OUT_OF_MEMORY = "memory without bound"
 IN_BACKWARD = "in the backward pass, "
 _EMPTY_AXIS = "no channels, or an axis of length 0"
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     outcome: str
     differences: tuple[Difference, ...] = ()
     masks: tuple[Array | None, ...] = ()  # Of every difference, the open ones too.
@@ -28,17 +28,19 @@ class Verdict(NamedTuple):
         return list(dict.fromkeys(difference.kind for difference in self.differences))
 
 
-_PASS = Verdict("pass")
+_PASS = Judgement("pass")
 
 
-def judge(case: Case, dialect: Dialect, answer: Answer, present: Features | None = None) -> Verdict:
+def judge(
+    case: Case, dialect: Dialect, answer: Answer, present: Features | None = None
+) -> Judgement:
     """`present` has the case's features, if they are at hand."""
     if answer.status == "unsupported":
-        return Verdict("unsupported")
+        return Judgement("unsupported")
     if answer.status in DEATHS:
         kind = "timeout" if answer.status == "timeout" else "crash"
         symptom = OUT_OF_MEMORY if answer.status == "out of memory" else invalidity(case)
-        return Verdict("fail", (Difference(kind, symptom, answer.message),), (None,))
+        return Judgement("fail", (Difference(kind, symptom, answer.message),), (None,))
     found = _by_dialect(case, dialect, answer, present or features(case))
     if found and 0 in case.input_shape[1:]:
         found = [found[0]._replace(outcome="unspecified", symptom=_EMPTY_AXIS)]
@@ -52,8 +54,8 @@ def judge(case: Case, dialect: Dialect, answer: Answer, present: Features | None
         return _PASS
     masks = tuple(each.mask for each in found)
     if failures := tuple(each for each in found if each.outcome == "fail"):
-        return Verdict("fail", failures, masks)
-    return Verdict("unspecified", (found[0],), masks)
+        return Judgement("fail", failures, masks)
+    return Judgement("unspecified", (found[0],), masks)
 
 
 def _by_dialect(

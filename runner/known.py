@@ -14,9 +14,9 @@ from poolcheck.runner.reduce.faces import same_defect
 from poolcheck.runner.reduce.trials import Trials
 from poolcheck.runner.sweep import file_lead
 from poolcheck.runner.tally import Call, Lead, Tally
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import Answer
 
 
 def run_witnesses(

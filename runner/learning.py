@@ -13,12 +13,12 @@ from poolcheck.config import Quantization
 from poolcheck.features import features
 from poolcheck.ops import DEFAULT_OPS, OPS, Variant
 from poolcheck.region import Clause
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import DEATHS
 from poolcheck.space import PRESENCES, Space
 from poolcheck.suites.axes import MODES, Mode, sliding_case
 from poolcheck.suites.choices import Choices, choices_in
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import DEATHS
 
 _KEYS = (
     *("op", "rank", "dtype", "layout", "auto_pad", "ceil_mode", "count_include_pad"),

@@ -14,13 +14,13 @@ from poolcheck.errors import UsageError
 from poolcheck.ops import OPS, VARIANTS
 from poolcheck.runner import pins
 from poolcheck.runner.gate import Gate
-from poolcheck.runner.workers.backend import Backend
 from poolcheck.space import Space
 from poolcheck.suites import blocks
 from poolcheck.suites.blocks import DEFAULT_SUITES, DRAWN_SUITES, Block
 from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES, Profile
 from poolcheck.validity import has_output
+from poolcheck.workers.backend import Backend
 
 _TASK_CASES = 1200
 _FEWEST = 20

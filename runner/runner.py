@@ -28,7 +28,7 @@ from poolcheck.runner.conclusion import Conclusion
 from poolcheck.runner.executors import Task, local_pool
 from poolcheck.runner.gate import Gate
 from poolcheck.runner.plan import Plan
-from poolcheck.runner.workers.backend import Backend, Loader
+from poolcheck.workers.backend import Backend, Loader
 
 __all__ = ["DEFAULT_TIMEOUT", "Plan", "Runner", "Watcher"]
 

@@ -6,9 +6,9 @@ from poolcheck.case import Case
 from poolcheck.oracles.rules import RULES
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.reduce.trials import Trials
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import Answer
 
 
 def answer_of(case: Case, backend: Backend) -> Failure:

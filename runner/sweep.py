@@ -13,15 +13,15 @@ from poolcheck.runner import pins
 from poolcheck.runner.calls import Caller, Trial, stacks
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.gate import Gate
-from poolcheck.runner.judge import Verdict, judge
+from poolcheck.runner.judge import Judgement, judge
 from poolcheck.runner.reduce.statistics import mask_of
 from poolcheck.runner.tally import Lead, Sample, Tally
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.space import Space
 from poolcheck.suites.blocks import Block
 from poolcheck.validity import has_output
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import DEATHS, Answer
 
 
 class Placed(NamedTuple):
@@ -104,7 +104,7 @@ class Sweep:
             self._note_unrun(trial, pin, tally)
             return None
         if not is_offered and (reason := backend.space.refusal(case, trial.features)):
-            trial.answer, trial.verdict = Answer("unsupported", reason), Verdict("unsupported")
+            trial.answer, trial.verdict = Answer("unsupported", reason), Judgement("unsupported")
         if self.gate.faults:
             trial.in_crash_region = any(
                 f.corrupts_memory for f in self.gate.holding(trial.features)

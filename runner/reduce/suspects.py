@@ -13,7 +13,7 @@ from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.history import History
 from poolcheck.runner.reduce.trials import Trials
 from poolcheck.runner.tally import Call, Lead
-from poolcheck.runner.workers.session import HASTY
+from poolcheck.workers.session import HASTY
 
 _MOST_TRACED = 6
 

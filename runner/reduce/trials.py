@@ -8,9 +8,9 @@ from poolcheck.case import Case
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
 from poolcheck.runner.tally import Call
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import DEATHS, Answer
 from poolcheck.space import Space
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import DEATHS, Answer
 
 # A damaged heap does not always abort, so a suspect is called again and again, in several workers.
 STRESS_CALLS = 40

@@ -16,11 +16,11 @@ from poolcheck.adapters.spec import parse_spec
 from poolcheck.features import features
 from poolcheck.oracles import feed
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.backend import Loader
-from poolcheck.runner.workers.session import Session
 from poolcheck.suites.blocks import drawn_blocks
 from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES
+from poolcheck.workers.backend import Loader
+from poolcheck.workers.session import Session
 
 PLANE = {"input_shape": [2, 3, 4, 6], "kernel": 2, "stride": 2}
 MIXED = [

@@ -9,7 +9,7 @@ import pytest
 from driving import HOSTILE, backend_file, poolcheck, run_script
 from onnx_models import on_onnxruntime, parsed, pools, saved
 
-from poolcheck.runner.models.probes import Probe, probes
+from poolcheck.models.probes import Probe, probes
 
 CEIL = "kernel_shape=[2], strides=[2], ceil_mode=1"
 # On 5 cells it gives 3, where ONNX before opset 22 infers 4.
@@ -202,7 +202,7 @@ def test_inline_weights_take_no_memory(tmp_path):
     network.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2**24, "f4"), "weight"))
     onnx.save(network, tmp_path / "heavy.onnx")
     code = """import pathlib, resource
-from poolcheck.suites.models import read_model
+from poolcheck.models.readers import read_model
 for name in "light.onnx", "heavy.onnx":
     read_model(pathlib.Path(name), {})
     print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""

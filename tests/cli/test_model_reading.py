@@ -8,8 +8,8 @@ import pytest
 from onnx_models import on_onnxruntime, parsed, pools, saved, shapes
 
 from poolcheck.errors import UsageError
-from poolcheck.suites.models import read_model
-from poolcheck.suites.models.sizes import parse_dims
+from poolcheck.models.readers import read_model
+from poolcheck.models.readers.sizes import parse_dims
 
 HALVE = "MaxPool<kernel_shape=[2], strides=[2]>"
 SIMPLE = f"(float[n,1,height] x) => (float[] y) {{y = {HALVE}(x)}}"

@@ -9,9 +9,9 @@ from driving import poolcheck
 from onnx_models import pools, saved, shapes
 
 from poolcheck.dialect import dialect_of
-from poolcheck.runner.models.against import compared
-from poolcheck.suites.models import read_model
-from poolcheck.suites.models.sizes import parse_dims
+from poolcheck.models.against import compared
+from poolcheck.models.readers import read_model
+from poolcheck.models.readers.sizes import parse_dims
 
 PARAM = """7767517
 6 7

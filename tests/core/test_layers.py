@@ -15,9 +15,11 @@ MAY_IMPORT = {
     "kernels": set(),
     "adapters": {"kernels"},
     "suites": set(),
-    "runner": {"oracles", "kernels", "adapters", "suites"},
+    "workers": {"oracles", "adapters"},
+    "runner": {"oracles", "adapters", "suites", "workers"},
+    "models": {"oracles", "adapters", "workers", "runner"},
     "reports": {"oracles", "adapters"},
-    "cli": {"oracles", "kernels", "adapters", "suites", "runner", "reports"},
+    "cli": {"oracles", "kernels", "adapters", "suites", "workers", "runner", "models", "reports"},
 }
 FRAMEWORKS = {"torch", "paddle", "onnx", "onnxruntime", "ncnn", "pnnx", "paddle2onnx"}
 
@@ -75,7 +77,7 @@ def test_the_kernels_share_no_window_arithmetic_with_the_oracle():
 
 
 @pytest.mark.parametrize(
-    "module", ["poolcheck", "poolcheck.runner.workers.host", "poolcheck.cli.pytest_plugin"]
+    "module", ["poolcheck", "poolcheck.workers.host", "poolcheck.cli.pytest_plugin"]
 )
 def test_workers_and_the_plugin_load_nothing_heavy(module):
     code = f"import sys, {module}; print(*sys.modules)"

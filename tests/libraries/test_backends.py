@@ -148,8 +148,8 @@ def test_unrelated_refusals_stay_apart(tmp_path):
 def test_pools_compiled_side_by_side_answer_as_they_do_alone(backend):
     from poolcheck import Case
     from poolcheck.adapters.spec import parse_spec
-    from poolcheck.runner.workers.backend import Loader
-    from poolcheck.runner.workers.session import Session
+    from poolcheck.workers.backend import Loader
+    from poolcheck.workers.session import Session
 
     cases = [Case.from_dict(case) for case in PLAIN + WIDE + OPENVINO]
     adapter = parse_spec(backend).adapter()

@@ -10,7 +10,7 @@ from poolcheck.dialect import PORTABLE
 from poolcheck.inputs import RANGES, cast
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.wire import Answer, pack
+from poolcheck.workers.wire import Answer, pack
 
 TOP = RANGES["float32"].highest
 

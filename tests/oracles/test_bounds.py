@@ -14,8 +14,8 @@ from poolcheck.dialect import PORTABLE, dialect_of
 from poolcheck.oracles.differences import compare
 from poolcheck.oracles.reading import reference_for
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.backend import Loader
-from poolcheck.runner.workers.session import Session
+from poolcheck.workers.backend import Loader
+from poolcheck.workers.session import Session
 
 POWERS = (1, 2, 2, 3, 4, 7, 0.5, 1.5, 0.3, 1.01, 2.3, math.inf)
 

@@ -14,8 +14,8 @@ from poolcheck.reports.terminal import print_report
 from poolcheck.runner import evidence
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.calling import Caller, Item
-from poolcheck.runner.workers.wire import pack
+from poolcheck.workers.calling import Caller, Item
+from poolcheck.workers.wire import pack
 
 
 @pytest.fixture(scope="session")

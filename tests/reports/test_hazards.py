@@ -9,7 +9,7 @@ from poolcheck.dialect import PORTABLE, RULES, Dialect
 from poolcheck.runner.evidence import in_brief
 from poolcheck.runner.hazards import PROBES, Probed, hazards, is_grave
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.wire import Answer, pack
+from poolcheck.workers.wire import Answer, pack
 
 LOWEST, NAN, INF = float(np.finfo("f4").min), np.nan, np.inf
 REFUSAL = Answer("rejected", "ValueError", "call")

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from poolcheck import Case
 from poolcheck.dialect import PORTABLE
-from poolcheck.report import CaseResult, Hazard
+from poolcheck.report import Hazard, ResultRow
 from poolcheck.reports.explain import Shown, print_explanation
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.pages import html_page, markdown_summary
@@ -31,7 +31,7 @@ def report(judged):
     finding.id, finding.inside, finding.others = f"../{TEXT}", [TEXT], {"torch": TEXT}
     backend.version, backend.notes, backend.unsupported = TEXT, [TEXT], {TEXT: 1}
     report.error = report.baseline = TEXT
-    report.results = [CaseResult(TEXT, backend.spec, "unsupported", detail=TEXT)]
+    report.results = [ResultRow(TEXT, backend.spec, "unsupported", detail=TEXT)]
     report.hazards = [Hazard("a rule", finding.case, {backend.spec: TEXT})]
     report.fixed = report.untested = report.changed = [finding]
     return report

@@ -8,7 +8,7 @@ from poolcheck.runner.gate import Gate
 from poolcheck.runner.reduce.cause import Cause
 from poolcheck.runner.reduce.causes import Causes
 from poolcheck.runner.reduce.faces import defects
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.workers.wire import Answer
 
 LOWEST, NAN, INF = -3.4028234663852886e38, float("nan"), float("inf")
 LOWER = {"auto_pad": "SAME_LOWER"}

@@ -12,8 +12,8 @@ from poolcheck.oracles import bounds
 from poolcheck.region import Clause
 from poolcheck.runner import pins
 from poolcheck.runner.gate import Fault, Gate
-from poolcheck.runner.workers.wire import Answer
 from poolcheck.suites.strategies import cases
+from poolcheck.workers.wire import Answer
 
 PADDED = line("avg", [1, 2, 4], 3, pads=1)
 UNPADDED = line("avg", [1, 2, 4], 3)

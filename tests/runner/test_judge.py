@@ -7,7 +7,7 @@ import pytest
 from driving import judged, line
 
 from poolcheck import Dialect
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.workers.wire import Answer
 
 INF, NAN = math.inf, math.nan
 TIED = line("max", [5, 5, 5], 2, return_indices=True, gradient=True)

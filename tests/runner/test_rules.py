@@ -16,8 +16,8 @@ from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.wire import Answer, pack
 from poolcheck.suites.strategies import cases
+from poolcheck.workers.wire import Answer, pack
 
 INF, NAN, HIGHEST = math.inf, math.nan, float(np.finfo("f4").max)
 CEIL, COUNTED = {"stride": 2, "ceil_mode": True}, {"count_include_pad": True}

@@ -16,7 +16,7 @@ from poolcheck import Case
 from poolcheck.dialect import dialect_of
 from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
-from poolcheck.runner.workers.wire import Answer, pack
+from poolcheck.workers.wire import Answer, pack
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests/data"

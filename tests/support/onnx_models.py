@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from poolcheck.suites.models import read_model
-from poolcheck.suites.models.sizes import parse_dims
+from poolcheck.models.readers import read_model
+from poolcheck.models.readers.sizes import parse_dims
 
 
 def parsed(text, opset=17, functions=""):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from onnx import TensorProto
 
-from poolcheck.suites.models.onnx_ops import Graph, Op, Tensor
-from poolcheck.suites.models.onnx_pools import dtype_name, quantization
-from poolcheck.suites.models.onnx_walk import Known, Walk
-from poolcheck.suites.models.pools import Padding
+from poolcheck.models.readers.onnx_ops import Graph, Op, Tensor
+from poolcheck.models.readers.onnx_pools import dtype_name, quantization
+from poolcheck.models.readers.onnx_walk import Known, Walk
+from poolcheck.models.readers.pools import Padding
 
 _COPIES = ("Identity", "Dropout")
 _RESHAPES = (*_COPIES, "Squeeze", "Unsqueeze", "Reshape", "Flatten")

@@ -12,7 +12,7 @@ import numpy as np
 from poolcheck import geometry
 from poolcheck.case import Case, GraphCase
 from poolcheck.inputs import cast
-from poolcheck.suites.models.pools import Excerpt
+from poolcheck.models.readers.pools import Excerpt
 
 _TYPES = {"float32": "float", "float64": "double"}
 _TYPE_NUMBERS = {"uint8": 2, "int8": 3, "int32": 6}

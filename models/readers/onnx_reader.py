@@ -10,13 +10,13 @@ from onnx import helper
 
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
-from poolcheck.suites.models import onnx_pools
-from poolcheck.suites.models.onnx_file import load_without_weights
-from poolcheck.suites.models.onnx_neighbours import Neighbours, followers
-from poolcheck.suites.models.onnx_ops import Body, Graph, Op, Tensor
-from poolcheck.suites.models.onnx_pools import REDUCTIONS
-from poolcheck.suites.models.onnx_walk import UNSET, Cache, Known, Walk
-from poolcheck.suites.models.pools import Excerpt, Pool, Snapshot, case_of, depths
+from poolcheck.models.readers import onnx_pools
+from poolcheck.models.readers.onnx_file import load_without_weights
+from poolcheck.models.readers.onnx_neighbours import Neighbours, followers
+from poolcheck.models.readers.onnx_ops import Body, Graph, Op, Tensor
+from poolcheck.models.readers.onnx_pools import REDUCTIONS
+from poolcheck.models.readers.onnx_walk import UNSET, Cache, Known, Walk
+from poolcheck.models.readers.pools import Excerpt, Pool, Snapshot, case_of, depths
 
 _LAST_AXES = ({2}, {-1}, {2, 3}, {-1, -2}, {2, 3, 4}, {-1, -2, -3})
 

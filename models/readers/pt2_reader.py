@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from poolcheck.errors import UsageError
-from poolcheck.suites.models.pools import Names, Padding, Pool, Shape, Snapshot, case_of, depths
-from poolcheck.suites.models.pt2_sizes import Unbound, evaluate, holds, symbols_in
+from poolcheck.models.readers.pools import Names, Padding, Pool, Shape, Snapshot, case_of, depths
+from poolcheck.models.readers.pt2_sizes import Unbound, evaluate, holds, symbols_in
 
 _MOST_JSON = 2**28
 _PROGRAM = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")

@@ -12,8 +12,8 @@ import numpy as np
 
 from poolcheck.errors import UsageError
 from poolcheck.files import read_text
-from poolcheck.suites.models.isolation import isolated
-from poolcheck.suites.models.pools import Names, Shape
+from poolcheck.models.readers.isolation import isolated
+from poolcheck.models.readers.pools import Names, Shape
 
 _MAGIC = "7767517"
 _SECONDS = 30

@@ -9,18 +9,18 @@ from typing import NamedTuple
 from poolcheck import notation
 from poolcheck.case import Case, GraphCase
 from poolcheck.dialect import Dialect
+from poolcheck.models.probes import Probe, in_floats, probes, thinned
+from poolcheck.models.remedies import rewrites
 from poolcheck.oracles.differences import DECLARED, compare
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import Rule
 from poolcheck.runner.diagnosis import Failure
-from poolcheck.runner.judge import Verdict, judge
-from poolcheck.runner.models.probes import Probe, in_floats, probes, thinned
-from poolcheck.runner.models.remedies import rewrites
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.session import Session
-from poolcheck.runner.workers.wire import Answer
+from poolcheck.runner.judge import Judgement, judge
 from poolcheck.validity import invalidity
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import Session
+from poolcheck.workers.wire import Answer
 
 AS_THE_ORACLE = "as the oracle"
 _WORST_FIRST = ("fail", "unsupported", "differs", "unspecified", "pass")
@@ -122,7 +122,7 @@ class _Asker:
         if witness or not own or own[2:] != meant[2:] or case.p is not None:
             found = tuple(d for d in compare(meant.reference(), result) if d.outcome == "fail")
             if found:
-                why = _why(Failure(case, self.meaning, answer, Verdict("fail", found)))
+                why = _why(Failure(case, self.meaning, answer, Judgement("fail", found)))
                 shape = f"shape {list(result.values.shape)}"
                 said = shape if found[0].mask is None else "other values"
                 said = notation.excerpt(result.values) if result.values.size <= 12 else said

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from poolcheck.errors import UsageError, unknown
 from poolcheck.limits import MAX_NUMBER
-from poolcheck.suites.models.pools import Reader
+from poolcheck.models.readers.pools import Reader
 
 MOST_SIZES = 10_000
 _DIM = re.compile(r"\s*(.+?)\s*=\s*([0-9]{1,20})\s*(?:\.\.\s*([0-9]{1,20})\s*)?", re.S)

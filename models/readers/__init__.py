@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from poolcheck.errors import UsageError
 from poolcheck.files import located
-from poolcheck.suites.models.isolation import isolated
-from poolcheck.suites.models.ncnn_reader import NcnnReader
-from poolcheck.suites.models.pools import Reader, Snapshot, first_line
-from poolcheck.suites.models.pt2_reader import Pt2Reader
-from poolcheck.suites.models.sizes import carried_over, count, sweep
+from poolcheck.models.readers.isolation import isolated
+from poolcheck.models.readers.ncnn_reader import NcnnReader
+from poolcheck.models.readers.pools import Reader, Snapshot, first_line
+from poolcheck.models.readers.pt2_reader import Pt2Reader
+from poolcheck.models.readers.sizes import carried_over, count, sweep
 
 _SECONDS, _SECONDS_A_SIZE = 120, 10
 
@@ -89,7 +89,7 @@ def _reader(path: Path) -> Reader:
         case ".pt" | ".pth":
             raise UsageError("save the network as .pt2, with torch.export.export and .save")
     try:
-        from poolcheck.suites.models.onnx_reader import OnnxReader
+        from poolcheck.models.readers.onnx_reader import OnnxReader
     except ImportError:
         raise UsageError(
             "reading a model needs onnx: in a poolcheck checkout, pip install '.[onnx]'"

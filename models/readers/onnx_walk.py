@@ -12,9 +12,9 @@ from typing import TypeAlias
 import numpy as np
 from onnx import TensorProto
 
-from poolcheck.suites.models.onnx_inference import Conflict, outputs_of
-from poolcheck.suites.models.onnx_ops import Body, Graph, Op, Tensor
-from poolcheck.suites.models.onnx_pools import pooled
+from poolcheck.models.readers.onnx_inference import Conflict, outputs_of
+from poolcheck.models.readers.onnx_ops import Body, Graph, Op, Tensor
+from poolcheck.models.readers.onnx_pools import pooled
 
 Known: TypeAlias = Mapping[str, Tensor]
 Cache: TypeAlias = dict[object, list[Tensor] | str]

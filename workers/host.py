@@ -15,11 +15,11 @@ from poolcheck.adapters.spec import Spec
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
 from poolcheck.inputs import numpy_dtype
-from poolcheck.runner.workers import fork_server, worker
-from poolcheck.runner.workers.calling import one_line
-from poolcheck.runner.workers.orphans import die_with
-from poolcheck.runner.workers.wire import send
 from poolcheck.space import Space
+from poolcheck.workers import fork_server, worker
+from poolcheck.workers.calling import one_line
+from poolcheck.workers.orphans import die_with
+from poolcheck.workers.wire import send
 
 
 class Loaded(NamedTuple):

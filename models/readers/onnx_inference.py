@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from poolcheck.suites.models.onnx_ops import MOST_CELLS, Op, Tensor
-from poolcheck.suites.models.pools import first_line
+from poolcheck.models.readers.onnx_ops import MOST_CELLS, Op, Tensor
+from poolcheck.models.readers.pools import first_line
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _MOST_CELLS_RUN = 2**27

@@ -19,9 +19,9 @@ from poolcheck.adapters.spec import Spec
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.runner.workers.host import Loaded
-from poolcheck.runner.workers.process import Forked, Process, Spawned, describe_exit
 from poolcheck.space import Space
+from poolcheck.workers.host import Loaded
+from poolcheck.workers.process import Forked, Process, Spawned, describe_exit
 
 _LOAD_MEMORY = 4 * 2**30
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from poolcheck.errors import UsageError
-from poolcheck.suites.models.ncnn_layers import Layer, blob_shapes, read_layers
-from poolcheck.suites.models.pools import Padding, Pool, Shape, Snapshot, case_of, depths
+from poolcheck.models.readers.ncnn_layers import Layer, blob_shapes, read_layers
+from poolcheck.models.readers.pools import Padding, Pool, Shape, Snapshot, case_of, depths
 
 _RANKS = {"Pooling1D": 1, "Pooling": 2, "Pooling3D": 3}
 _SIDES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}

@@ -11,9 +11,9 @@ import numpy as np
 
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.models.readers.excerpts import with_graph
+from poolcheck.models.readers.pools import Excerpt, Padding
 from poolcheck.result import Array
-from poolcheck.suites.models.excerpts import with_graph
-from poolcheck.suites.models.pools import Excerpt, Padding
 
 _MOST_LISTED = 20_000  # Cells of an input whose values are chosen one by one.
 _LARGEST_LISTED = 2**17  # Of one plane of it.

@@ -9,17 +9,17 @@ from poolcheck import notation
 from poolcheck.case import Case
 from poolcheck.dialect import dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.report import OUTCOMES, CaseResult, Hazard, Node, Report
+from poolcheck.models.against import compared
+from poolcheck.models.opinion import Opinion, opinions
+from poolcheck.models.probes import Probe, thinned
+from poolcheck.models.readers import Model, Size
+from poolcheck.models.readers.pools import MOST_CELLS, Pool
+from poolcheck.report import OUTCOMES, Hazard, Node, Report, ResultRow
 from poolcheck.runner.baseline.read import Baseline
 from poolcheck.runner.executors import Task
-from poolcheck.runner.models.against import compared
-from poolcheck.runner.models.opinion import Opinion, opinions
-from poolcheck.runner.models.probes import Probe, thinned
 from poolcheck.runner.runner import Runner
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.suites.models import Model, Size
-from poolcheck.suites.models.pools import MOST_CELLS, Pool
 from poolcheck.validity import invalidity
+from poolcheck.workers.backend import Backend
 
 # In cells: of all that a backend gets at their real shapes, and of one case past that.
 _MOST_IN_ALL, _THIN = 2**25, 2**19
@@ -143,7 +143,7 @@ def _count(report: Report, case: Case, heard: Mapping[str, Opinion]) -> None:
         kept = "unspecified" if opinion.witness else "pass"
         outcome, summary = opinion.outcome.replace("differs", kept), report.backend(spec)
         detail = "differs from the model: " * (opinion.outcome == "differs") + opinion.detail
-        report.results.append(CaseResult(case.name, spec, outcome, list(opinion.kinds), detail))
+        report.results.append(ResultRow(case.name, spec, outcome, list(opinion.kinds), detail))
         summary.counts[outcome] += 1
         summary.with_output += opinion.has_answer
         row = f"{case.op} {case.rank}D"

@@ -30,7 +30,7 @@ def main() -> None:
             return util.spec_from_file_location(name, f"{folders[name]}/__init__.py")
 
     sys.meta_path.insert(0, Finder)  # type: ignore[arg-type]
-    import_module("poolcheck.runner.workers.host").host(requests, replies, *pickle.loads(settings))
+    import_module("poolcheck.workers.host").host(requests, replies, *pickle.loads(settings))
 
 
 if __name__ == "__main__":

@@ -17,9 +17,9 @@ from contextlib import suppress
 from typing import IO
 
 from poolcheck.adapters.base import Adapter
-from poolcheck.runner.workers import worker
-from poolcheck.runner.workers.orphans import die_with, kill_group
-from poolcheck.runner.workers.wire import send
+from poolcheck.workers import worker
+from poolcheck.workers.orphans import die_with, kill_group
+from poolcheck.workers.wire import send
 
 NUMBER = struct.Struct("i")
 

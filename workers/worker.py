@@ -15,8 +15,8 @@ from typing import IO
 import numpy as np
 
 from poolcheck.adapters.base import Adapter
-from poolcheck.runner.workers.calling import Caller, OurFault, Spoiled, one_line
-from poolcheck.runner.workers.wire import receive, send
+from poolcheck.workers.calling import Caller, OurFault, Spoiled, one_line
+from poolcheck.workers.wire import receive, send
 
 
 def work(adapter: Adapter, requests: IO[bytes], replies: IO[bytes]) -> None:

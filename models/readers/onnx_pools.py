@@ -11,9 +11,9 @@ from onnx import TensorProto, helper
 from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
-from poolcheck.suites.models.onnx_inference import Conflict
-from poolcheck.suites.models.onnx_ops import Op, Tensor
-from poolcheck.suites.models.pools import case_of
+from poolcheck.models.readers.onnx_inference import Conflict
+from poolcheck.models.readers.onnx_ops import Op, Tensor
+from poolcheck.models.readers.pools import case_of
 from poolcheck.validity import invalidity
 
 REDUCTIONS = {"ReduceMean": "global_avg", "ReduceMax": "global_max"}

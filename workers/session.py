@@ -10,10 +10,10 @@ from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported, UsageError
 from poolcheck.oracles import feed
-from poolcheck.runner.workers.backend import Backend
-from poolcheck.runner.workers.calling import Item
-from poolcheck.runner.workers.process import Process, describe_exit
-from poolcheck.runner.workers.wire import Answer, pack
+from poolcheck.workers.backend import Backend
+from poolcheck.workers.calling import Item
+from poolcheck.workers.process import Process, describe_exit
+from poolcheck.workers.wire import Answer, pack
 
 HASTY = "no answer in the shorter time that follows a hang"
 _CHUNK = 250

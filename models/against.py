@@ -13,12 +13,12 @@ import numpy as np
 from poolcheck import geometry, inputs, notation
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
+from poolcheck.models.probes import padded
+from poolcheck.models.readers import Size
+from poolcheck.models.readers.pools import Padding, Pool, Shape
+from poolcheck.models.remedies import without_divisor
 from poolcheck.oracles.reading import reference_for
 from poolcheck.result import Array
-from poolcheck.runner.models.probes import padded
-from poolcheck.runner.models.remedies import without_divisor
-from poolcheck.suites.models import Size
-from poolcheck.suites.models.pools import Padding, Pool, Shape
 from poolcheck.validity import invalidity
 
 # The oracle computes in float64, but a file keeps a factor as a float32 or a float16.

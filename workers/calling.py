@@ -19,7 +19,7 @@ from poolcheck.adapters.program import FILE_NAME, STAGES, THEIRS
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported
 from poolcheck.result import Array, Result
-from poolcheck.runner.workers.wire import Answer, Packed, pack, unpack
+from poolcheck.workers.wire import Answer, Packed, pack, unpack
 
 _LIMITS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _STRESS_SECONDS = 0.2

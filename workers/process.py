@@ -22,11 +22,22 @@ import psutil
 
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
-from poolcheck.runner.workers.fork_server import NUMBER
-from poolcheck.runner.workers.orphans import kill_group
-from poolcheck.runner.workers.wire import PROTOCOL, receive, send
+from poolcheck.workers.fork_server import NUMBER
+from poolcheck.workers.orphans import kill_group
+from poolcheck.workers.wire import PROTOCOL, receive, send
 
-_PACKAGES = ("", ".adapters", ".kernels", ".oracles", ".runner", ".suites", ".cli", ".reports")
+_PACKAGES = (
+    "",
+    ".adapters",
+    ".kernels",
+    ".oracles",
+    ".suites",
+    ".workers",
+    ".runner",
+    ".models",
+    ".reports",
+    ".cli",
+)
 _MANY = 24
 _GONE = "a backend's fork server has gone"
 

@@ -16,8 +16,8 @@ import onnx
 from onnx import external_data_helper, helper, numpy_helper
 
 from poolcheck.errors import UsageError
+from poolcheck.models.readers.pools import Names, first_line
 from poolcheck.result import Array
-from poolcheck.suites.models.pools import Names, first_line
 
 MOST_CELLS = 1024  # Of a tensor whose values are followed, as they may come to be sizes.
 _MOST_OPS = 500_000
