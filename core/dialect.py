@@ -36,6 +36,10 @@ RULES = {
     "lp_sign": Choice("The cells of an Lp pool", ("absolute", "signed")),
     "lp_infinity": Choice("The cells of an Lp pool with infinite p", ("absolute", "signed")),
     "lp_zero_gradient": Choice("The gradient of an Lp window of zeros", ("zero", "open")),
+    "quantized_ties": Choice(
+        "A stored value halfway between two, at equal scales and zero points",
+        ("open", "even", "away", "up"),
+    ),
     "pad_above_half": Choice("A pad above half the kernel", _VALID),
     "pad_of_whole_kernel": Choice("A pad as wide as the kernel", _VALID),
     "uncounted_wide_pad": Choice(
