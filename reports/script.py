@@ -6,6 +6,7 @@ import ast
 import math
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
 
 _IMPORTS = [
-    *("import contextlib", "import faulthandler", "import os", "import resource"),
+    *("import contextlib", "import faulthandler", "import os", "import sys"),
     *("from pathlib import Path", "import ml_dtypes", "import numpy as np"),
 ]
 _UPSTREAM = [
@@ -33,6 +34,21 @@ _VARIED_HEAP = [
     "held = []",
     "for size in np.random.randint(1, 150, 500):",
     "    held = held[-15:] + [np.random.rand(size)]",
+]
+_MEMORY_LIMIT = [
+    "if sys.platform == 'linux':  # spare the machine",
+    "    import resource",
+    "    resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))",
+]
+_MEMORY_CHECK = [
+    "if sys.platform == 'win32':",
+    "    import psutil",
+    "    peak = psutil.Process().memory_info().peak_wset",
+    "else:",
+    "    import resource",
+    "    unit = 1 if sys.platform == 'darwin' else 1024",
+    "    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit",
+    "assert peak < 1 << 30, f'it took {peak >> 20} MiB'",
 ]
 # A death that does not depend on what lies beside an array.
 _CERTAIN = re.compile(r"SIGFPE|SIGILL|SIGKILL|exit(ed with)? status|spoiled")
@@ -68,8 +84,10 @@ def _relative(setup: str, folder: Path | None) -> str:
         place, name = re.match(r"(.*\.py(?=:|$))?(.*)", target, re.S).groups()  # type: ignore[union-attr]
         if not place:
             return found[0]
-        start = (folder or Path()).resolve()
-        path = Path(os.path.relpath(Path(place).expanduser().resolve(), start)).as_posix() + name
+        file = Path(place).expanduser().resolve()
+        with suppress(ValueError):  # No relative path leads to another drive.
+            file = Path(os.path.relpath(file, (folder or Path()).resolve()))
+        path = file.as_posix() + name
         return f"{found[1]}({f'str(here / {path!r})' if folder else repr(path)})"
 
     lines = _FILE_LOADED.sub(moved, setup).split("\n")
@@ -79,7 +97,7 @@ def _relative(setup: str, folder: Path | None) -> str:
 
 
 def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" * bool(line) for line in lines]
+    return [f"    {line}" if line else "" for line in lines]
 
 
 def _or_refused(lines: list[str]) -> list[str]:
@@ -133,18 +151,14 @@ class _Writer:
     def _erratic(self, made: list[str], called: list[str], may_refuse: bool) -> list[str]:
         case, finding = self.witness.case, self.finding
         guarded = _or_refused if may_refuse else list
-        parts = ["y", *["indices"] * case.return_indices, *["gradient"] * case.gradient]
+        asked = {"y": True, "indices": case.return_indices, "gradient": case.gradient}
+        parts = [name for name, is_asked in asked.items() if is_asked]
         called = tidy.without_unused(called, set(parts))
         if finding.kind == "timeout":
             alarm = "faulthandler.dump_traceback_later(20, exit=True)  # or it never ends"
             return [alarm, *guarded([*made, *called])]
         if "memory without bound" in finding.symptom:
-            return [
-                "resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))  # spare the machine",
-                *_or_refused([*made, *called]),
-                "peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10",
-                "assert peak < 1024, f'it took {peak} MiB'",
-            ]
+            return [*_MEMORY_LIMIT, *_or_refused([*made, *called]), *_MEMORY_CHECK]
         if finding.kind == "crash" and _CERTAIN.search(finding.detail):
             return ["# This kills the process.", *guarded([*made, *called])]
         # A new input each time, so that it has new neighbours.

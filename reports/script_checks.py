@@ -29,9 +29,11 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
     if finding.kind == "gradient":
         name, (want, bound) = "gradient", reference.backward
     rounded = inputs.cast(want, case.dtype)
-    shown = [f"print({name})  # should be {_comment(rounded)}"] * (0 < want.size <= _PRINTED)
+    shown = []
+    if 0 < want.size <= _PRINTED:
+        shown.append(f"print({name})  # should be {_comment(rounded)}")
     if not at:
-        also = [_shape("gradient", case.input_shape)] * (finding.stage == "backward")
+        also = [_shape("gradient", case.input_shape)] if finding.stage == "backward" else []
         return [*shown, _shape(name, want.shape), *also]
     due = number(rounded[at])
     if np.isnan(want[at]):

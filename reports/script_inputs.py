@@ -114,19 +114,18 @@ def _generated(case: Case, dtype: str) -> list[str]:
     formula = _FORMULAS["positive" if unsigned and fill == "negative" else fill].format(
         smallest=inputs.RANGES[case.dtype].smallest_subnormal,
         extremes=nested(extremes),
-        offset=" - 128" * (not unsigned),
+        offset="" if unsigned else " - 128",
     )
     formula = formula.replace("signed", "positive") if unsigned else formula
-    uses_signed = "signed" in formula
-    return [
-        f"order = np.random.RandomState({case.cells}).permutation({case.cells})",
-        *[f"positive = order % {inputs.distinct_wholes(case.dtype)} + 1"]
-        * (uses_signed or "positive" in formula),
-        *["signed = np.where(order % 2, -positive, positive)"] * uses_signed,
-        *[f"x = {formula}"] * (not formula.isidentifier()),
-        f"x = {formula if formula.isidentifier() else 'x'}.astype({dtype})"
-        f".reshape{case.input_shape}",
-    ]
+    lines = [f"order = np.random.RandomState({case.cells}).permutation({case.cells})"]
+    if "signed" in formula or "positive" in formula:
+        lines.append(f"positive = order % {inputs.distinct_wholes(case.dtype)} + 1")
+    if "signed" in formula:
+        lines.append("signed = np.where(order % 2, -positive, positive)")
+    if not formula.isidentifier():
+        lines.append(f"x = {formula}")
+        formula = "x"
+    return [*lines, f"x = {formula}.astype({dtype}).reshape{case.input_shape}"]
 
 
 def _fill_of(case: Case) -> str:
