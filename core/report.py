@@ -120,7 +120,7 @@ class Hazard:
 
 @dataclass
 class Node:
-    """One pooling node of a model, at one size of the model's input."""
+    """One pooling node of a model, or the whole model, at one size of the model's input."""
 
     name: str
     op_type: str
@@ -133,6 +133,8 @@ class Node:
     details: dict[str, str] = field(default_factory=dict)  # By spec, unless it passes.
     changed: str = ""  # How it departs from the program that it was exported from.
     advice: list[str] = field(default_factory=list)  # What to change in the model.
+    shown: list[str] = field(default_factory=list)  # It and the source's node, side by side.
+    fails: bool = False  # It differs in a way that no finding stands for.
 
 
 @dataclass
@@ -153,6 +155,7 @@ class Report:
     hazards: list[Hazard] = field(default_factory=list)
     results: list[ResultRow] | None = None
     nodes: list[Node] | None = None  # From `model`.
+    whole: list[Node] | None = None  # From `model`: the whole model, at some of the sizes.
     fixed: list[Finding] = field(default_factory=list)
     new: list[Finding] | None = None
     unchanged: list[Finding] | None = None
@@ -164,5 +167,6 @@ class Report:
 
     @property
     def failed(self) -> bool:
-        changed = any(node.changed for node in self.nodes or ())
+        nodes = [*(self.nodes or ()), *(self.whole or ())]
+        changed = any(node.changed or node.fails for node in nodes)
         return changed or any(finding.fails_gate for finding in self.findings)
