@@ -42,6 +42,14 @@ class WrongType(TypeError):
     """A backend returned something other than the arrays that it should."""
 
 
+class Rejected(Exception):
+    """A backend that is not in Python refused the case. The text is all that it said."""
+
+
+class Crashed(Exception):
+    """A process that the adapter started for the backend has died in this call."""
+
+
 class Adapter(ABC):
     """One backend: what it offers, as data, and a `Program` for each case.
 
@@ -56,6 +64,9 @@ class Adapter(ABC):
     setup = ""  # Source that runs once, before any program: the imports.
     supports: Mapping[str, Any] = {}  # As a user's `supports`.
     lacks: Mapping[str, Sequence[str]] = {}  # By reason, the features of cases that it cannot say.
+    requires: Sequence[str] = ()  # Terms that every case must have, as in a region.
+    limit: int | None = None  # The largest size, stride or pad that it takes, if it says.
+    rejects_by_abort = False  # An abort on an invalid case is its way to reject.
     # Without these, a listed case is judged on the forward pass of a contiguous input.
     has_backward = False
     has_layouts = False
@@ -73,6 +84,8 @@ class Adapter(ABC):
     no_kernel = ""
     spoiled = r"illegal memory access|device-side assert|misaligned address|unspecified launch fail"
 
+    _adopted: Dialect | None = None
+
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self.chosen = {name: chosen.get(name, o.default) for name, o in self.options.items()}
         self.names: dict[str, Any] = {"np": np, "upstream": upstream_gradient}
@@ -86,11 +99,33 @@ class Adapter(ABC):
         """Its dialect, as its options make it."""
         return dialect_of(self.dialect)
 
+    def adopt(self, dialect: Dialect) -> None:
+        """Told the dialect that the run judges by, which the user may have imposed."""
+        self._adopted = dialect
+
+    @property
+    def judged_by(self) -> Dialect:
+        return self._adopted or self.rules()
+
+    def environment(self) -> dict[str, str]:
+        """Further variables for the backend's process. It is asked in the runner, before that."""
+        return {}
+
+    def last_words(self, stderr: str) -> str:
+        """What a dead worker's output says of the cause, or "" to leave that to the worker."""
+        return ""
+
+    def source_coverage(self) -> dict[str, Any] | None:
+        """Asked in the runner, once the workers have ended."""
+        return None
+
     def offer(self) -> Space:
         """Asked after `load`."""
         own = Space.of({"spelling": self.spellings, **self.supports}, self.lacks)
         notions: dict[str, Any] = {} if self.has_backward else {"gradient": [False]}
-        return own & Space.of(notions | ({} if self.has_layouts else {"layout": ["contiguous"]}))
+        if not self.has_layouts:
+            notions["layout"] = ["contiguous"]
+        return (own & Space.of(notions) & Space.requiring(self.requires, self.limit)).as_offer()
 
     @abstractmethod
     def program(self, case: Case) -> Program:

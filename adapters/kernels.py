@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from poolcheck import __version__
 from poolcheck.adapters.base import EVERY_OP, Adapter
 from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case
+from poolcheck.inputs import DTYPES
 
 
 class Kernels(Adapter):
     modules = ("numba",)
     setup = "from poolcheck import kernels"
-    supports = EVERY_OP
+    supports: Mapping[str, Any] = {**EVERY_OP, "dtype": DTYPES, "clamp": [False, True]}
     has_backward = has_layouts = native_bfloat16 = True
 
     def load(self, say: Callable[[str], None]) -> str:
@@ -31,10 +33,15 @@ class Kernels(Adapter):
         values = {name: getattr(case, name) for name in case.definition.fields}
         if case.quantization:
             values["quantization"] = tuple(case.quantization)
+            if not case.is_max and self.judged_by.quantized_ties != "open":
+                values["ties"] = self.judged_by.quantized_ties
+        if case.clamp:
+            values["clamp"] = case.clamp
         function, arguments = f"kernels.{case.op}_pool", ", ".join(keywords(values))
         chosen = "indices=indices" if case.return_indices else "indices=None"
+        results = "y, indices" if case.return_indices else "y"
         return Program(
-            call=f"y{', indices' * case.return_indices} = {function}(x, {arguments})",
+            call=f"{results} = {function}(x, {arguments})",
             backward=lines(
                 case.gradient and "g = upstream(y.shape).astype(x.dtype)",
                 case.gradient

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
+from poolcheck.clamps import activation_of
 from poolcheck.errors import UsageError
+from poolcheck.inputs import DTYPES
 
 SETUP = """\
 import ai_edge_litert, flatbuffers
@@ -67,7 +69,12 @@ class LiteRt(Adapter):
     }
     dialect = "litert"
     setup = lines(sys.platform == "win32" and _NO_TELEMETRY, SETUP)
-    supports: Mapping[str, Any] = {"op": list(_OPERATORS), "quantization": [False, True]}
+    supports: Mapping[str, Any] = {
+        "op": list(_OPERATORS),
+        "dtype": DTYPES,
+        "quantization": [False, True],
+        "clamp": [False, True],
+    }
     lacks: Mapping[str, list[str]] = {
         "LiteRT has no 3D pools": ["max or avg", "3D"],
         "LiteRT pads only as SAME_UPPER": ["explicit pads or SAME_LOWER or negative pad"],
@@ -80,6 +87,13 @@ class LiteRt(Adapter):
         "LiteRT pools neither float64 nor bfloat16": ["float64 or bfloat16"],
         "MAX_POOL_2D takes no integers wider than 16 bits": ["max", "int32 or int64"],
         "only MEAN may change the scale or the zero point": ["not global_avg", "requantized"],
+        "only MAX_POOL_2D and AVERAGE_POOL_2D fuse an activation": [
+            "global_max or global_avg",
+            "clamp",
+        ],
+        "LiteRT fuses only RELU, RELU6 and RELU_N1_TO_1": ["other clamp"],
+        "an activation of integers needs a scale": ["integers", "not quantized", "clamp"],
+        "LiteRT's int16 has the zero point 0": ["int16", "zero point or output zero point"],
     }
     milliseconds = 1.5
     no_kernel = "not currently supported"
@@ -116,7 +130,7 @@ class LiteRt(Adapter):
         flat = case.is_sliding and case.rank == 1
         return _model(case, flat)._replace(
             build=self.runtime.build,
-            prepare=f"t = np.moveaxis(x, 1, -1){'[:, None]' * flat}.copy()",
+            prepare=f"t = np.moveaxis(x, 1, -1){'[:, None]' if flat else ''}.copy()",
             call=self.runtime.call,
             read=lines(
                 "y = np.moveaxis(out, -1, 1)",
@@ -128,7 +142,8 @@ class LiteRt(Adapter):
 def _model(case: Case, flat: bool) -> Program:
     """Its `describe` stage makes `content`, the bytes of a .tflite file."""
     batch, channels, *sides = case.input_shape
-    values: dict[str, Any] = {"shape": [batch, *[1] * flat, *sides, channels]}
+    height = (1,) if flat else ()
+    values: dict[str, Any] = {"shape": [batch, *height, *sides, channels]}
     element = f"type=schema.TensorType.{case.dtype.upper()}"
     describe = [
         f"tensors = [schema.TensorT(shape=$shape, {element})]",
@@ -143,12 +158,13 @@ def _model(case: Case, flat: bool) -> Program:
             for number, side in enumerate(("", "output_"))
         ]
     if case.is_sliding:
-        values |= {"kernel": (1,) * flat + case.kernel, "stride": (1,) * flat + case.stride}
+        values |= {"kernel": height + case.kernel, "stride": height + case.stride}
         padding = "SAME" if case.auto_pad == "SAME_UPPER" else "VALID"
         describe += [
             f"options = schema.Pool2DOptionsT(padding=schema.Padding.{padding})",
             "options.filterHeight, options.filterWidth = $kernel",
             "options.strideH, options.strideW = $stride",
+            *_activation(case),
             "pool = schema.OperatorT(inputs=[0], outputs=[1], builtinOptions=options)",
             "pool.builtinOptionsType = schema.BuiltinOptions.Pool2DOptions",
         ]
@@ -164,3 +180,11 @@ def _model(case: Case, flat: bool) -> Program:
         ]
     kind = f"kind = schema.BuiltinOperator.{_OPERATORS[case.op]}"
     return Program(lines(*describe, kind, _MODEL), values=values)
+
+
+def _activation(case: Case) -> list[str]:
+    if not case.clamp:
+        return []
+    return [
+        f"options.fusedActivationFunction = schema.ActivationFunctionType.{activation_of(case)}"
+    ]

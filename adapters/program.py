@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from poolcheck.case import Case
+from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
 
 _PLACEHOLDER = re.compile(r"\$(\w+)")
 FILE_NAME = "<poolcheck program>"
@@ -68,8 +69,12 @@ def compiled(source: str) -> CodeType:
 def literal(value: object) -> str:
     if isinstance(value, Case):
         return f"Case.from_dict({value.to_dict()!r})"
+    if isinstance(value, Dialect) and value.name in BUILT_IN and value == dialect_of(value.name):
+        return repr(value.name)
     if isinstance(value, float) and not math.isfinite(value):
         return f"float({str(value)!r})"
+    if type(value) is tuple and len(value) > 1:
+        return f"({', '.join(map(literal, value))})"
     return repr(value)
 
 

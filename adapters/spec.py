@@ -5,7 +5,10 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from poolcheck.adapters import registry
@@ -13,6 +16,7 @@ from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.user import User
 from poolcheck.dialect import dialect_of
 from poolcheck.errors import UsageError, choose, unknown
+from poolcheck.files import read_toml
 
 _EVERY_BACKEND = {
     "python": Option(""),
@@ -56,10 +60,19 @@ class Spec:
         place = self.target.rpartition(":")[0]
         return Path(place) if place.endswith(".py") else None
 
+    @property
+    def files(self) -> list[Path]:
+        """Every file that it names, and so that no output may overwrite."""
+        places = [self.target, self.option("ops"), self.option("setup")]
+        found = [file for place in places if place and (file := _source_of(place))]
+        if (dialect := self.option("dialect")).lower().endswith(".toml"):
+            found += _dialect_files(Path(dialect).expanduser())
+        return found
+
     def name_from(self, folder: Path) -> str:
         """What a baseline in `folder` calls it. Two files of one name are two backends."""
         if self.file:
-            place = Path(os.path.relpath(self.file.resolve(), folder.resolve())).as_posix()
+            place = _relative(self.file, folder)
             return self.with_options(f"{place}:{self.target.rpartition(':')[2]}")
         return self.with_options(self.target if ":" in self.name and self.target else self.name)
 
@@ -67,6 +80,37 @@ class Spec:
         if self.home:
             return registry.adapter_class(self.home)(dict(self.options))
         return User(self.target, self.pickled)
+
+
+def _relative(file: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    except ValueError:  # It is on another drive.
+        return file.resolve().as_posix()
+
+
+def _source_of(target: str) -> Path | None:
+    """The file of `file.py[:object]` or `package.module[:object]`. Nothing is imported."""
+    place = target if target.endswith(".py") else target.rpartition(":")[0] or target
+    if place.endswith(".py"):
+        return Path(place).expanduser()
+    folders, origin = [str(Path.cwd()), *sys.path], None
+    for name in place.split("."):
+        if not (found := PathFinder.find_spec(name, folders)):
+            return None
+        folders, origin = list(found.submodule_search_locations or ()), found.origin
+    return Path(origin) if origin else None
+
+
+def _dialect_files(path: Path) -> list[Path]:
+    """It, and those that it extends."""
+    files: list[Path] = []
+    while path.suffix.lower() == ".toml" and path.resolve() not in files:
+        files.append(path.resolve())
+        with suppress(UsageError):
+            fields = {key.strip().lower(): value for key, value in read_toml(path).items()}
+            path = path.parent / str(fields.get("extends", ""))
+    return files
 
 
 def parse_spec(text: str, *, must_exist: bool = True) -> Spec:

@@ -14,15 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from poolcheck.adapters import declared
 from poolcheck.adapters.base import Adapter, WrongType
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.dialect import dialect_of
 from poolcheck.errors import Unsupported, UsageError, unknown
-from poolcheck.files import located
 from poolcheck.result import Array
-from poolcheck.space import Space
 
 _NAMES_OF_ARRAYS = ("x", "input", "inputs", "array", "arr", "data", "tensor")
 
@@ -104,7 +102,7 @@ class User(Adapter):
         super().__init__({})
         self.target, self.pickled = target, pickled
         self.setup = lines(
-            "from poolcheck import Case",
+            "from poolcheck import Case, Dialect",
             "from poolcheck.adapters.user import checked, entry_points, load_object",
             f"backend, forward, backward = entry_points(load_object({target!r}))",
         )
@@ -119,24 +117,8 @@ class User(Adapter):
         if unpool := getattr(backend, "unpool", None):
             check_signature(unpool, "unpool", ["case", "values", "indices"])
         self.has_backward = backward is not None
-        self.supports = getattr(backend, "supports", {})
-        if not isinstance(self.supports, dict):  # Release 0.1.0 left the name free for any use.
-            self.supports = {}
-        self.milliseconds = getattr(backend, "milliseconds", self.milliseconds)
-        if not isinstance(self.milliseconds, int | float) or not self.milliseconds > 0:
-            raise UsageError(f"milliseconds: expected a number above 0, got {self.milliseconds!r}")
-        self.dialect = dialect_of(self._beside(getattr(backend, "dialect", "portable")))
-        return str(getattr(backend, "version", ""))
-
-    def _beside(self, dialect: Any) -> Any:
-        """A dialect file may be named from the backend's own folder."""
-        near = Path(self.target.rpartition(":")[0]).parent / str(dialect)
-        is_near = str(dialect).endswith(".toml") and not Path(dialect).exists() and near.exists()
-        return near if is_near else dialect
-
-    def offer(self) -> Space:
-        with located("supports"):
-            return super().offer()
+        said = {key: getattr(backend, key) for key in declared.KEYS if hasattr(backend, key)}
+        return declared.declare(self, said, Path(self.target.rpartition(":")[0]).parent)
 
     def program(self, case: Case) -> Program:
         call = "forward(case, x)"
@@ -149,9 +131,11 @@ class User(Adapter):
         else:
             call = f"y = checked({call}, 'the values')"
         backward = "backward(case, x, upstream(y.shape).astype(x.dtype))"
+        # A case's geometry follows the dialect that it is handed under.
+        is_bound = bool(self.judged_by.departures())
         return Program(
-            describe="case = $case",
+            describe="case = $case.under($dialect)" if is_bound else "case = $case",
             call=call,
-            backward=f"gradient = checked({backward}, 'the gradient')" * case.gradient,
-            values={"case": case},
+            backward=f"gradient = checked({backward}, 'the gradient')" if case.gradient else "",
+            values={"case": case, "dialect": self.judged_by},
         )

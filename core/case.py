@@ -5,14 +5,18 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck import geometry, inputs
 from poolcheck.config import Config
+from poolcheck.dialect import PORTABLE, Dialect, DialectLike, dialect_of
+from poolcheck.errors import InvalidPool
 from poolcheck.result import Array
+from poolcheck.validity import invalidity
 
 
 class Case(Config):
@@ -48,6 +52,8 @@ class Case(Config):
             content["p"] = inputs.json_number(self.p)
         if self.quantization:
             content["quantization"] = self.quantization._asdict()
+        if self.clamp:
+            content["clamp"] = [inputs.json_number(end) for end in self.clamp]
         if self.input is not None:
             content["input"] = [inputs.json_number(value) for value in self.input]
         return content
@@ -60,6 +66,33 @@ class Case(Config):
     @property
     def name(self) -> str:
         return self.label or f"{self.op}{self.rank}d-{self.digest[:8]}"
+
+    def under(self, dialect: DialectLike) -> Case:
+        """The same case, whose `output_shape` and `resolved_pads` follow that dialect."""
+        bound = copy(self)
+        vars(bound)["dialect"] = dialect_of(dialect)
+        return bound
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """[N, C, *spatial]. Raises `InvalidPool` if the pool has no answer."""
+        dialect = self._accepting_dialect()
+        return self.input_shape if self.definition.inverts else geometry.output_shape(self, dialect)
+
+    @property
+    def resolved_pads(self) -> tuple[int, ...]:
+        """All begins, then all ends, with `auto_pad` worked out. It may raise `InvalidPool`."""
+        dialect = self._accepting_dialect()
+        if not self.is_sliding:
+            return self.pads
+        axes = geometry.axes(self, dialect)
+        return (*[axis.begin for axis in axes], *[axis.end for axis in axes])
+
+    def _accepting_dialect(self) -> Dialect:
+        dialect = self.dialect or PORTABLE
+        if reason := invalidity(self, dialect):
+            raise InvalidPool(f"it is invalid in the {dialect.name} dialect: {reason}")
+        return dialect
 
     def array(self) -> Array:
         """A new, writable input array whose strides follow `layout`."""
@@ -76,10 +109,10 @@ class Case(Config):
     def replace(self, **changes: Any) -> Case:
         """An unnamed copy with other field values, unchecked."""
         # Several times as fast as dataclasses.replace, which a run would call millions of times.
-        copy = object.__new__(Case)
-        vars(copy).update(vars(self), label="")
-        vars(copy).update(changes)
-        return copy
+        other = object.__new__(Case)
+        vars(other).update(vars(self), label="")
+        vars(other).update(changes)
+        return other
 
     def written_out(self) -> Case:
         """The same case with its generated input as explicit values, unless it is large."""

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from poolcheck import inputs
+from poolcheck.clamps import clamp_fault
 from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization
 from poolcheck.errors import UsageError
 from poolcheck.limits import MAX_NUMBER, check_limits
@@ -74,6 +75,7 @@ class _Fields(Typed):
     spelling: Annotated[tuple[Spelling, ...], BeforeValidator(as_list)] = ()
     p: Number | None = None
     quantization: _Quantization | None = None
+    clamp: Annotated[tuple[Number, ...], BeforeValidator(as_list)] | None = None
 
 
 _SCHEMA = TypeAdapter(_Fields)
@@ -99,7 +101,11 @@ def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
         given["p"] = inputs.power(parsed.p)
     if parsed.quantization:
         given["quantization"] = _checked_quantization(parsed.quantization, parsed.dtype)
+    if parsed.clamp is not None and len(parsed.clamp) != 2:
+        raise UsageError(f"clamp: expected [low, high], got a list of {len(parsed.clamp)}")
     config = Config(**given)
+    if fault := clamp_fault(config):
+        raise UsageError(f"clamp: {fault}")
     check_limits(config)
     if config.input is not None:
         given["input"] = _checked_input(config, config.input)
@@ -147,12 +153,13 @@ def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
     if parsed.quantization and not op.can_be_quantized:
         raise UsageError(f"quantization: not a field of op {parsed.op!r}")
     if parsed.quantization and parsed.dtype not in op.dtypes(quantized=True):
-        raise UsageError(f"dtype: a quantised case is int8 or uint8, not {parsed.dtype}")
+        raise UsageError(f"dtype: a quantised case is int8, uint8 or int16, not {parsed.dtype}")
     if parsed.gradient and not op.has_gradient:
         raise UsageError(f"gradient: op {parsed.op!r} has none")
     if parsed.dtype in inputs.INTEGER_DTYPES:
         if not (op.takes_integers or parsed.quantization):
-            unless = ", unless it has a quantization" * (parsed.dtype in op.dtypes(quantized=True))
+            quantizable = parsed.dtype in op.dtypes(quantized=True)
+            unless = ", unless it has a quantization" if quantizable else ""
             raise UsageError(
                 f"dtype: {parsed.dtype} is for max only, not for {parsed.op!r}{unless}"
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from poolcheck.ops import OPS, Variant
 from poolcheck.ops.op import Op
@@ -49,6 +49,9 @@ class Config:
     label: str = field(default="", compare=False)
     p: float | None = None
     quantization: Quantization | None = None
+    clamp: tuple[float, float] | None = None
+    # No part of the case: the `Dialect` of the backend that it is handed to, if not `portable`.
+    dialect: Any = field(default=None, compare=False, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         ones = (1,) * self.rank

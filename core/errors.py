@@ -24,6 +24,8 @@ _MEANT = {
     "byte": "uint8",
     "char": "int8",
     "i8": "int8",
+    "short": "int16",
+    "i16": "int16",
     "u8": "uint8",
     "qint8": "int8",
     "quint8": "uint8",

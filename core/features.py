@@ -14,8 +14,8 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.config import SPELLINGS, Quantization
+from poolcheck.clamps import activation_of
+from poolcheck.config import SPELLINGS, Config, Quantization
 from poolcheck.errors import choose
 from poolcheck.ops import OPS
 from poolcheck.result import Array
@@ -35,6 +35,7 @@ _OPTION_ODDITIES = (
 )
 _OPT_IN_ODDITIES = (
     *("quantized", "zero point", "requantized", "p other than 1", "fractional p", "infinite p"),
+    "clamp",
 )
 SPECIAL_VALUES = ("extreme values", "subnormal values", "NaN", "infinity", "+inf")
 VALUE_ODDITIES = ("negative values", "zeros", "ties", "fractions", *SPECIAL_VALUES)
@@ -54,7 +55,7 @@ _OTHERS = (
     *("channels a multiple of 8", "unlike axes", "window past 25 taps", "window past 255 taps"),
     *("deep output", "large plane", "kernel longer than padded input", "explicit pads"),
     *("explicit pad above half the kernel", "explicit pad of a whole kernel"),
-    *("VALID with ceil mode", "SAME with ceil mode"),
+    *("VALID with ceil mode", "SAME with ceil mode", "other clamp", "output zero point"),
 )
 EDGE_CLASSES = GEOMETRY_ODDITIES + SIZES + _OPTION_ODDITIES + VALUE_ODDITIES
 _SPELLED = tuple(f"spelled {word}" for word in SPELLINGS)
@@ -67,17 +68,17 @@ WORDS = tuple(
 )
 
 
-def features(case: Case) -> Features:
+def features(case: Config) -> Features:
     return _features(case) if case.input is not None else _remembered(case)
 
 
-def _features(case: Case) -> Features:
+def _features(case: Config) -> Features:
     if case.input is None:
         values = _fill_features(case.fill, _telling_size(case), case.dtype)
     else:
         values = _value_features(inputs.cast(case.input, case.dtype), case.dtype)
     found = values.union(
-        _planes(case.input_shape[0], case.input_shape[1]),
+        plane_features(case.input_shape[0], case.input_shape[1]),
         _storage(case.dtype, case.layout, case.unbatched, case.gradient, case.spelling),
         op_features(case.op, *[getattr(case, name) for name in case.definition.options]),
         _windows(
@@ -85,6 +86,7 @@ def _features(case: Case) -> Features:
             *(case.auto_pad, case.ceil_mode, case.output_size),
         ),
         quantization_features(case.quantization) if case.quantization else (),
+        _clamp_features(case) if case.clamp else (),
     )
     return found if found.isdisjoint(INVALID_ARGUMENTS) else found | {"invalid"}
 
@@ -97,7 +99,7 @@ def _true(candidates: dict[str, object]) -> Features:
 
 
 @lru_cache(maxsize=1024)
-def _planes(batch: int, channels: int) -> Features:
+def plane_features(batch: int, channels: int) -> Features:
     return _true({
         "several planes": batch * channels > 1,
         "batch": batch > 1,
@@ -131,10 +133,15 @@ def op_features(name: str, *options: Any) -> Features:
     return _true({name: True, **op.features(**dict(zip(op.options, options, strict=True)))})
 
 
+def _clamp_features(case: Config) -> Features:
+    return _true({"clamp": True, "other clamp": not activation_of(case)})
+
+
 def quantization_features(given: Quantization) -> Features:
     return _true({
         "quantized": True,
         "zero point": given.zero_point,
+        "output zero point": given.output_zero_point,
         "requantized": given[:2] != given[2:],
     })  # fmt: skip
 
@@ -161,7 +168,9 @@ def _windows(
         taps = math.prod([geometry.ceil_div(length, max(size, 1)) for length, size in sides])
         unlike = len(set(output_size)) > 1
     found = _whole(rank, cells == 0, cells > 256, unlike, (taps > 25) + (taps > 63) + (taps > 255))
-    found = found.union(*along, ["deep output"] * (rank > 1 and "wide output" in along[0]))
+    found = found.union(*along)
+    if rank > 1 and "wide output" in along[0]:
+        found |= {"deep output"}
     return found if found.isdisjoint(_OUT_OF_RANGE) else found - {"no window fits", "empty window"}
 
 
@@ -265,7 +274,7 @@ def _adaptive_features(length: int, size: int) -> Features:
     })  # fmt: skip
 
 
-def _telling_size(case: Case) -> int:
+def _telling_size(case: Config) -> int:
     """A fill shows the same features at every size, from 64 cells up to where its values repeat."""
     cells, distinct = case.cells, inputs.distinct_wholes(case.dtype)
     return min(cells, 64) if cells <= distinct or distinct > 4096 else 2 * distinct

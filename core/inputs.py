@@ -13,9 +13,9 @@ import numpy as np
 from poolcheck.result import Array
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
-INTEGER_DTYPES = ("int8", "uint8", "int32", "int64")
+INTEGER_DTYPES = ("int8", "uint8", "int32", "int64", "int16")  # C headers number them in order.
 DTYPES = FLOAT_DTYPES + INTEGER_DTYPES
-QUANTIZED_DTYPES = ("int8", "uint8")
+QUANTIZED_DTYPES = ("int8", "uint8", "int16")
 LAYOUTS = ("contiguous", "channels_last", "transposed")
 PLAIN_FILLS = ("distinct", "positive", "negative", "ties", "extremes")
 FLOAT_FILLS = ("fractions", "nan", "infinities", "negative_infinity", "subnormal")
@@ -180,6 +180,9 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
             return positive if dtype == "uint8" else -positive
         case "ties":
             return np.take([2, 2, 0, 1, 2], order % 5)
+        case "scattered" if dtype == "int16":
+            spread: Array = (order * 40503 + 19777) % 65536 - 32768
+            return spread
         case "scattered":  # All over the range of a byte.
             scattered: Array = (order * 151 + 77) % 256
             return scattered if dtype == "uint8" else scattered - 128

@@ -108,6 +108,7 @@ def arguments(case: Case) -> str:
         "gradient": case.gradient,
         case.dtype: case.dtype != "float32",
         _quantization(case): case.quantization,
+        f"clamp [{', '.join(map(number, case.clamp or ()))}]": case.clamp,
         case.layout: case.layout != "contiguous",
         "unbatched": case.unbatched,
         f"spelled {'+'.join(case.spelling)}": case.spelling,
@@ -120,7 +121,7 @@ def _quantization(case: Case) -> str:
         return ""
     text = f"scale {given.scale:g}  zero_point {given.zero_point}"
     output = f"  output_scale {given.output_scale:g}  output_zero_point {given.output_zero_point}"
-    return text + output * (given[:2] != given[2:])
+    return text if given[:2] == given[2:] else text + output
 
 
 def call(case: Case, around: Sequence[int] | None = None) -> str:
@@ -137,7 +138,7 @@ def conditions(finding: Finding) -> list[str]:
 
 def headline(finding: Finding) -> str:
     others = [op for op in finding.ops if op not in (finding.case.op, str(finding.case.variant))]
-    text = op_and_rank(finding.case) + f" (and {', '.join(others)})" * bool(others)
+    text = op_and_rank(finding.case) + (f" (and {', '.join(others)})" if others else "")
     return ", ".join([text, *conditions(finding)])
 
 
@@ -169,20 +170,24 @@ def movement(finding: Finding) -> str:
     if not finding.change:
         return ""
     text = f"this case {finding.change} when the baseline was recorded"
-    faults = f"the known fault{'s' * (len(finding.inside) > 1)} {listed(finding.inside)}"
-    return text + f"; it lies inside {faults}" * bool(finding.inside)
+    if not finding.inside:
+        return text
+    faults = "faults" if len(finding.inside) > 1 else "fault"
+    return f"{text}; it lies inside the known {faults} {listed(finding.inside)}"
 
 
 def earlier_calls(finding: Finding) -> list[str]:
     if not (cases := finding.earlier):
         return []
-    times = f", {finding.repeats:,} times over" * (finding.repeats > 1)
+    times = f", {finding.repeats:,} times over" if finding.repeats > 1 else ""
     calls = "this call" if len(cases) == 1 else f"these {len(cases):,} calls"
-    return [
+    lines = [
         f"first, in the same process, {calls}{times}:",
         *(f"  {op_and_rank(case)}  {call(case)}" for case in cases[:_LISTED_CALLS]),
-        *[f"  and {len(cases) - _LISTED_CALLS:,} more"] * (len(cases) > _LISTED_CALLS),
     ]
+    if len(cases) > _LISTED_CALLS:
+        lines.append(f"  and {len(cases) - _LISTED_CALLS:,} more")
+    return lines
 
 
 def witness(finding: Finding) -> list[str]:
@@ -190,8 +195,9 @@ def witness(finding: Finding) -> list[str]:
     case, backward = finding.case, finding.stage == "backward"
     at_input = finding.element if finding.kind == "gradient" else None
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
-    lines = [*earlier_calls(finding), "then " * bool(finding.earlier) + call(case, at_input)]
-    lines[-1] += "  (it is given the maxima of x)" * case.definition.inverts
+    lines = [*earlier_calls(finding), ("then " if finding.earlier else "") + call(case, at_input)]
+    if case.definition.inverts:
+        lines[-1] += "  (it is given the maxima of x)"
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
     error = abridged(finding.detail, 240)
@@ -206,12 +212,12 @@ def explanation(finding: Finding) -> list[str]:
     """The witness, and why it goes wrong."""
     is_open = finding.outcome == "unspecified"
     invalid = finding.symptom if finding.kind in ("crash", "timeout", "nondeterministic") else ""
+    differs = is_open and finding.element is not None and finding.want != "anything"
     remarks = {
-        "cause": cause(finding) * (not is_open),
-        "differs": finding.cause
-        * (is_open and finding.element is not None and finding.want != "anything"),
-        "open in its dialect": open_point(finding) * is_open,
-        "about": invalid * (invalid not in finding.cause),
+        "cause": "" if is_open else cause(finding),
+        "differs": finding.cause if differs else "",
+        "open in its dialect": open_point(finding) if is_open else "",
+        "about": "" if invalid in finding.cause else invalid,
         "changed": movement(finding),
         "note": "  ".join(filter(None, (finding.reason, finding.link))),
     }
@@ -222,5 +228,6 @@ def describe(finding: Finding, backend: str) -> str:
     word = "KNOWN" if finding.known and finding.outcome == "fail" else finding.outcome.upper()
     count = counted(finding.count, "case") if finding.count else "its witness"
     first = f"{word}  {backend}  {', '.join(kinds(finding))}  {headline(finding)}  ({count})"
-    first += f"  severity: {finding.severity}" * bool(finding.severity)
+    if finding.severity:
+        first += f"  severity: {finding.severity}"
     return "\n  ".join([printable(first), *explanation(finding)])

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
-from poolcheck import inputs
+from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.clamps import clamp_fault
 from poolcheck.config import AUTO_PADS, SPELLINGS
 from poolcheck.errors import UsageError, choose
 from poolcheck.features import Features, features
@@ -25,10 +26,13 @@ _WORDS: dict[str, Iterable[str]] = {
     "auto_pad": AUTO_PADS,
     "spelling": SPELLINGS,
 }
-PRESENCES = ("quantization", "divisor_override")
+PRESENCES = ("quantization", "divisor_override", "clamp")
 _FLAGS = (*PRESENCES, "ceil_mode", "count_include_pad", "return_indices", "unbatched", "gradient")
 PER_AXIS = ("input_shape", "kernel", "stride", "dilation", "pads", "output_size")
-KEYS = ("rank", *_WORDS, *_FLAGS, *PER_AXIS, "p")
+KEYS = ("rank", *_WORDS, *_FLAGS, *PER_AXIS, "p", "limit")
+# A backend written before these existed might misread them, so they must be named.
+NAMED_ONLY: dict[str, tuple[Any, ...]] = {"dtype": ("int16",), "clamp": (True,)}
+_REQUIRES = "it requires "
 _OF_SOME_OPS = {name for op in OPS.values() for name in op.fields}
 
 
@@ -36,11 +40,14 @@ _OF_SOME_OPS = {name for op in OPS.values() for name in op.fields}
 class Space:
     """`allowed` lists the values of some keys, and `lacks` has further gaps, each with its reason.
 
-    Opt-in ops and quantised cases are drawn only if `allowed` names them.
+    Opt-in ops, quantised cases and what is `NAMED_ONLY` are drawn only if `allowed` names them.
+    Its "limit" has one value: the largest size, stride or pad.
     """
 
     allowed: tuple[tuple[str, tuple[Any, ...]], ...] = ()
     lacks: tuple[tuple[str, Clause], ...] = ()
+    # A backend's offer also refuses what it must name and has not. It draws the same cases.
+    is_offer: bool = field(default=False, compare=False)
 
     @staticmethod
     def of(supports: object, lacks: Mapping[str, Sequence[str]] | None = None) -> Space:
@@ -53,13 +60,33 @@ class Space:
         return Space(tuple(allowed), tuple(gaps))
 
     @staticmethod
+    def required_terms(terms: object) -> tuple[str, ...]:
+        """From a `requires` as a person types it. Raises `UsageError` if it is malformed."""
+        if isinstance(terms, str):
+            terms = [terms]
+        if not isinstance(terms, Iterable) or isinstance(terms, Mapping):
+            raise UsageError(f"expected a list of terms, got {type(terms).__name__}")
+        return tuple(sorted(Clause.parse(terms).terms))
+
+    @staticmethod
+    def requiring(terms: Sequence[str], limit: int | None = None) -> Space:
+        """The cases that have every term, and no size, stride or pad past the limit."""
+        lacks = {_REQUIRES + term: _opposite(term) for term in Space.required_terms(terms)}
+        return Space.of({} if limit is None else {"limit": limit}, lacks)
+
+    def as_offer(self) -> Space:
+        return replace(self, is_offer=True)
+
+    @staticmethod
     def asked(
         ops: Sequence[str] | None = None,
         ranks: Sequence[int] | None = None,
         dtypes: Sequence[str] | None = None,
         quantized: bool | None = None,
+        clamped: bool | None = None,
     ) -> Space:
         given = {"op": ops, "rank": ranks, "dtype": dtypes, "quantization": quantized}
+        given["clamp"] = clamped
         return Space.of({key: values for key, values in given.items() if values is not None})
 
     @cached_property
@@ -68,14 +95,37 @@ class Space:
 
     def __and__(self, other: Space) -> Space:
         both = {**self.values, **other.values}
-        for key in self.values.keys() & other.values.keys():
-            both[key] = tuple(value for value in self.values[key] if value in other.values[key])
+        for key, values in both.items():
+            for side in self, other:
+                if key == "limit":
+                    values = min(values, side.values.get(key, values))
+                elif key in side.values or side.is_offer:
+                    values = tuple(side.only(key, values))
+            both[key] = values
         allowed = tuple((key, both[key]) for key in KEYS if key in both)
-        return Space(allowed, tuple(dict.fromkeys(self.lacks + other.lacks)))
+        lacks = tuple(dict.fromkeys(self.lacks + other.lacks))
+        return Space(allowed, lacks, self.is_offer or other.is_offer)
+
+    @property
+    def limit(self) -> int | None:
+        """The largest size, stride or pad, if one is stated."""
+        limit: int | None = self.values.get("limit", (None,))[0]
+        return limit
+
+    @cached_property
+    def required(self) -> list[Features]:
+        """From `requires`: of each of these, a case has at least one feature."""
+        return [
+            frozenset(term.removeprefix("not ") for term in clause.terms)
+            for reason, clause in self.lacks
+            if reason.startswith(_REQUIRES) and clause.terms[0].startswith("not ")
+        ]
 
     def only(self, key: str, choices: Iterable[Any]) -> list[Any]:
         """Those of `choices` that it allows for the key."""
-        return [value for value in choices if key not in self.values or value in self.values[key]]
+        if key in self.values:
+            return [value for value in choices if value in self.values[key]]
+        return [value for value in choices if value not in NAMED_ONLY.get(key, ())]
 
     @cached_property
     def variants(self) -> list[Variant]:
@@ -99,7 +149,7 @@ class Space:
 
     def forbidden(self, variant: Variant, rank: int) -> Features:
         """The features that no case of this sort may have. With "" among them, there is no case."""
-        given = frozenset({variant.op, f"{rank}D", "quantized" * variant.quantized})
+        given = frozenset({variant.op, f"{rank}D", "quantized" if variant.quantized else ""})
         settled = {*OPS, "1D", "2D", "3D", "quantized"}
         found = set(OPS[variant.op].never_drawn)
         for _, clause in self.lacks:
@@ -123,7 +173,29 @@ class Space:
                 value = value is not None
             if not allowed.issuperset(value) if type(value) is tuple else value not in allowed:
                 return _outside(key, value)
-        return None
+        if self.limit is not None and _largest_number(case) > self.limit:
+            return f"its limit on a size, stride or pad is {self.limit:,}"
+        if self.is_offer and (reason := self.unnamed(case)):
+            return reason
+        return clamp_fault(case) or None
+
+    def unnamed(self, case: Case) -> str:
+        """Why the case is left out, if it has something that must be named and is not."""
+        for key, named_only in NAMED_ONLY.items():
+            value = getattr(case, key) is not None if key in PRESENCES else getattr(case, key)
+            if value in named_only and value not in self.values.get(key, ()):
+                return _outside(key, value)
+        return ""
+
+    def could_name(self) -> list[str]:
+        """What more a backend would be sent if its `supports` named it, as it would write that."""
+        offered = [OPS[variant.op].dtypes(variant.quantized) for variant in self.variants]
+        more = []
+        if "int16" not in self.values.get("dtype", ()) and any("int16" in d for d in offered):
+            more.append('"int16" in "dtype"')
+        if "clamp" not in self.values:
+            more.append('"clamp": [False, True]')
+        return more
 
     @cached_property
     def _tests(self) -> dict[str, list[tuple[str, frozenset[Any]]]]:
@@ -131,10 +203,23 @@ class Space:
             name: [
                 (key, frozenset(values))
                 for key, values in self.allowed
-                if key in op.fields or key not in _OF_SOME_OPS
+                if key != "limit" and (key in op.fields or key not in _OF_SOME_OPS)
             ]
             for name, op in OPS.items()
         }
+
+
+def _opposite(term: str) -> list[str]:
+    if term.startswith("not "):
+        return [term.removeprefix("not ")]
+    return [f"not {word}" for word in alternatives(term)]
+
+
+def _largest_number(case: Case) -> int:
+    numbers: list[int] = [abs(number) for key in PER_AXIS for number in getattr(case, key)]
+    if case.is_sliding and geometry.has_axes(case):  # A kernel may be handed these as well.
+        numbers += [n for axis in geometry.axes(case) for n in (axis.begin, axis.end, axis.size)]
+    return max(numbers)
 
 
 def _outside(key: str, value: object) -> str:
@@ -150,6 +235,8 @@ def _checked_values(key: str, given: Any) -> tuple[Any, ...]:
     values = {_checked_value(key, value) for value in listed}
     if not values and key != "spelling":
         raise UsageError(f"{key}: the list is empty, so no case is left")
+    if key == "limit" and (len(values) > 1 or min(values) < 1):
+        raise UsageError(f"limit: expected one number above 0, got {given!r:.40}")
     return tuple(sorted(values))
 
 

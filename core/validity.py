@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from poolcheck import geometry
-from poolcheck.case import Case
+from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect
 from poolcheck.features import Features, features
 
@@ -43,7 +43,9 @@ class Validity(NamedTuple):
 _PLAINLY_VALID = Validity()
 
 
-def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None = None) -> Validity:
+def validity(
+    case: Config, dialect: Dialect = PORTABLE, present: Features | None = None
+) -> Validity:
     present = present or features(case)
     if present.isdisjoint(RULE_OF):
         return _PLAINLY_VALID
@@ -70,12 +72,12 @@ def validity(case: Case, dialect: Dialect = PORTABLE, present: Features | None =
     return Validity("", opened[0] if opened else "")
 
 
-def invalidity(case: Case, dialect: Dialect = PORTABLE) -> str:
+def invalidity(case: Config, dialect: Dialect = PORTABLE) -> str:
     """Why the pool has no answer in this dialect, or "" if it has one."""
     return validity(case, dialect).invalid
 
 
-def has_output(case: Case, dialect: Dialect, present: Features | None = None) -> bool:
+def has_output(case: Config, dialect: Dialect, present: Features | None = None) -> bool:
     """Whether the answer in this dialect has at least one element."""
     present = present or features(case)
     is_empty = not present.isdisjoint(("empty batch", "empty axis", "output size 0"))

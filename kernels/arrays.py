@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 FLOATS = {np.dtype(t): np.dtype(t).name for t in ("f4", "f8", "f2", ml_dtypes.bfloat16)}
-NUMBERS = FLOATS | {np.dtype(t): t for t in ("int8", "uint8", "int32", "int64")}
-BYTES = {np.dtype(t): t for t in ("int8", "uint8")}
+NUMBERS = FLOATS | {np.dtype(t): t for t in ("int8", "uint8", "int16", "int32", "int64")}
+QUANTIZED = {np.dtype(t): t for t in ("int8", "uint8", "int16")}
 
 _GROUP_CELLS = 1 << 16
 # By the number of axes: the order that moves the channels last, and the one that moves them back.

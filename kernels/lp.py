@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from poolcheck.kernels.arrays import (
     spatial_shape,
 )
 from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, sliding_axes
+from poolcheck.kernels.finishing import clamped
 from poolcheck.kernels.program import program_for
 from poolcheck.kernels.running import execute, run
 from poolcheck.kernels.scatter import max_gradient
@@ -33,18 +35,20 @@ def lp_pool(
     dilation: PerAxis = 1,
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
+    clamp: Sequence[float] | None = None,
 ) -> Array:
     """The p-norm of each window, for any p above 0. `math.inf` gives the largest magnitude.
 
     Padding adds nothing, so an empty window gives 0.
     """
     lengths = spatial_shape(x, FLOATS)
-    return _norm(x, sliding_axes(lengths, kernel, stride, pads, dilation, auto_pad, ceil_mode), p)
+    axes = sliding_axes(lengths, kernel, stride, pads, dilation, auto_pad, ceil_mode)
+    return clamped(_norm(x, axes, p), clamp)
 
 
-def global_lp_pool(x: Array, p: float) -> Array:
+def global_lp_pool(x: Array, p: float, *, clamp: Sequence[float] | None = None) -> Array:
     """The p-norm of each plane. The spatial axes stay, with length 1."""
-    return _norm(x, adaptive_axes(spatial_shape(x, FLOATS), 1), p)
+    return clamped(_norm(x, adaptive_axes(spatial_shape(x, FLOATS), 1), p), clamp)
 
 
 def lp_pool_backward(

@@ -35,6 +35,8 @@ _MASKED_LENGTH = 1 << 28  # The masks of a row are computed in 32 bits.
 
 def working_type(pool: Pool, dtype: str, windows: list[Windows], channels: int) -> str:
     """Bytes stay bytes where they fill a vector. Else narrow types are widened to a float."""
+    if dtype == "int16" and pool.reduction == "sum":
+        return "float64"  # float32 would round a sum of 256 taps.
     if ITEMSIZES[dtype] > 1 or pool.indices:
         return WIDENED.get(dtype, dtype)
     if pool.reduction == "max":

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolcheck.errors import InvalidPool
-from poolcheck.kernels.arrays import Array
+from poolcheck.kernels.arrays import QUANTIZED, Array
 
-_RANGES = {np.dtype(np.int8): range(-128, 128), np.dtype(np.uint8): range(256)}
+_RANGES = {dtype: range(np.iinfo(dtype).min, np.iinfo(dtype).max + 1) for dtype in QUANTIZED}
 _LARGEST = float(np.finfo(np.float32).max)
 _FAR = 2.0**100  # A ratio further from 1 gives the same outputs, and would leave float32's range.
 

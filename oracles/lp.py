@@ -62,8 +62,7 @@ class Lp(Reference):
     def kernel_cells(self) -> int:
         return math.prod(self.case.kernel or self.case.input_shape[2:])
 
-    @property
-    def centre(self) -> Array:
+    def unclamped_centre(self) -> Array:
         return np.where(np.isfinite(self.bound), self.low + self.bound, self.values)
 
     def open_elements(self) -> Array:

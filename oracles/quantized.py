@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from poolcheck import inputs
@@ -11,6 +13,12 @@ from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, sorted_out
 from poolcheck.result import Array
 
 _ROUNDOFF = 2.0**-24
+# By the dialect's `quantized_ties`, how the stored value is rounded.
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "even": np.rint,
+    "away": lambda exact: np.copysign(np.floor(np.abs(exact) + 0.5), exact),
+    "up": lambda exact: np.floor(exact + 0.5),
+}
 
 
 class Quantized(Reference):
@@ -25,13 +33,29 @@ class Quantized(Reference):
         scale, _, output_scale, zero = self.case.quantization
         self.ratio = float(np.float32(scale)) / float(np.float32(output_scale))
         self.steps = steps
-        self.slack = (taps + 5) * _ROUNDOFF * self.ratio * sizes + 256 * _ROUNDOFF
+        self.slack = ((taps + 5) * self.ratio * sizes + self.levels) * _ROUNDOFF
         self.allow(np.nan_to_num(steps * self.ratio) + zero)
+
+    @property
+    def levels(self) -> int:
+        """How many values the type has."""
+        limits = inputs.RANGES[self.case.dtype]
+        return int(limits.highest - limits.lowest) + 1
+
+    @property
+    def is_bit_exact(self) -> bool:
+        """With nothing to rescale, the mean is a ratio of integers, and has one rounding."""
+        assert self.case.quantization
+        _, zero, _, output_zero = self.case.quantization
+        return self.dialect.quantized_ties != "open" and self.ratio == 1 and zero == output_zero
 
     def allow(self, exact: Array) -> None:
         limits = inputs.RANGES[self.case.dtype]
         reach = 0.5 + self.slack + self.dialect.quantized_steps
         self.exact = exact
+        if self.is_bit_exact:
+            exact = ROUNDINGS[self.dialect.quantized_ties](exact)
+            reach = self.dialect.quantized_steps
         # Clamped last, or a missing saturation would pass.
         self.values, self.low, self.high = (
             np.clip(array, limits.lowest, limits.highest).astype(np.int64)
@@ -39,8 +63,7 @@ class Quantized(Reference):
         )
         self.bound = (self.high - self.low) / 2
 
-    @property
-    def centre(self) -> Array:
+    def unclamped_centre(self) -> Array:
         return self.low + self.bound
 
     def open_elements(self) -> Array:

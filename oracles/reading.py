@@ -16,6 +16,7 @@ from poolcheck.dialect import Dialect
 from poolcheck.geometry import Axis
 from poolcheck.oracles import windows
 from poolcheck.oracles.avg import Average
+from poolcheck.oracles.clamp import clamped
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.quantized import QuantizedAverage, QuantizedMax
@@ -64,7 +65,7 @@ class Reading(NamedTuple):
             reference = oracle_of(case)(case, tables, self.dialect)
             for amend in self.amendments:
                 amend(reference)
-        return reference
+        return clamped(reference) if case.clamp else reference
 
     def with_axes(self, change: Callable[[Axis], Axis]) -> Reading:
         return self._replace(axes=tuple(map(change, self.axes)))

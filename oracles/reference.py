@@ -42,6 +42,7 @@ class Reference:
     values: Array
     indices: Array | None = None
     bound: Array | None = None  # How far from `centre` a right value may lie; None if it is exact.
+    clamped_centre: Array | None = None
     own_rounding = 0.0  # The share of a value by which it and its bound may differ between CPUs.
     has_ties = False
     writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
@@ -65,6 +66,9 @@ class Reference:
 
     @property
     def centre(self) -> Array:
+        return self.unclamped_centre() if self.clamped_centre is None else self.clamped_centre
+
+    def unclamped_centre(self) -> Array:
         return self.values
 
     def feed(self) -> dict[str, Array]:

@@ -28,7 +28,7 @@ FOLDER_NAME = "onnx"
 _MANIFEST = ".poolcheck-onnx-tests.json"
 _GRAPH_NAME = b"\x12\x04pool"  # As protobuf writes that of our models.
 _OPSET = 22
-_SAYABLE = Space.of(SUPPORTS, onnx_lacks(_OPSET))
+_SAYABLE = Space.of(SUPPORTS, onnx_lacks(_OPSET)).as_offer()
 _DATA = "test_data_set_0"
 _FILES = (
     *("model.onnx", "data.json"),

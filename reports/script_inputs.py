@@ -111,7 +111,10 @@ def _generated(case: Case, dtype: str) -> list[str]:
     unsigned = case.dtype == "uint8"
     extremes = inputs.generate("extremes", 5, case.dtype)
     extremes = inputs.widened(extremes)[np.argsort(np.random.RandomState(5).permutation(5))]
-    formula = _FORMULAS["positive" if unsigned and fill == "negative" else fill].format(
+    formula = _FORMULAS["positive" if unsigned and fill == "negative" else fill]
+    if (fill, case.dtype) == ("scattered", "int16"):
+        formula = "(order * 40503 + 19777) % 65536 - 32768"
+    formula = formula.format(
         smallest=inputs.RANGES[case.dtype].smallest_subnormal,
         extremes=nested(extremes),
         offset="" if unsigned else " - 128",

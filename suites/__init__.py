@@ -20,12 +20,14 @@ def cases(
     ranks: Sequence[int] | None = None,
     dtypes: Sequence[str] | None = None,
     quantized: bool | None = None,
+    clamped: bool | None = None,
 ) -> Iterator[Case]:
     """The cases of a named suite, or of the path of a case file or a folder of them.
 
-    A named suite has Lp pools, unpooling and quantised cases only if an argument names them.
+    A named suite has Lp pools, unpooling, int16, and quantised or clamped cases only if an
+    argument names them.
     """
-    return cases_within(Space.asked(ops, ranks, dtypes, quantized), suite, profile, seed)
+    return cases_within(Space.asked(ops, ranks, dtypes, quantized, clamped), suite, profile, seed)
 
 
 def cases_within(space: Space, suite: str, profile: str, seed: int) -> Iterator[Case]:

@@ -12,8 +12,9 @@ from pathlib import Path
 from poolcheck.case import Case
 from poolcheck.errors import UsageError, choose, unknown
 from poolcheck.ops import VARIANTS, Variant
-from poolcheck.space import Space
+from poolcheck.space import NAMED_ONLY, Space
 from poolcheck.suites import grid, invalid
+from poolcheck.suites.choices import choices_in
 from poolcheck.suites.files import read_cases
 from poolcheck.suites.profiles import PROFILES, Profile
 
@@ -28,6 +29,11 @@ _PARTS_OF_GRID = {
     "fills": grid.block_of_fills,
     "vast": grid.block_of_vast_sizes,
 }
+# Parts of the grid for what a space has only by naming it, each with its key and value. The other
+# parts do without these, so that naming one leaves their cases, and so their pins, as they were.
+_NAMED_PARTS = {"int16": ("dtype", "int16"), "clamp": ("clamp", True)}
+_SHARE_OF_A_NAMED_PART = 0.25
+_FIXED_PARTS = "|".join([*_PARTS_OF_GRID, *_NAMED_PARTS, "invalid"])
 _GRID_CASES_A_VAST_BLOCK = 2000
 _LISTED_CASES = 1000
 _LISTED_CELLS = 2_000_000
@@ -50,7 +56,7 @@ class Block:
     @staticmethod
     def named(name: str, space: Space) -> Block | None:
         """None if this release has no such fixed block."""
-        parts = re.fullmatch(r"(grid|fills|vast|invalid) (.+) (\d{1,6})", name)
+        parts = re.fullmatch(rf"({_FIXED_PARTS}) (.+) (\d{{1,6}})", name)
         if not parts or parts[2] not in VARIANTS:
             return None
         size = _FILLS_BLOCK_CASES if parts[1] == "fills" else grid.BLOCK_CASES
@@ -68,13 +74,38 @@ class Block:
 @lru_cache(maxsize=32)  # Backends that offer the same take turns at the same blocks.
 def _drawn(block: Block) -> list[Case]:
     assert block.variant
+    if block.suite in _NAMED_PARTS:
+        key, value = _NAMED_PARTS[block.suite]
+        space = block.space.as_offer() & Space.of({key: [value]})
+        return grid.block(space, block.variant, block.index, block.suite)
+    plain = _without_named(block.space, block.variant)
     if block.suite == "invalid":
-        return invalid.block(block.space, block.variant)
+        return invalid.block(plain, block.variant)
     if block.suite != "search":
-        return _PARTS_OF_GRID[block.suite](block.space, block.variant, block.index)
+        return _PARTS_OF_GRID[block.suite](plain, block.variant, block.index)
     from poolcheck.suites import search  # Hypothesis is slow to import, and only this needs it.
 
     return search.block(block.space, block.variant, block.seed, block.index, block.size)
+
+
+def _without_named(space: Space, variant: Variant) -> Space:
+    """Less what it has only by naming it, except where that would leave no case."""
+    for key, named_only in NAMED_ONLY.items():
+        rest = [value for value in space.values.get(key, ()) if value not in named_only]
+        if rest and rest != list(space.values[key]):
+            narrower = space & Space.of({key: rest})
+            if choices_in(narrower, variant):
+                space = narrower
+    return space
+
+
+def _named_parts(space: Space, variant: Variant) -> Iterator[str]:
+    """Those that add to what the other parts draw."""
+    for part, (key, value) in _NAMED_PARTS.items():
+        if not space.only(key, [value]) or _without_named(space, variant).only(key, [value]):
+            continue
+        if choices_in(space & Space.of({key: [value]}), variant):
+            yield part
 
 
 def profile_named(name: str) -> Profile:
@@ -100,9 +131,11 @@ def drawn_blocks(
                 size = math.ceil(profile.search * part / count)
                 yield replace(first, index=index, size=size, seed=seed)
         else:
+            named = profile.grid * _SHARE_OF_A_NAMED_PART
             parts = (
                 ("grid", profile.grid, grid.BLOCK_CASES),
                 ("fills", profile.fills, _FILLS_BLOCK_CASES),
+                *((name, named, grid.BLOCK_CASES) for name in _named_parts(space, variant)),
             )
             for index in range(math.ceil(profile.grid * part / _GRID_CASES_A_VAST_BLOCK)):
                 yield replace(first, suite="vast", index=index, size=grid.VAST_CASES)
@@ -133,4 +166,8 @@ def listed_blocks(suite: str, cases: Iterable[Case], most: int = _LISTED_CASES) 
 
 def is_sent(suite: str, case: Case, space: Space) -> bool:
     """A built-in suite has an opt-in case only for who asks. A file is sent as it is."""
-    return suite not in SUITES or not case.variant.is_opt_in or case.variant in space.variants
+    if suite not in SUITES:
+        return True
+    if space.unnamed(case):
+        return False
+    return not case.variant.is_opt_in or case.variant in space.variants

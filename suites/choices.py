@@ -7,15 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.features import VALUE_ODDITIES, Features, features
+from poolcheck.features import VALUE_ODDITIES, Features, features, plane_features
 from poolcheck.ops import OPS, Variant
 from poolcheck.space import PRESENCES, Space
-from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_oddities
+from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_oddities, small_axes
+
+_Classes: TypeAlias = dict[Mode, dict[Features, list[Given]]]
 
 _PLAIN, _CEIL = Mode(), Mode(ceil_mode=True)
 _MODE_WEIGHTS = {_PLAIN: 8, _CEIL: 7, Mode("SAME_UPPER"): 3, Mode("SAME_LOWER"): 2}
@@ -37,6 +39,9 @@ _PLANES = (
     *((2, 1), (2, 2), (3, 2), (2, 3), (None, 1), (None, 2), (0, 2)),
 )
 
+_WIDE_PLANES = tuple((batch, n) for n in (8, 16, 17, 24, 32, 33) for batch in (1, 1, 2))
+_OF_PLANES = plane_features(2, 16)
+
 
 class Edge(NamedTuple):
     mode: Mode
@@ -47,11 +52,11 @@ class Choices:
     def __init__(self, space: Space, variant: Variant, rank: int) -> None:
         self.space, self.variant, self.rank, self.op = space, variant, rank, OPS[variant.op]
         self.forbidden = space.forbidden(variant, rank)
-        dtypes = self.op.dtypes(variant.quantized)
+        dtypes = space.only("dtype", self.op.dtypes(variant.quantized))
         self.options = {
             name: self._offered(name, values)
             for name, values in {
-                "dtype": ("float32",) * 6 * ("float32" in dtypes) + dtypes,
+                "dtype": ["float32"] * 6 + dtypes if "float32" in dtypes else dtypes,
                 "layout": ("contiguous", *inputs.LAYOUTS),
                 **self.op.options,
             }.items()
@@ -61,7 +66,13 @@ class Choices:
         spellings = [tuple(word for word in each if word in words) for each in _SPELLINGS]
         self.spellings = self._without_forbidden(spellings, lambda each: {"spelling": each})
         planes = [pair for pair in _PLANES if space.only("unbatched", [pair[0] is None])]
+        if any(words <= _OF_PLANES for words in space.required):
+            planes += _WIDE_PLANES
         self.planes = self._without_forbidden(planes, with_planes)
+        clamps = [False] if self.op.inverts else [False, True]
+        self.clamps = [
+            c for c in space.only("clamp", clamps) if not c or "clamp" not in self.forbidden
+        ]
 
     def _offered(self, name: str, values: Sequence[Any]) -> list[Any]:
         allowed = self.space.values.get(name)
@@ -81,7 +92,11 @@ class Choices:
             "float32",
             "contiguous",
         }
-        return [value for value in listed if self.forbidden.isdisjoint(words[value] - shared)]
+        kept = [value for value in listed if self.forbidden.isdisjoint(words[value] - shared)]
+        for required in self.space.required:
+            if required <= frozenset().union(*words.values()) - shared:  # This field decides it.
+                kept = [value for value in kept if not required.isdisjoint(words[value])]
+        return kept
 
     @cached_property
     def fills(self) -> dict[bool, list[str]]:
@@ -102,14 +117,27 @@ class Choices:
         return Numbers(*map(values, Numbers._fields, Numbers()))
 
     @cached_property
-    def classes(self) -> dict[Mode, dict[Features, list[Given]]]:
+    def classes(self) -> _Classes:
         modes = [
             mode
             for mode in MODES
             if self.space.only("auto_pad", mode[:1]) and self.space.only("ceil_mode", mode[1:])
         ]
         found = {mode: axes_by_oddities(mode, self.numbers, self.forbidden) for mode in modes}
-        return {mode: groups for mode, groups in found.items() if groups}
+        found = {mode: groups for mode, groups in found.items() if groups}
+        for words in self.space.required:  # One that no axis shows is not about the windows.
+            found = self._showing(found, words) or found
+        return found
+
+    def _showing(self, classes: _Classes, words: Features) -> _Classes:
+        """Only the axes that have one of these features."""
+        found: _Classes = {}
+        for mode, groups in classes.items():
+            table = small_axes(mode, self.numbers)
+            for key, axes in groups.items():
+                if kept := [axis for axis in axes if not words.isdisjoint(table[axis])]:
+                    found.setdefault(mode, {})[key] = kept
+        return found
 
     @cached_property
     def modes(self) -> list[Mode]:
@@ -139,6 +167,7 @@ class Choices:
     @property
     def is_empty(self) -> bool:
         lists = [*self.options.values(), self.gradients, self.planes, self.fills[True]]
+        lists.append(self.clamps)
         return not all(lists) or (self.op.windows == "sliding" and not self.classes)
 
 

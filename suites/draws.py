@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.clamps import ACTIVATIONS, activation_range, stored_clamp
 from poolcheck.config import Quantization
 from poolcheck.features import features
 from poolcheck.suites.axes import Given, Mode, sliding_case
@@ -34,6 +36,8 @@ _SIDES = {
 _DEEP = (range(8, 20), range(5, 13), range(5, 10))
 _MOST_TAPS = 12_000  # Outputs times window: a backend may be a naive loop in Python.
 _TRIES = 24
+# What `requires` demands may be rare among the draws. If so many show none, there is none.
+_TRIES_FOR_REQUIRED = 400
 
 
 class Pick(Protocol):
@@ -52,8 +56,22 @@ def seeded(seed: str) -> Pick:
 
 def draw(pick: Pick, choices: Choices, size: str = "", edge: Edge | None = None) -> Case | None:
     """A valid case within the space, of that size and edge if there is one."""
-    for attempt in range(_TRIES):
-        if attempt == _TRIES // 3:
+    if not choices.space.required:
+        return _tried(pick, choices, size, edge, _TRIES)
+    return _tried(pick, choices, size, edge, _TRIES_FOR_REQUIRED) if _has_any(choices) else None
+
+
+@lru_cache(maxsize=256)
+def _has_any(choices: Choices) -> bool:
+    pick = seeded("required")
+    return any(_tried(pick, choices, size, None, _TRIES_FOR_REQUIRED) for size in ("", *SIZES))
+
+
+def _tried(pick: Pick, choices: Choices, size: str, edge: Edge | None, tries: int) -> Case | None:
+    for attempt in range(tries):
+        if attempt > _TRIES:
+            size = pick(("", *SIZES))
+        elif attempt == _TRIES // 3:
             size, edge = "", None
         if choices.op.windows == "sliding":
             case = _sliding(pick, choices, size, edge)
@@ -110,7 +128,8 @@ def _sliding(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case
 
 def _favoured(pick: Pick, mode: Mode, window: tuple[int, int, int]) -> Given:
     kernel, stride, pad = window
-    pad *= mode.auto_pad == "NOTSET"
+    if mode.auto_pad != "NOTSET":
+        pad = 0
     return kernel - 2 * pad + pick(range(stride)), kernel, stride, 1, pad, pad
 
 
@@ -166,14 +185,29 @@ def with_options(pick: Pick, choices: Choices, case: Case, size: str = "") -> Ca
         fields["quantization"] = _quantization(pick, choices, fields["dtype"])
     gradient = floats and pick(choices.gradients)
     spelling = pick(choices.spellings)
-    return case.replace(
-        **fields, input=None, fill=pick(fills), gradient=gradient, spelling=spelling
-    )
+    fields |= {"input": None, "fill": pick(fills), "gradient": gradient, "spelling": spelling}
+    case = case.replace(**fields, clamp=None)
+    # No pick is spent where no clamp is offered: baselines pin those draws.
+    if True in choices.clamps and pick(choices.clamps):
+        return case.replace(clamp=_clamp(pick, choices, case), gradient=False)
+    return case
+
+
+def _clamp(pick: Pick, choices: Choices, case: Case) -> tuple[float, float]:
+    """As ReLU, ReLU6 or ReLU_N1_TO_1 give it, or between two values of the input."""
+    lowest, highest = stored_clamp(case)
+    if pick(range(2)) and "other clamp" not in choices.forbidden:
+        values = inputs.widened(inputs.generate(case.fill, min(case.cells, 64), case.dtype))
+        finite = sorted(value for value in values.tolist() if math.isfinite(value)) or [0]
+        low, high = sorted((pick(finite), pick(finite)))
+        return pick(((low, high), (low, high), (low, highest), (lowest, high)))
+    return activation_range(case, *pick(list(ACTIVATIONS.values())))
 
 
 def _quantization(pick: Pick, choices: Choices, dtype: str) -> Quantization:
     lowest, highest = (int(end) for end in inputs.RANGES[dtype][:2])
-    zeros = (0, 0, lowest, lowest + 128, lowest + 128, 1, 10, lowest + 100, highest)
+    middle = (lowest + highest + 1) // 2
+    zeros = (0, 0, lowest, middle, middle, 1, 10, lowest + 100, highest)
     scale = pick((1.0, 0.5, 0.1, 0.0235, 0.0078125, 3.7, 0.0003))
     zero = pick(zeros[: 1 if "zero point" in choices.forbidden else None])
     if "requantized" in choices.forbidden or pick(range(2)) == 0:

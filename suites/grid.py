@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
+from poolcheck.clamps import activation_range
 from poolcheck.config import Quantization
 from poolcheck.ops import Variant
 from poolcheck.space import Space
@@ -25,8 +26,8 @@ _FILLS = 8
 _THEMES = ("geometry", "mixture", "edge and size") * 2 + ("edge and size", "blocked")
 
 
-def block(space: Space, variant: Variant, index: int) -> list[Case]:
-    ranks, pick = choices_in(space, variant), draws.seeded(f"grid {variant} {index}")
+def block(space: Space, variant: Variant, index: int, part: str = "grid") -> list[Case]:
+    ranks, pick = choices_in(space, variant), draws.seeded(f"{part} {variant} {index}")
     found = []
     for number in range(index * BLOCK_CASES, (index + 1) * BLOCK_CASES) if ranks else ():
         cycle, place = divmod(number, len(_THEMES))
@@ -60,6 +61,8 @@ def block_of_vast_sizes(space: Space, variant: Variant, index: int) -> list[Case
         case = case.replace(gradient=case.gradient and case.dtype in inputs.FLOAT_DTYPES)
         if case.quantization:
             case = case.replace(quantization=Quantization(0.5, 0, 0.5, 0))
+        if case.clamp:
+            case = case.replace(clamp=activation_range(case, 0, math.inf))
         found += [
             each for each in _grown(pick, case, number % 3) if draws.is_drawable(choices, each)
         ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from poolcheck import inputs
 from poolcheck.case import Case
+from poolcheck.clamps import activation_range
 from poolcheck.config import Quantization
 from poolcheck.features import features
 from poolcheck.ops import Variant
@@ -43,6 +44,8 @@ def _within(choices: Choices) -> Iterator[Case]:
     plain = [case.replace(**fields) for case in geometries]
     plain += [plain[0].replace(**{name: value}) for name, value in choices.op.invalid_options]
     plain = [case for case in plain if features(case).isdisjoint(choices.op.never_drawn)]
+    if False not in choices.clamps:
+        plain = [case.replace(clamp=activation_range(case, 0, 6)) for case in plain]
     yield from plain
     if True in choices.options.get("return_indices", ()):
         yield from (case.replace(return_indices=True) for case in plain)
@@ -69,7 +72,7 @@ def _sliding(choices: Choices) -> Iterator[Case]:
 
 def _adaptive(choices: Choices) -> Iterator[Case]:
     op, rank = choices.op.name, choices.rank
-    sizes = (2,) * rank * (choices.op.windows == "adaptive")
+    sizes = (2,) * rank if choices.op.windows == "adaptive" else ()
     for planes in (1, 1), (1, 0), (0, 2):
         yield Case(op, (*planes, *(4,) * rank), output_size=sizes)
     yield Case(op, (1, 1, *(3,) * (rank - 1), 0), output_size=sizes)

@@ -31,12 +31,14 @@ def cases(
     ranks: Sequence[int] | None = None,
     dtypes: Sequence[str] | None = None,
     quantized: bool | None = None,
+    clamped: bool | None = None,
 ) -> st.SearchStrategy[Case]:
     """Cases that are valid in the `portable` dialect, over every field.
 
-    Lp pools, unpooling and quantised cases are drawn only if an argument names them.
+    Lp pools, unpooling, int16, and quantised or clamped cases are drawn only if an argument names
+    them.
     """
-    space = Space.asked(ops, ranks, dtypes, quantized)
+    space = Space.asked(ops, ranks, dtypes, quantized, clamped)
     if not space.variants:
         raise UsageError(space.why_empty())
     weighted = [

@@ -24,7 +24,7 @@ class Variant(NamedTuple):
     quantized: bool = False
 
     def __str__(self) -> str:
-        return "quantized " * self.quantized + self.op
+        return f"quantized {self.op}" if self.quantized else self.op
 
     @property
     def is_opt_in(self) -> bool:

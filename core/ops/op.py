@@ -48,5 +48,5 @@ class Op:
 
     def dtypes(self, quantized: bool = False) -> tuple[str, ...]:
         if quantized:
-            return QUANTIZED_DTYPES * self.can_be_quantized
+            return QUANTIZED_DTYPES if self.can_be_quantized else ()
         return DTYPES if self.takes_integers else FLOAT_DTYPES

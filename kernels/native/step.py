@@ -36,6 +36,7 @@ ELEMENTS: dict[str, Type] = {
     "bfloat16": ir.IntType(16),
     "int8": ir.IntType(8),
     "uint8": ir.IntType(8),
+    "int16": ir.IntType(16),
     "int32": ir.IntType(32),
     "int64": ir.IntType(64),
     "int128": ir.IntType(128),

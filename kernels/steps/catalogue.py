@@ -40,7 +40,7 @@ _FLOATS, _BYTES = ("float32", "float64"), ("int8", "uint8")
 _MAX, _BYTE_MAX = _each((*_FLOATS, "int64", "int128"), "max"), _each(_BYTES, "max")
 # A "mean" divides its own sums, which hides the division behind its loads.
 _SUM, _MEAN = _each(_FLOATS, "sum"), _each(_FLOATS, "mean")
-_CONVERSIONS = [*converting.WIDENED.items(), *_each(_BYTES, "float64")]
+_CONVERSIONS = [*converting.WIDENED.items(), *_each((*_BYTES, "int16"), "float64")]
 _INDEXED = _each(index_keys.KEYED, "max")
 
 # A strided sum always divides, except in a backward pass, where the stride is 1.

@@ -26,6 +26,7 @@ WIDENED = {
     "bfloat16": "float32",
     "int8": "float32",
     "uint8": "float32",
+    "int16": "float32",
     "int32": "float64",
 }
 

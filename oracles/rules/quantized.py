@@ -41,15 +41,16 @@ def _rounding(rounded: Callable[[Array, int], Array]) -> Callable[[Reading], Rea
 
 def _wraps(reference: Quantized) -> None:
     exact, limits = np.clip(reference.exact, -1e9, 1e9), inputs.RANGES[reference.case.dtype]
+    levels = reference.levels
     outside = (exact < limits.lowest) | (exact > limits.highest)
 
     def adjust(got: Array) -> None:
         # The turn is taken from the answer, as a tie at the type's end may round into either.
-        turned = exact - 256 * np.rint((exact - got) / 256) * outside
+        turned = exact - levels * np.rint((exact - got) / levels) * outside
         reference.allow(turned)
         reference.low = np.where(np.abs(turned - got) > 1, got + 1, reference.low)
 
-    reference.allow((exact - limits.lowest + 0.5) % 256 + limits.lowest - 0.5)
+    reference.allow((exact - limits.lowest + 0.5) % levels + limits.lowest - 0.5)
     before_judging(reference, adjust)
 
 
@@ -63,8 +64,8 @@ def _accumulates_in(bits: int) -> Callable[[Reading], Reading]:
         # Kernels wrap the sum at different steps, so what an overflow ends as is not predicted.
         largest = np.maximum(reference.magnitudes, reference.sums(reference.x)[1])
         lost = largest + np.abs(reference.divisors) / 2 >= 2 ** (bits - 1)
-        reference.low = np.where(lost, -128, reference.low)
-        reference.high = np.where(lost, 255, reference.high)
+        reference.low = np.where(lost, -reference.levels, reference.low)
+        reference.high = np.where(lost, reference.levels, reference.high)
 
     return amending(amend)
 
@@ -85,7 +86,20 @@ def _channels_as_last(reference: Quantized) -> None:
         setattr(reference, name, np.moveaxis(getattr(reference, name), 1, -1).reshape(shape))
 
 
+def _ties(way: str, text: str) -> Rule:
+    """It explains something only where the dialect demands another way."""
+
+    def change(reading: Reading) -> Reading:
+        is_open = reading.dialect.quantized_ties == "open"
+        return reading if is_open else under(quantized_ties=way)(reading)
+
+    return Rule(text, (QuantizedAverage,), change, convention={"quantized_ties": way})
+
+
 RULES = {
+    "ties-to-even": _ties("even", "it rounds a tie to the even step"),
+    "ties-away": _ties("away", "it rounds a tie away from a stored 0"),
+    "ties-up": _ties("up", "it rounds a tie up"),
     "not-requantized": Rule(
         "it ignores the output's scale and zero point",
         _BOTH,
@@ -127,6 +141,7 @@ RULES = {
         _BOTH,
         amending(_channels_as_last),
     ),
+    "ties-either-way": _ties("open", "it rounds ties in no one way")._replace(is_loose=True),
     "one-step-off": Rule(
         "it is at most one step beyond the nearest, as with a coarse reciprocal",
         _BOTH,

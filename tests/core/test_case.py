@@ -78,7 +78,7 @@ def test_names_may_be_in_any_letter_case():
         ({"op": "lp"}, "p: this field is required"),
         ({"p": 2}, "p: not a field"),
         ({"op": "lp", "p": "nan"}, "p: expected"),
-        ({"quantization": {"scale": 1, "zero_point": 0}}, "int8 or uint8"),
+        ({"quantization": {"scale": 1, "zero_point": 0}}, "int8, uint8 or int16"),
         ({"dtype": "int8", "quantization": {"scale": 0, "zero_point": 0}}, "quantization.scale"),
         ({"dtype": "int8", "quantization": {"scale": 1, "zero_point": 128}}, "zero_point: 128"),
         ({"input_shape": [1, 1, 100000, 100000]}, "input_shape: .*limit"),
