@@ -32,7 +32,8 @@ RULES = {
     "max_padding": Choice("Padding beside -inf, as the lowest float", ("ignored", "open")),
     "empty_max": Choice("The maximum of an empty window", ("open", "lowest")),
     "empty_window_index": Choice("The index of an empty window", ("negative", "open")),
-    "tied_gradient": Choice("The gradient of equal maxima", ("one", "shared")),
+    "tied_gradient": Choice("The gradient of equal maxima", ("split", "one", "shared")),
+    "nan_gradient": Choice("The gradient of a maximum that must be NaN", ("alike", "open")),
     "lp_sign": Choice("The cells of an Lp pool", ("absolute", "signed")),
     "lp_infinity": Choice("The cells of an Lp pool with infinite p", ("absolute", "signed")),
     "lp_zero_gradient": Choice("The gradient of an Lp window of zeros", ("zero", "open")),
@@ -46,10 +47,16 @@ RULES = {
         "The same, in an average that does not count it", ("alike", "open")
     ),
     "kernel_above_input": Choice("A kernel longer than the padded input, in ceil mode", _VALID),
+    "avg_3d_kernel_above_input": Choice(
+        "A kernel longer than the unpadded input, in a 3D average or Lp pool", ("alike", "open")
+    ),
     "empty_window": Choice("A window that holds no input cell", _VALID),
     "valid_with_ceil": Choice("VALID with ceil mode", _VALID),
     "same_with_ceil": Choice("SAME with ceil mode", _VALID),
     "empty_batch": Choice("A batch of 0", _VALID),
+    "empty_batch_indices": Choice("The same, with indices", ("alike", "open")),
+    "unbatched_quantized": Choice("A quantised input without a batch axis", ("valid", "open")),
+    "unbatched_quantized_3d": Choice("The same, in a 3D sliding pool", ("alike", "open")),
     "zero_output_size": Choice("An adaptive output size of 0", ("refused", "valid", "open")),
     "no_window": Choice("No window fits", _INVALID),
     "size_below_one": Choice("A kernel, stride or dilation below 1", _INVALID),

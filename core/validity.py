@@ -33,6 +33,19 @@ _RESTRICTED = {
     "empty batch": "empty_batch",
 }
 RULE_OF = _UNANSWERABLE | _RESTRICTED
+_LONG_IN_3D = "a 3D kernel longer than the input", "avg_3d_kernel_above_input"
+_UNBATCHED_3D = "a quantised 3D input without a batch axis", "unbatched_quantized_3d"
+# By the features that it needs: a refusal that some library makes on purpose, and its rule.
+_REFUSALS = {
+    (_WIDE_PAD, "pads not counted"): (_WIDE_PAD, "uncounted_wide_pad"),
+    ("avg", "3D", "kernel longer than input"): _LONG_IN_3D,
+    ("lp", "3D", "kernel longer than input"): _LONG_IN_3D,
+    ("empty batch", "indices"): ("empty batch", "empty_batch_indices"),
+    ("quantized", "unbatched"): ("a quantised input without a batch axis", "unbatched_quantized"),
+    ("quantized", "unbatched", "3D", "max"): _UNBATCHED_3D,
+    ("quantized", "unbatched", "3D", "avg"): _UNBATCHED_3D,
+}
+_SPOKEN_OF = frozenset((*RULE_OF, "kernel longer than input", "unbatched"))
 
 
 class Validity(NamedTuple):
@@ -47,13 +60,14 @@ def validity(
     case: Config, dialect: Dialect = PORTABLE, present: Features | None = None
 ) -> Validity:
     present = present or features(case)
-    if present.isdisjoint(RULE_OF):
+    if present.isdisjoint(_SPOKEN_OF):
         return _PLAINLY_VALID
     said = {
         word: dialect.rules.get(RULE_OF[word], "refused") for word in RULE_OF if word in present
     }
-    if dialect.uncounted_wide_pad == "open" and present >= {_WIDE_PAD, "pads not counted"}:
-        said[_WIDE_PAD] = "open"
+    for needed, (word, rule) in _REFUSALS.items():
+        if dialect.rules[rule] == "open" and present.issuperset(needed):
+            said[word] = "open"
     if NO_WINDOW in said:
         said.pop("kernel longer than padded input", None)
         keeps = dialect.last_ceil_window == "kept"

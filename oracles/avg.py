@@ -15,6 +15,7 @@ from poolcheck.oracles.reference import (
     Backward,
     Mismatch,
     Reference,
+    is_filler,
     sorted_out,
 )
 from poolcheck.result import Array
@@ -73,7 +74,7 @@ class Average(Reference):
         flushed = self.sums(np.where(self.is_subnormal(x), 0, x))[0] / self.divisors
         to_zero = (got == 0) & (self.is_subnormal(want) | self.is_subnormal(flushed))
         points = {
-            EMPTY: self.taps == 0,
+            EMPTY: (self.taps == 0) & is_filler(self.case, got),
             # A sum that has overflowed never comes back to a finite number.
             OVERFLOW: self.may_overflow() & ~np.isfinite(got) & ~self.windows_with(x != x),
             SUBNORMAL: (np.abs(got - flushed) < self.bound) | to_zero,

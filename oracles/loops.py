@@ -57,6 +57,18 @@ def window_sums(x: Array, zs: Array, ys: Array, xs: Array) -> tuple[Array, Array
 
 
 @compiled(boundscheck=True)
+def holds(x: Array, values: Array, zs: Array, ys: Array, xs: Array) -> Array:
+    """Whether each window has a cell of its value."""
+    found = np.zeros(values.shape, np.bool_)
+    for plane, i, j, k in np.ndindex(values.shape):
+        for d in range(zs[i, 0], zs[i, 1], zs[i, 2]):
+            for h in range(ys[j, 0], ys[j, 1], ys[j, 2]):
+                for w in range(xs[k, 0], xs[k, 1], xs[k, 2]):
+                    found[plane, i, j, k] |= x[plane, d, h, w] == values[plane, i, j, k]
+    return found
+
+
+@compiled(boundscheck=True)
 def spread(shares: Array, zs: Array, ys: Array, xs: Array, received: Array) -> None:
     """The gradient of an average: every cell of a window receives that window's share.
 
@@ -88,7 +100,7 @@ def share(
             for d in range(zs[i, 0], zs[i, 1], zs[i, 2])
             for h in range(ys[j, 0], ys[j, 1], ys[j, 2])
             for w in range(xs[k, 0], xs[k, 1], xs[k, 2])
-            if x[plane, d, h, w] == maxima[plane, i, j, k]
+            if x[plane, d, h, w] == maxima[plane, i, j, k] or x[plane, d, h, w] != x[plane, d, h, w]
         ]
         for d, h, w in tied:
             _receive(received[plane, d, h, w], shares[plane, i, j, k] / len(tied))

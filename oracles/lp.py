@@ -17,6 +17,7 @@ from poolcheck.oracles.reference import (
     Backward,
     Mismatch,
     Reference,
+    is_filler,
     same,
     sorted_out,
 )
@@ -71,7 +72,16 @@ class Lp(Reference):
 
     def wrong_values(self, got: Array) -> Mismatch | None:
         inside = (self.low <= got) & (got <= self.high) & np.isfinite(self.values)
-        return sorted_out(~(inside | same(got, self.values)), self.points)
+        if (right := inside | same(got, self.values)).all():
+            return None
+        # An open value is not finite, or at most the norm of the cells' absolute values.
+        total, sizes, taps = self.sums(np.abs(self.x) ** self.p)
+        norm = bounds.lp_interval(self.case.dtype, self.p, total, sizes, taps, self.kernel_cells)[1]
+        is_possible = ~np.isfinite(got) | ~(np.abs(got) > norm)
+        points = {point: mask & is_possible for point, mask in self.points.items()}
+        points[OVERFLOW] &= ~np.isfinite(got) | ~np.isfinite(norm)
+        points[EMPTY] &= is_filler(self.case, got)
+        return sorted_out(~right, points)
 
     @cached_property
     @np.errstate(all="ignore")
@@ -140,7 +150,11 @@ class Lp(Reference):
     def wrong_gradient(self, values: Array, indices: Array | None, got: Array) -> Mismatch | None:
         if (close := self.is_near(got, *self.backward)).all():
             return None
-        return sorted_out(~close, {NO_DERIVATIVE: self.open_gradient()})
+        is_open = self.open_gradient()
+        if self.p >= 1:  # A cell of 0 may get 0/0, or a subgradient: no more than its windows got.
+            upstream, bound = self.spread(inputs.upstream_gradient(self.shape))
+            is_open &= (self.x != 0) | ~np.isfinite(got) | (np.abs(got) <= upstream + bound)
+        return sorted_out(~close, {NO_DERIVATIVE: is_open})
 
 
 def _is_normal(sizes: Array, limits: inputs.Range) -> Array:
@@ -164,7 +178,7 @@ class LpInfinity(Max):
         return Backward(np.where(kink, 0, gradient * self.signs), bound)
 
     def _open_values(self, got: Array) -> dict[str, Array]:
-        return super()._open_values(got) | {EMPTY: self.empty}
+        return super()._open_values(got) | {EMPTY: self.empty & is_filler(self.case, got)}
 
     def wrong_gradient(self, values: Array, indices: Array | None, got: Array) -> Mismatch | None:
         if self.is_near(got, *self.backward).all():

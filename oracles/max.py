@@ -16,14 +16,17 @@ from poolcheck.oracles.reference import (
     Backward,
     Mismatch,
     Reference,
+    is_filler,
     same,
     sorted_out,
 )
-from poolcheck.oracles.ties import some_choice_explains
+from poolcheck.oracles.ties import Ties
 from poolcheck.result import Array
 
 EMPTY_INDEX = "the index of an empty window"
 PADDING = "padding taken as the lowest finite float"
+NAN_GRADIENT = "the gradient of a window with NaN"
+UNDECIDED = "a gradient of so many equal maxima that the search for its cells was cut short"
 
 
 class Max(Reference):
@@ -84,10 +87,14 @@ class Max(Reference):
         return inputs.RANGES[self.case.dtype].lowest
 
     def _open_choices(self, got: Array) -> dict[str, Array]:
-        """Windows whose choice of a cell is open too."""
+        """Windows whose choice of a cell is open, if `got` is a value that a choice could give."""
         if self.x.dtype.kind == "i":
             return {}
-        points = {NAN: np.isnan(self.values)} if self.dialect.max_over_nan == "open" else {}
+        points = {}
+        if self.dialect.max_over_nan == "open" and (has_nan := np.isnan(self.values)).any():
+            # A maximum that skips NaN may be left with what it started from.
+            unset = is_filler(self.case, got) & (got != 0)
+            points[NAN] = has_nan & (unset | self.is_own_cell(got))
         if (tiny := self.is_subnormal(self.x) & (self.x != 0)).any():
             # Taken as zeros they all tie, so any of them may win. No other number may.
             least = -self.maxima(np.where(self.is_subnormal(self.x), -self.x, -np.inf))[0]
@@ -96,7 +103,9 @@ class Max(Reference):
         return points
 
     def _open_values(self, got: Array) -> dict[str, Array]:
-        points = {EMPTY: self.empty} if self.dialect.empty_max == "open" else {}
+        points = {}
+        if self.dialect.empty_max == "open":
+            points[EMPTY] = self.empty & is_filler(self.case, got)
         if self.dialect.max_padding == "open" and self.case.kernel:
             padded = self.sums(self.x)[2] < math.prod(self.case.kernel)
             points[PADDING] = padded & (self.values == -np.inf) & (got == self._lowest)
@@ -132,9 +141,14 @@ class Max(Reference):
         if not differs.any():
             return None
         astray = differs & ~self.empty & ~self._right_choices(values, got)
-        mismatch = sorted_out(astray, self._open_choices(values)) or Mismatch({}, {})
-        masks = mismatch.open if self.dialect.empty_window_index == "open" else mismatch.wrong
-        masks[EMPTY_INDEX] = differs & self.empty & (got >= 0)
+        is_choice = self._in_own_window(got) | ((got < 0) & np.isnan(self.values))
+        points = {point: mask & is_choice for point, mask in self._open_choices(values).items()}
+        mismatch = sorted_out(astray, points) or Mismatch({}, {})
+        names_cell = self.empty & (got >= 0)
+        if self.dialect.empty_window_index == "open":
+            mismatch.open[EMPTY_INDEX] = names_cell & (got < self.case.cells)
+            names_cell &= got >= self.case.cells
+        mismatch.wrong[EMPTY_INDEX] = names_cell
         return mismatch
 
     def wrong_gradient(self, values: Array, indices: Array | None, got: Array) -> Mismatch | None:
@@ -146,19 +160,36 @@ class Max(Reference):
         if indices is not None:
             right = self._right_choices(values, indices)
             others.append(self.routed(np.where(right, indices, self.indices)))
-        if self.dialect.tied_gradient == "shared":
+        if self.dialect.tied_gradient != "one":
             others.append(self.shared())
         for other in others:
             close |= self.is_near(got, *other).all(spatial, keepdims=True)
-        points = {
-            point: np.broadcast_to(mask.any(spatial, keepdims=True), got.shape)
-            for point, mask in self._open_choices(values).items()
-        }
-        if not (mismatch := sorted_out(~close, points)):
-            return None
-        wrong = mismatch.wrong[""]
-        for plane in zip(*np.nonzero(wrong.any(spatial)), strict=True):
-            if not some_choice_explains(self, plane, values[plane], got[plane]):
+        return None if close.all() else self._unexplained(~close, values, got)
+
+    def _unexplained(self, differs: Array, values: Array, got: Array) -> Mismatch:
+        """Plane by plane, by a search among the ties."""
+        points = self._open_choices(values)
+        if self.dialect.nan_gradient == "open":
+            points[NAN_GRADIENT] = np.isnan(self.values)
+        # Such a window may give each of its cells up to its whole share, or NaN.
+        free = np.logical_or.reduce([np.zeros(self.shape, bool), *points.values()])
+        shares, rounding = self.spread(inputs.upstream_gradient(self.shape) * free)
+        extra = np.where(shares > 0, shares + rounding, 0)
+        opened = {point: np.zeros_like(differs) for point in (*points, UNDECIDED)}
+        for plane in zip(*np.nonzero(differs.any(tuple(range(2, got.ndim)))), strict=True):
+            ties = Ties(self, plane, values[plane], got[plane], free[plane], extra[plane])
+            is_explained: bool | None = ties.some_split_explains()
+            if is_explained and self._takes_one_cell(free[plane]):
+                is_explained = ties.some_choice_explains()
+            if is_explained is False:
                 break  # One plane is enough to fail the case.
-            wrong[plane] = False
-        return mismatch
+            reasons = [point for point, mask in points.items() if mask[plane].any()]
+            for point in [UNDECIDED] if is_explained is None else reasons:
+                opened[point][plane] = differs[plane]
+            differs[plane] = False
+        return Mismatch({"": differs}, opened)
+
+    def _takes_one_cell(self, free: Array) -> bool:
+        """Equal shares, where they are allowed, have been tried unless a window is free."""
+        rule: str = self.dialect.tied_gradient
+        return rule == "one" or (rule == "shared" and not free.any())

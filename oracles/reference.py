@@ -126,6 +126,12 @@ class Reference:
     def windows_with(self, cells: Array) -> Array:
         return self.sums(cells)[0] > 0
 
+    def is_own_cell(self, got: Array) -> Array:
+        """Which outputs equal some cell of their window."""
+        wanted = got.astype(self.x.dtype).reshape(self._planes, *map(len, self._tables))
+        found: Array = loops.holds(self.x.reshape(self._volume), wanted, *self._tables)
+        return found.reshape(self.pooled_shape)
+
     def spread(self, shares: Array) -> Backward:
         """What each cell receives if every cell of a window gets that window's share."""
         received = np.zeros((*self._volume, 4))
@@ -137,6 +143,22 @@ class Reference:
         cells = received.reshape(*self.case.input_shape, 4)
         bound = bounds.gradient_bound(self.case.dtype, cells[..., 2], cells[..., 3])
         return Backward(cells[..., 0] + cells[..., 1], bound)
+
+
+def is_filler(case: Case, got: Array) -> Array:
+    """Which values may stand for a window that has no cell to choose or to divide by."""
+    limits = inputs.RANGES[case.dtype]
+    fillers: list[float] = [0]
+    if case.dtype in inputs.INTEGER_DTYPES:
+        fillers.append(limits.lowest)
+    elif case.definition.family == "max" or case.p == math.inf:  # What a maximum starts from.
+        fillers += [-math.inf, limits.lowest, inputs.RANGES["float32"].lowest]
+    if case.quantization:  # A real 0, and the lowest stored value in the output's scale.
+        scale, zero_point, output_scale, output_zero_point = case.quantization
+        lowest = (limits.lowest - zero_point) * scale / output_scale + output_zero_point
+        fillers += [output_zero_point, math.floor(lowest), math.ceil(lowest)]
+    mask: Array = np.isin(got, fillers) | (got != got)
+    return mask
 
 
 def same(one: Array, other: Array) -> Array:

@@ -1,10 +1,11 @@
-"""Whether some choice of one tied cell a window explains a max gradient."""
+"""Whether the gradient of one plane of a maximum comes from its tied cells in an allowed way."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,31 +15,100 @@ from poolcheck.oracles.reference import Reference
 from poolcheck.result import Array
 
 _NOWHERE = -1
+# Steps beyond those of a search that never goes back: some tens of milliseconds.
 _MOST_STEPS = 20_000
+# Amounts are moved as whole numbers of this part of 1, which is far finer than float64's bound.
+_UNITS = 2**80
 
 
-def some_choice_explains(
-    reference: Reference, plane: tuple[int, ...], values: Array, got: Array
-) -> bool:
-    """A search, as this is subset sum. One that is cut short gives the benefit of the doubt."""
-    shares = upstream_gradient(reference.shape)[plane].ravel().tolist()
-    options = list(_options(reference, plane, values))
-    dtype, left = reference.case.dtype, got.ravel().astype(float)
-    claims, reach = np.zeros(left.size + 1), np.zeros(left.size + 1)
-    for cells, share in zip(options, shares, strict=True):
-        claims[cells] += 1
-        reach[cells] += share
-    left = np.where(left == np.inf, np.maximum(reach[:-1], RANGES[dtype].highest), left)
-    # No choice gives a cell more shares than it has claims, so no choice has a wider bound.
-    growth = np.minimum((claims[:-1] + 3) * RANGES[dtype].roundoff, 1)
-    most = np.minimum(reach[:-1], np.abs(left) / (1 - growth + 1e-300))
-    slack = gradient_bound(dtype, most, claims[:-1])
-    if not ((-slack < left) & (left < reach[:-1] + slack)).all():
-        return False
-    due = sum(share for cells, share in zip(options, shares, strict=True) if _NOWHERE not in cells)
-    if not due - slack.sum() <= left.sum() <= sum(shares) + slack.sum():
-        return False
-    return _search(options, shares, [*left, math.inf], [*reach[:-1], math.inf], [*slack, 0.0])
+class Ties:
+    """Each window has a share to give to its maxima, and each cell has received about `got`.
+
+    The windows in `free` are left out. Any cell of theirs may have received up to `extra` more.
+    """
+
+    def __init__(
+        self,
+        reference: Reference,
+        plane: tuple[int, ...],
+        values: Array,
+        got: Array,
+        free: Array,
+        extra: Array,
+    ) -> None:
+        bound = ~free.ravel()
+        self.shares: list[int] = (
+            upstream_gradient(reference.shape)[plane].ravel()[bound].astype(int).tolist()
+        )
+        self.options = list(itertools.compress(_options(reference, plane, values), bound))
+        dtype, got, extra = reference.case.dtype, got.ravel().astype(float), extra.ravel()
+        claims, reach = np.zeros(got.size + 1), np.zeros(got.size + 1)
+        for cells, share in zip(self.options, self.shares, strict=True):
+            claims[cells] += 1
+            reach[cells] += share
+        claims, reach = claims[:-1] + (extra > 0), reach[:-1] + extra
+        got = np.where(got == np.inf, np.maximum(reach, RANGES[dtype].highest), got)
+        # No choice gives a cell more shares than it has claims, so no choice has a wider bound.
+        growth = np.minimum((claims + 3) * RANGES[dtype].roundoff, 1)
+        size = np.fmin(reach, np.abs(got) / (1 - growth + 1e-300))
+        slack = gradient_bound(dtype, size, claims)
+        is_spoiled = np.isnan(got) & (extra > 0)
+        self.least = np.where(is_spoiled, 0, got - extra) - slack
+        self.most = np.where(is_spoiled, reach + slack, got + slack)
+        self.reach = reach - extra
+
+    def some_split_explains(self) -> bool:
+        """Whether each share can be divided among its window's maxima: a transport problem.
+
+        It has a solution if all shares find room and, apart from that, all cells get their least
+        (Mendelsohn and Dulmage).
+        """
+        if not ((self.most > 0) & (self.least < self.reach)).all():
+            return False
+        shares = [share * _UNITS for share in self.shares]
+        room = [math.ceil(most * _UNITS) for most in self.most.tolist()]
+        needs = [math.floor(max(least, 0) * _UNITS) for least in self.least.tolist()]
+        givers: list[list[int]] = [[] for _ in range(len(needs) + 1)]
+        for window, cells in enumerate(self.options):
+            for cell in cells:
+                givers[cell].append(window)
+        return _fits(shares, self.options, [*room, sum(shares)]) and _fits(needs, givers, shares)
+
+    def some_choice_explains(self) -> bool | None:
+        """Whether each share can go whole to one cell. None if the search is cut short.
+
+        This is subset sum, so there is nothing better than a search.
+        """
+        least, most = [*self.least.tolist(), -math.inf], [*self.most.tolist(), math.inf]
+        reach = [*self.reach.tolist(), math.inf]  # What later windows could give each cell.
+        received = [0] * len(reach)
+
+        def choices(window: int) -> Iterator[int]:
+            cells, share = self.options[window], self.shares[window]
+            for cell in cells:
+                reach[cell] -= share
+            needy = [cell for cell in cells if received[cell] + reach[cell] < least[cell]]
+            for cell in (needy or cells) if len(needy) < 2 else ():
+                received[cell] += share
+                if least[cell] - reach[cell] <= received[cell] < most[cell]:
+                    yield cell
+                received[cell] -= share
+            for cell in cells:
+                reach[cell] += share
+
+        if not self.options:
+            return True
+        path = [choices(0)]
+        for _ in range(_MOST_STEPS + 2 * len(self.options)):
+            if next(path[-1], None) is None:
+                path.pop()
+                if not path:
+                    return False
+            elif len(path) == len(self.options):
+                return True
+            else:
+                path.append(choices(len(path)))
+        return None
 
 
 def _options(reference: Reference, plane: tuple[int, ...], values: Array) -> Iterator[list[int]]:
@@ -56,36 +126,43 @@ def _options(reference: Reference, plane: tuple[int, ...], values: Array) -> Ite
         yield cells if cells and value_is_right else [*cells, _NOWHERE]
 
 
-def _search(
-    options: list[list[int]],
-    shares: list[float],
-    left: list[float],
-    reach: list[float],
-    slack: list[float],
-) -> bool:
-    """`left` is what each cell is still owed, and `reach` what later windows could give it."""
-
-    def choices(window: int) -> Iterator[int]:
-        cells, share = options[window], shares[window]
-        for cell in cells:
-            reach[cell] -= share
-        needy = [cell for cell in cells if left[cell] > reach[cell] + slack[cell]]
-        for cell in (needy or cells) if len(needy) < 2 else ():
-            left[cell] -= share
-            if -slack[cell] < left[cell] <= reach[cell] + slack[cell]:
-                yield cell
-            left[cell] += share
-        for cell in cells:
-            reach[cell] += share
-
-    path = [choices(0)]
-    for _ in range(_MOST_STEPS + 2 * len(options)):
-        if next(path[-1], None) is None:
-            path.pop()
-            if not path:
+def _fits(amounts: Sequence[int], options: Sequence[list[int]], room: Sequence[int]) -> bool:
+    """Whether each amount can be divided among its bins, within their room: a maximum flow."""
+    room = list(room)
+    held: dict[int, dict[int, int]] = defaultdict(dict)  # By bin, how much is from each source.
+    for source, left in enumerate(amounts):
+        while left:
+            if not (path := _path_to_room(source, options, room, held)):
                 return False
-        elif len(path) == len(options):
-            return True
-        else:
-            path.append(choices(len(path)))
+            # Each source on the path moves over to its next bin, which makes room in its last.
+            handovers = [(bin_, leaver) for (_, bin_), (leaver, _) in itertools.pairwise(path)]
+            moved = min(left, room[path[-1][1]], *(held[b][leaver] for b, leaver in handovers))
+            for giver, bin_ in path:
+                held[bin_][giver] = held[bin_].get(giver, 0) + moved
+            for bin_, leaver in handovers:
+                held[bin_][leaver] -= moved
+            room[path[-1][1]] -= moved
+            left -= moved
     return True
+
+
+def _path_to_room(
+    start: int, options: Sequence[list[int]], room: list[int], held: dict[int, dict[int, int]]
+) -> list[tuple[int, int]]:
+    """The shortest chain of (source, bin) from `start` to a bin that is not full."""
+    came_from: dict[int, tuple[int, int] | None] = {start: None}
+    queue, seen = [start], set[int]()
+    for source in queue:
+        for bin_ in options[source]:
+            if room[bin_]:
+                path = [(source, bin_)]
+                while step := came_from[path[-1][0]]:
+                    path.append(step)
+                return path[::-1]
+            if bin_ not in seen:
+                seen.add(bin_)
+                for other, amount in held[bin_].items():
+                    if amount and other not in came_from:
+                        came_from[other] = source, bin_
+                        queue.append(other)
+    return []

@@ -10,6 +10,7 @@ from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.oracles.lp import Lp, LpInfinity
+from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import open_readings, reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.result import Array
@@ -56,6 +57,8 @@ def allowed_gradient(reference: Reference, output: Allowed) -> Allowed:
     is_open = reference.spread(output.open).gradient > 0
     if isinstance(reference, Lp | LpInfinity):
         is_open |= reference.open_gradient()
+    if isinstance(reference, Max) and reference.dialect.nan_gradient == "open":
+        is_open |= reference.spread(np.isnan(reference.values)).gradient > 0
     return _allowed(reference.case, *reference.backward, is_open)
 
 

@@ -276,6 +276,14 @@ RULES = {
         ("gradient",),
         convention={"tied_gradient": "shared"},
     ),
+    "splits-ties": Rule(
+        "equal maxima divide the gradient among them",
+        (Max, LpInfinity),
+        under(tied_gradient="split"),
+        ("gradient",),
+        is_loose=True,
+        convention={"tied_gradient": "split"},
+    ),
     "gradient-overwrites": Rule(
         "a cell keeps only the last window's gradient",
         (Max, Average),

@@ -26,6 +26,13 @@ def _sized(**mode: Any) -> Callable[[Reading], Reading]:
     return lambda reading: reading._replace(**mode).resized() if reading.case.ceil_mode else reading
 
 
+def _keeps_last_window(reading: Reading) -> Reading:
+    """Under SAME too, where rounding up can add no other window than that."""
+    if reading.keeps_last_window or reading.case.auto_pad == "VALID":
+        return reading
+    return _sized(ceil_mode=True, keeps_last_window=True)(reading)
+
+
 def _adaptive(
     bounds: Callable[[Array, int, int], tuple[Array, Array]],
 ) -> Callable[[Reading], Reading]:
@@ -177,7 +184,7 @@ RULES = {
     "keeps-last-window": Rule(
         "it keeps the last ceil window, though that starts past the input",
         "sliding",
-        lambda r: _sized(keeps_last_window=True)(r) if r.ceil_mode else r,
+        _keeps_last_window,
         convention={"last_ceil_window": "kept"},
     ),
     "drops-last-window": Rule(

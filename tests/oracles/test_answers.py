@@ -34,7 +34,7 @@ def adaptive(op, values, size):
         (line("max", [1, 2, 3], 2, **CEIL), "portable", [2, 3]),
         (line("max", [1, 2], 3, **CEIL), "portable", [2]),
         (line("max", [1, 2], 1, **CEIL), "torch", [1]),
-        (line("max", [1, 2], 1, **CEIL), "paddle", [1, -INF]),
+        (line("max", [1, 2], 1, **CEIL), "ncnn", [1, -INF]),
         (line("max", [1, 2], 2, pads=1, dilation=3), "portable", [-INF]),
         (line("max", [9, "nan", 1, 0], 2), "portable", [NAN, NAN, 1]),
         (line("max", ["-inf"], 1), "portable", [-INF]),

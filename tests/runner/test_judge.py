@@ -1,13 +1,15 @@
 """The four outcomes, on answers that are made up here."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 from driving import judged, line
 
-from poolcheck import Dialect
-from poolcheck.workers.wire import Answer
+from poolcheck import Case
+from poolcheck.oracles import ties
+from poolcheck.workers.wire import Answer, pack
 
 INF, NAN = math.inf, math.nan
 TIED = line("max", [5, 5, 5], 2, return_indices=True, gradient=True)
@@ -57,7 +59,8 @@ def test_an_open_element_does_not_excuse_its_neighbour():
     ("dialect", "want"),
     [
         ("torch", "fail value"),
-        ("onnx", "unspecified"),
+        ("onnx", "fail value"),
+        ("openvino", "unspecified"),
         ("onnxruntime", "fail value"),
         ("ncnn", "pass"),
     ],
@@ -73,9 +76,68 @@ def test_any_tie_passes_but_only_in_its_own_window():
     assert verdict(TIED, [5, 5], [2, 2], [1, 0, 2]) == "fail index"
 
 
-@pytest.mark.parametrize("gradient", [[0.5, 1.5, 1], [1, 3, 2], [2, 1, 0], [0, 0, 0]])
-def test_a_max_gradient_must_be_one_cell_a_window(gradient):
-    assert verdict(TIED, [5, 5], [0, 1], gradient) == "fail gradient"
+@pytest.mark.parametrize("dialect", ["portable", "torch", "jax"])
+@pytest.mark.parametrize("gradient", [[1, 3, 2], [2, 1, 0], [0, 0, 0], [-1, 4, 0], [NAN, 1, 2]])
+def test_a_max_gradient_must_give_each_windows_share_to_its_own_maxima(gradient, dialect):
+    assert verdict(TIED, [5, 5], [0, 1], gradient, dialect) == "fail gradient"
+
+
+@pytest.mark.parametrize(
+    ("gradient", "accepting"),
+    [
+        ([1, 0, 2], {"portable", "torch", "paddle", "jax"}),
+        ([0.5, 1.5, 1], {"portable", "jax"}),
+        ([0.25, 0.875, 1.875], {"portable"}),
+    ],
+)
+def test_which_dialects_let_ties_divide_the_gradient(gradient, accepting):
+    for dialect in "portable", "torch", "paddle", "jax":
+        want = "pass" if dialect in accepting else "fail gradient"
+        assert verdict(TIED, [5, 5], [0, 1], gradient, dialect) == want
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+def test_any_split_among_overlapping_ties_passes_and_a_cell_too_much_does_not(dtype):
+    case = Case("max", (1, 1, 8, 8), dtype, kernel=(3, 3), fill="ties", gradient=True)
+    x, chance = case.values()[0, 0], np.random.default_rng(0)
+    values, gradient = np.zeros((6, 6)), np.zeros((8, 8))
+    for share, (i, j) in enumerate(np.ndindex(6, 6), 1):
+        window = np.s_[i : i + 3, j : j + 3]
+        values[i, j] = x[window].max()
+        weights = chance.random((3, 3)) * (x[window] == values[i, j])
+        gradient[window] += share * weights / weights.sum()
+    assert verdict(case, values.tolist(), None, gradient.tolist()) == "pass"
+    gradient.flat[gradient.argmax()] += 20
+    assert verdict(case, values.tolist(), None, gradient.tolist()) == "fail gradient"
+
+
+def test_a_split_is_accepted_exactly_where_every_set_of_cells_could_have_received_it():
+    case, windows = line("max", [5] * 4, 2, gradient=True), {1: {0, 1}, 2: {1, 2}, 3: {2, 3}}
+    sets = [set(cells) for n in (1, 2, 3) for cells in itertools.combinations(range(4), n)]
+    for got in itertools.product(range(7), repeat=4):
+        if sum(got) == 6:
+            is_possible = all(
+                sum(got[cell] for cell in cells)
+                <= sum(share for share, own in windows.items() if own & cells)
+                for cells in sets
+            )
+            assert (verdict(case, [5] * 3, None, list(got)) == "pass") == is_possible, got
+
+
+def test_a_search_that_is_cut_short_is_no_pass(monkeypatch):
+    assert verdict(TIED, [5, 5], [0, 1], [0, 3, 0], "torch") == "pass"
+    monkeypatch.setattr(ties, "_MOST_STEPS", -3)
+    outcome, (difference,), _ = judged(TIED, [5, 5], [0, 1], [0, 3, 0], "torch").verdict
+    assert (outcome, "cut short" in difference.symptom) == ("unspecified", True)
+
+
+@pytest.mark.parametrize(("length", "want"), [(2, "unspecified"), (10**9, "fail shape")])
+def test_an_answer_without_its_bytes_is_judged_on_its_shape_alone(length, want):
+    huge = pack(np.zeros(1, "f4"), 0)
+    answer = Answer("returned", parts=(((1, 1, length), *huge[1:]), None, None, None))
+    assert verdict(line("max", [1, 2, 3], 2), answer) == want
+    assert verdict(line("max", [0, 0, 0], 2), answer) == want
+    assert verdict(line("max", [1], 0), answer, dialect="onnx") == "fail accepts-invalid"
 
 
 def test_an_empty_window_names_no_cell():
@@ -93,7 +155,6 @@ def test_the_rules_for_all_hold_where_the_dialect_is_silent():
 def test_invalid_cases():
     assert verdict(line("max", [1], 1, stride=0), [1]) == "fail accepts-invalid"
     assert verdict(line("max", [1], 2), [1]) == "fail accepts-invalid"
-    assert verdict(line("max", [1], 2), [1], dialect="onnx") == "unspecified"
 
 
 @pytest.mark.parametrize(
@@ -124,9 +185,3 @@ def test_overflow_and_subnormals_excuse_only_what_they_can_cause():
     assert verdict(line("avg", [4e-5, 4e-5], 2, dtype="float16"), [2e-5]) == "fail value"
     assert verdict(line("avg", [4e-5, 4e-5], 2, dtype="float16"), [0]) == "unspecified"
     assert verdict(line("max", [1e-40, 2e-40], 2), [5e-40]) == "fail value"
-
-
-def test_a_dialect_may_allow_ties_to_share_the_gradient():
-    shared = Dialect(tied_gradient="shared")
-    assert verdict(TIED, [5, 5], [0, 1], [0.5, 1.5, 1], dialect=shared) == "pass"
-    assert verdict(TIED, [5, 5], [0, 1], [1, 3, 2], dialect=shared) == "fail gradient"

@@ -70,7 +70,7 @@ FAULTS = {
     "axes-reversed": fault(block([1, 1, 2, 2], [1, 2, 3, 4], [1, 2]), [[3, 4]]),
     "stride-is-kernel": fault(line("max", [1, 2, 3, 4], 2), [2, 4]),
     "keeps-last-window": fault(line("max", [1, 2], 1, **CEIL), [1, -INF]),
-    "drops-last-window": fault(line("max", [1, 2], 1, **CEIL), [1], "paddle"),
+    "drops-last-window": fault(line("max", [1, 2], 1, **CEIL), [1], "ncnn"),
     "ignores-ceil-mode": fault(line("max", [1, 2, 3], 2, **CEIL), [2]),
     "drop-forgets-pad": fault(line("max", [1, 2], 2, pads=1, **CEIL), [1]),
     "ceil-with-auto-pad": fault(line("max", [1, 2, 3], 2, auto_pad="VALID", **CEIL), [2, 3]),
@@ -110,7 +110,8 @@ FAULTS = {
     "gradient-follows-minus-one": fault(
         block([1, 2, 1], [1, -INF], 1, **GRADIENT), gradient=[3, 0]
     ),
-    "shares-ties": fault(line("max", [1, 1], 2, **GRADIENT), gradient=[0.5, 0.5]),
+    "shares-ties": fault(line("max", [1, 1], 2, **GRADIENT), None, "torch", gradient=[0.5, 0.5]),
+    "splits-ties": fault(line("max", [1, 1], 2, **GRADIENT), None, "torch", gradient=[0.25, 0.75]),
     "gradient-overwrites": fault(line("max", [1, 3, 2], 2, **GRADIENT), gradient=[0, 2, 0]),
     "not-requantized": fault(line("max", [10, 20], 2, **int8(1, 0, 2, 3)), [20]),
     "ignores-output-zero-point": fault(line("max", [10, 20], 2, **int8(1, 0, 2, 5)), [10]),
