@@ -9,7 +9,7 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.max import Max
-from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, sorted_out
+from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, is_filler, sorted_out
 from poolcheck.result import Array
 
 _ROUNDOFF = 2.0**-24
@@ -70,7 +70,9 @@ class Quantized(Reference):
         return self.unanswered
 
     def wrong_values(self, got: Array) -> Mismatch | None:
-        return sorted_out(~((self.low <= got) & (got <= self.high)), {EMPTY: self.unanswered})
+        if (right := (self.low <= got) & (got <= self.high)).all():
+            return None
+        return sorted_out(~right, {EMPTY: self.unanswered & is_filler(self.case, got)})
 
 
 class QuantizedMax(Quantized, Max):
