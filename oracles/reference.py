@@ -153,10 +153,12 @@ def is_filler(case: Case, got: Array) -> Array:
         fillers.append(limits.lowest)
     elif case.definition.family == "max" or case.p == math.inf:  # What a maximum starts from.
         fillers += [-math.inf, limits.lowest, inputs.RANGES["float32"].lowest]
-    if case.quantization:  # A real 0, and the lowest stored value in the output's scale.
+    if (
+        case.quantization
+    ):  # A real 0, the lowest stored value in the output's scale, or NaN saturated.
         scale, zero_point, output_scale, output_zero_point = case.quantization
         lowest = (limits.lowest - zero_point) * scale / output_scale + output_zero_point
-        fillers += [output_zero_point, math.floor(lowest), math.ceil(lowest)]
+        fillers += [output_zero_point, math.floor(lowest), math.ceil(lowest), limits.highest]
     mask: Array = np.isin(got, fillers) | (got != got)
     return mask
 
