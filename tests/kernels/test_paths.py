@@ -5,7 +5,8 @@ from itertools import cycle, product
 
 from hypothesis import given
 
-from poolcheck import Case
+from poolcheck import Case, expected, kernels
+from poolcheck.config import Quantization
 from poolcheck.kernels.steps.catalogue import specialisations
 from poolcheck.suites.strategies import cases
 
@@ -35,6 +36,11 @@ def test_random_pools_conform_in_every_specialisation(
         )
     for case, p in zip(random_cases(2, 500, ("avg",) * 4 + ("global_avg",)), cycle(POWERS)):
         check_lp(case, p)
+    for op in "max", "avg":
+        case = Case(op, (1, 3, 70), "int16", fill="scattered", kernel=(9,))
+        case = case.replace(quantization=Quantization(1.0, 5, 1.0, 5))
+        y = getattr(kernels, f"{op}_pool")(case.array(), 9, quantization=case.quantization)
+        assert (y == expected(case).values).all()  # An odd window has no ties.
     taken = {step for program in programs for step in program.path}
     assert set(specialisations()) - taken == set()
 
