@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from poolcheck.case import Case
     from poolcheck.dialect import Dialect
     from poolcheck.errors import InvalidPool, Unsupported, UsageError
+    from poolcheck.guards import empty
     from poolcheck.oracles import expected
     from poolcheck.result import Result
     from poolcheck.runner.assertion import assert_conforms
@@ -25,6 +26,7 @@ __all__ = [
     "Unsupported",
     "UsageError",
     "assert_conforms",
+    "empty",
     "expected",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     "Unsupported": "errors",
     "UsageError": "errors",
     "assert_conforms": "runner.assertion",
+    "empty": "guards",
     "expected": "oracles",
 }
 _PUBLIC_PACKAGES = ("kernels", "suites")

@@ -1,0 +1,81 @@
+"""Building allocator.c for a run, and switching it on and off inside a worker."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from poolcheck.guards import GUARDS
+
+_SET_HANDLER = 304  # PyDataMem_SetHandler's place in numpy's C API.
+_CAPSULE_NAME = b"mem_handler"  # A capsule keeps no copy of it.
+
+
+class Built(NamedTuple):
+    path: str = ""  # For LD_PRELOAD.
+    obstacle: str = ""
+
+
+@cache
+def build() -> Built:
+    """It takes a tenth of a second, and lives in this process's memory: there is no file to tidy."""
+    if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
+        return Built(obstacle="it needs Linux and glibc")
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            source, library = Path(__file__).with_suffix(".c"), Path(folder, "allocator.so")
+            flags = "-O1", "-fno-builtin", "-shared", "-fPIC", "-pthread"
+            command = [*compiler, *flags, str(source), "-o", str(library), "-ldl"]
+            subprocess.run(command, check=True, capture_output=True)
+            os.write(file := os.memfd_create("poolcheck-allocator"), library.read_bytes())
+    except (OSError, subprocess.CalledProcessError):
+        return Built(obstacle=f"it cannot be built with the C compiler {compiler[0]!r}")
+    return Built(f"/proc/{os.getpid()}/fd/{file}")
+
+
+def is_loaded() -> bool:
+    return sys.platform == "linux" and hasattr(ctypes.CDLL(None), "poolcheck_start")
+
+
+class Allocator:
+    """Without the library, its methods do nothing."""
+
+    def __init__(self) -> None:
+        self._library = ctypes.PyDLL(None) if is_loaded() else None
+        if library := self._library:
+            library.poolcheck_end_call.restype = ctypes.c_char_p
+            count = ctypes.c_size_t(len(GUARDS.bounds))
+            if not library.poolcheck_start(ctypes.c_size_t(GUARDS.overread), GUARDS.bounds, count):
+                raise MemoryError("there is no address space for guarded memory; see ulimit -v")
+            _give_to_numpy(ctypes.addressof(ctypes.c_char.in_dll(library, "poolcheck_numpy")))
+
+    def begin_call(self) -> None:
+        if self._library:
+            self._library.poolcheck_begin_call()
+
+    def end_call(self) -> str:
+        """What the call has damaged, or "" if nothing."""
+        return str(self._library.poolcheck_end_call().decode()) if self._library else ""
+
+
+def _give_to_numpy(handler: int) -> None:
+    pointer, python = ctypes.c_void_p, ctypes.py_object
+    new = ctypes.PYFUNCTYPE(python, pointer, ctypes.c_char_p, pointer)
+    opened = ctypes.PYFUNCTYPE(ctypes.POINTER(pointer), python, pointer)
+    core = "core" if np.__version__.startswith("1.") else "_core"
+    api = import_module(f"numpy.{core}._multiarray_umath")._ARRAY_API
+    table = opened(("PyCapsule_GetPointer", ctypes.pythonapi))(api, None)
+    capsule = new(("PyCapsule_New", ctypes.pythonapi))(handler, _CAPSULE_NAME, None)
+    ctypes.PYFUNCTYPE(python, python)(table[_SET_HANDLER])(capsule)
