@@ -14,9 +14,10 @@ from pathlib import Path
 import mutants
 
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.runner.baseline.read import read_baseline
-from poolcheck.runner.baseline.update import update_baseline
-from poolcheck.runner.runner import Plan, Runner
+from poolcheck.runner.gate.baseline import read_baseline
+from poolcheck.runner.gate.update import update_baseline
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.runner import Runner
 
 AT_ONCE = 5
 SEEDS = 1, 2, 3
@@ -85,12 +86,13 @@ def measure(folder, names, plan, jobs):
     """By name: the first fault's findings, its red seeds, and whether each second fault is red."""
     path = folder / "known.toml"
     with Runner(write_kernels(folder, names), jobs=jobs) as runner:
-        before = read_baseline(path, must_exist=False)
+        before = read_baseline(path, updating=True)
         found = findings(runner.run(replace(plan, records=True), before), names)
         update_baseline(before, runner.revisions)
         baseline = read_baseline(path)
         # Only `search` depends on the seed, so the other suites run once.
-        plans = [replace(plan, seed=n, suites=plan.suites if n == 1 else ["search"]) for n in SEEDS]
+        search = replace(plan, suites=["search"], runs_every_pin=False)
+        plans = [replace(plan if n == 1 else search, seed=n) for n in SEEDS]
         seeded = [findings(runner.run(each, baseline), names) for each in plans]
     second = {name: {} for name in names}
     for inside in True, False:

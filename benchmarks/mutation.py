@@ -11,7 +11,8 @@ import mutants
 import right_kernels
 
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.runner.runner import Plan, Runner
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.runner import Runner
 
 AT_ONCE = 10  # Backends in one run share the cost of drawing its cases.
 

@@ -17,14 +17,14 @@ def run(
     *,
     backend: o.Backends = None,
     selection: o.Selection,
-    profile: o.Profile = "default",
+    profile: o.GateProfile = None,
     minutes: o.Minutes = None,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
     """Check backends against the oracles. With no -b, every installed framework."""
     baseline = outputs.open(selection.files)
-    plan = selection.plan(profile, minutes, outputs.update_baseline)
+    plan = outputs.applied_to(selection.plan(profile, minutes))
     with setting.runner(o.chosen_specs(backend)) as runner:
         report = runner.run(plan, baseline)
     outputs.finish(report, runner.revisions)
@@ -56,10 +56,17 @@ def replay(
         ]
         for spec in specs
     }
-    earlier = {stored.case.label: stored.earlier for stored in loaded if stored.earlier}
+    earlier = {stored.case.label: stored.earlier for stored in loaded if stored.backend}
     imposed = {stored.imposed_dialect for stored in loaded}
     with setting.runner(specs, imposed.pop() if len(imposed) == 1 else None) as runner:
-        report = runner.replay(cases, baseline, outputs.update_baseline, earlier)
+        report = runner.replay(
+            cases,
+            baseline,
+            outputs.update_baseline,
+            earlier,
+            shrinks=outputs.shrinks,
+            strict=outputs.strict,
+        )
     outputs.finish(report, runner.revisions)
 
 
@@ -68,14 +75,14 @@ def compare(
     new: Annotated[str, Argument(metavar="NEW_SPEC")],
     *,
     selection: o.Selection,
-    profile: o.Profile = "default",
+    profile: o.GateProfile = None,
     minutes: o.Minutes = None,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
     """Which findings a release fixes, brings or keeps. Only a new failure exits 1."""
     baseline = outputs.open(selection.files)
-    plan = selection.plan(profile, minutes and minutes / 2, outputs.update_baseline)
+    plan = outputs.applied_to(selection.plan(profile, minutes and minutes / 2))
     with setting.runner(o.chosen_specs([old, new])) as runner:
         report = comparison.compare(runner, plan, baseline)
     outputs.finish(report, runner.revisions)

@@ -24,9 +24,6 @@ def model(
     backend: o.Backends = None,
     dim: Annotated[list[str] | None, o.option(None, _DIM, "NAME=SIZE")] = None,
     against: Annotated[Path | None, o.option(None, _AGAINST, "SOURCE")] = None,
-    strict: Annotated[
-        bool, o.option(None, "Exit 2 if a node is skipped.", None, "--strict")
-    ] = False,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
@@ -42,5 +39,7 @@ def model(
     with setting.runner(specs, "torch" if found.dialect == "torch" else None) as runner:
         report = ModelCheck(runner, found).report(baseline, outputs.update_baseline)
     if report.complete:
-        report.error = printable(why_no_verdict(report, strict, all_are_targets=bool(backend)))
+        report.error = printable(
+            why_no_verdict(report, outputs.strict, all_are_targets=bool(backend))
+        )
     outputs.finish(report, runner.revisions)

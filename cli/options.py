@@ -17,7 +17,8 @@ from poolcheck.adapters.spec import Spec, parse_spec
 from poolcheck.cli.console import note, progress_bar
 from poolcheck.dialect import DialectLike
 from poolcheck.errors import UsageError, choose
-from poolcheck.runner.runner import DEFAULT_TIMEOUT, Plan, Runner
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.runner import DEFAULT_TIMEOUT, Runner
 from poolcheck.space import Space
 from poolcheck.suites.blocks import DEFAULT_SUITES
 from poolcheck.suites.profiles import PROFILES
@@ -71,6 +72,10 @@ Dialect = Annotated[
     option(None, "Judge by this dialect: a name such as torch, or a .toml file.", "NAME"),
 ]
 Profile = Annotated[str, option(_RUN, "quick, default or thorough.", "NAME")]
+GateProfile = Annotated[
+    str | None,
+    option(_RUN, "quick, default or thorough. With a baseline, the one that it recorded.", "NAME"),
+]
 Minutes = Annotated[
     float | None, option(_RUN, "Keep drawing new cases until this time is up, and stop then.", "N")
 ]
@@ -100,16 +105,15 @@ class Selection:
     def files(self) -> list[Path]:
         return list(map(Path, self.suite or ()))
 
-    def plan(self, profile: str, minutes: float | None = None, records: bool = False) -> Plan:
+    def plan(self, profile: str | None, minutes: float | None = None) -> Plan:
         if minutes is not None:
             _check_positive("--minutes", minutes)
         asked = Space.asked(
             self.op or None, self.rank or None, self.dtype or None, self.quantized or None
         )
-        profile = choose("profile", profile, PROFILES)
-        plan = Plan(
-            self.suite or DEFAULT_SUITES, profile, self.seed, minutes, asked, records=records
-        )
+        profile = "" if profile is None else choose("profile", profile, PROFILES)
+        suites = self.suite or DEFAULT_SUITES
+        plan = Plan(suites, profile, self.seed, minutes, asked, runs_every_pin=not self.suite)
         plan.check()
         return plan
 

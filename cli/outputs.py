@@ -1,7 +1,7 @@
 """From a report to files, the terminal and an exit status."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -11,13 +11,15 @@ from poolcheck.cli.console import note, output
 from poolcheck.cli.options import option
 from poolcheck.errors import UsageError
 from poolcheck.files import check_writable, write_atomically
+from poolcheck.notation import printable
 from poolcheck.report import Report
 from poolcheck.report_schema import report_json
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.terminal import print_report
-from poolcheck.runner.baseline.read import Baseline, read_baseline
-from poolcheck.runner.baseline.update import Revision, update_baseline
+from poolcheck.runner.gate.baseline import Baseline, lock_path, read_baseline
+from poolcheck.runner.gate.update import Revision, check_updatable, update_baseline
+from poolcheck.runner.plan import Plan
 
 _OUTPUT = "Output"
 
@@ -36,6 +38,19 @@ class Outputs:
             "--update-baseline",
         ),
     ] = False
+    strict: Annotated[
+        bool, option(None, "Exit 1 also if a known fault now passes.", None, "--strict")
+    ] = False
+    no_shrink: Annotated[
+        bool,
+        option(
+            None,
+            "Do not look for small witnesses or causes, except for an update. The exit status is "
+            "the same.",
+            None,
+            "--no-shrink",
+        ),
+    ] = False
     json: Annotated[Path | None, option(_OUTPUT, "The whole report.", "FILE", "--json")] = None
     junit: Annotated[Path | None, option(_OUTPUT, "JUnit XML.", "FILE")] = None
     html: Annotated[Path | None, option(_OUTPUT, "One self-contained page.", "FILE")] = None
@@ -44,28 +59,31 @@ class Outputs:
         False
     )
 
+    @property
+    def shrinks(self) -> bool:
+        return self.update_baseline or not self.no_shrink
+
+    def applied_to(self, plan: Plan) -> Plan:
+        return replace(plan, records=self.update_baseline, shrinks=self.shrinks, strict=self.strict)
+
     def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:
         """Check every path, so that no run is lost to a slip in one, and read the baseline."""
         if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE.toml")
         paths = [path for path in (self.json, self.junit, self.html, self.markdown) if path]
-        used = [path.resolve() for path in (*paths, *inputs, self.baseline) if path]
+        gate = [self.baseline, lock_path(self.baseline)] if self.baseline else []
+        used = [path.resolve() for path in (*paths, *inputs, *gate)]
         for path in paths:
             check_writable(path)
             if used.count(path.resolve()) > 1:
                 raise UsageError(f"cannot write {path}: this command uses that file twice")
         if self.baseline and self.update_baseline:
-            check_writable(self.baseline)
-        self._read = (
-            read_baseline(self.baseline, not self.update_baseline) if self.baseline else None
-        )
+            check_updatable(self.baseline)
+        self._read = read_baseline(self.baseline, self.update_baseline) if self.baseline else None
         return self._read
 
     def finish(self, report: Report, revisions: Sequence[Revision]) -> NoReturn:
-        # A replay says of each case that it is unsupported, which is an answer in itself.
-        if report.complete and report.results is None and not report.error:
-            report.error = _why_in_vain(report, self.update_baseline)
-        updated = self._update(report, revisions) if self.update_baseline else ""
+        updated = self._update(report, revisions) if self.update_baseline else []
         writers: dict[Callable[[Report], str | bytes], Path | None] = {
             report_json: self.json,
             junit_xml: self.junit,
@@ -76,42 +94,38 @@ class Outputs:
             if path:
                 write_atomically(path, write(report))
         print_report(output(), report, str(self.json) if self.json else None, self.verbose)
-        if updated:
-            note(updated)
-        if report.error:
-            raise UsageError(report.error)
-        raise typer.Exit(2 if not report.complete else int(report.failed))
+        for text in updated:
+            note(text)
+        if report.trouble:
+            raise UsageError(report.trouble)
+        raise typer.Exit(report.status)
 
-    def _update(self, report: Report, revisions: Sequence[Revision]) -> str:
+    def _update(self, report: Report, revisions: Sequence[Revision]) -> list[str]:
+        """What it writes is known from then on, so `report` is changed to say that."""
         assert self._read
-        if not report.complete or report.error:
-            return f"{self.baseline} is left as it was, since the run is not whole."
+        accepted = report.accepted()
+        if accepted.status == 2:
+            report.error = accepted.trouble
+            return [f"{self.baseline} is left as it was, since the run is not whole."]
         try:
             update_baseline(self._read, revisions)
         except UsageError as error:
             report.error = str(error)
-            return ""
-        for finding in report.findings:
-            finding.known |= finding.outcome == "fail"
-        counts = {
-            name: sum(len(getattr(revision, name)) for revision in revisions)
-            for name in ("added", "fixed", "widened", "upgraded")
-        }
-        more = "".join(
-            f", {counts[name]} {name}" for name in ("widened", "upgraded") if counts[name]
-        )
-        usual = f"{counts['added']} added, {counts['fixed']} removed as fixed"
-        return f"Updated {self.baseline}: {usual}{more}."
+            return []
+        vars(report).update(vars(accepted))
+        return list(_in_words(self._read, revisions))
 
 
-def _why_in_vain(report: Report, updating: bool) -> str:
-    lost = {f.backend for f in report.findings if f.kind == "unsupported" and not updating}
-    for backend in report.backends:
-        if not backend.judged and backend.spec not in lost:
-            why = "it offers no case that was asked for"
-            if backend.unsupported:
-                why = "every case is unsupported"
-            elif backend.left_out:
-                why = "the baseline does not cover what was asked for"
-            return f"nothing was judged on {backend.spec}: {why}"
-    return ""
+def _in_words(baseline: Baseline, revisions: Sequence[Revision]) -> Iterator[str]:
+    added, fixed = (sum(len(getattr(r, name)) for r in revisions) for name in ("added", "fixed"))
+    yield f"Updated {baseline.path}: {added} added, {fixed} removed as fixed."
+    yield f"  Commit it together with {lock_path(baseline.path)}, which holds the pins."
+    for revision in revisions:
+        lines = [
+            *(f"added {fault.id}: {fault.cause}" for fault in revision.added),
+            *(f"{fault.id} now holds other cases" for fault in revision.widened),
+            *(f"{id_} is now part of {heir}" for id_, heir in revision.merged.items()),
+            *(f"removed {id_}, which is fixed" for id_ in revision.fixed),
+            *(f"on {revision.spec.text}, {remark}" for remark in revision.remarks),
+        ]
+        yield from (f"  {printable(text)}" for text in lines)

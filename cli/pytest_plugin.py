@@ -15,7 +15,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="add a test for each op and rank of this backend; repeat for more",
     )
     group.addoption(
-        "--poolcheck-profile", default="default", metavar="NAME", help="quick, default or thorough"
+        "--poolcheck-profile",
+        default="",
+        metavar="NAME",
+        help="quick, default or thorough; with a baseline, by default the one that it recorded",
+    )
+    group.addoption(
+        "--poolcheck-strict", action="store_true", help="fail also if a known fault now passes"
     )
     group.addoption(
         "--poolcheck-seed", type=int, default=0, metavar="N", help="seeds the search suite"
@@ -28,6 +34,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(trylast=True)  # After a conftest.py has had its say on the options.
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.poolcheck_backend:
-        from poolcheck.cli.pytest_items import Gate
+        from poolcheck.cli.pytest_items import Collection
 
-        config.pluginmanager.register(Gate(config), "poolcheck-gate")
+        config.pluginmanager.register(Collection(config), "poolcheck-gate")

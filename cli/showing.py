@@ -15,7 +15,7 @@ from poolcheck.reports.explain import Shown, print_explanation, print_finding
 from poolcheck.reports.repro import write_reproductions
 from poolcheck.reports.terminal import plain
 from poolcheck.reports.witness import Witness
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.result import CaseResult
 from poolcheck.runner.runner import DEFAULT_TIMEOUT
 from poolcheck.runner.side_by_side import answer_of, in_words
 from poolcheck.suites.files import read_cases_and_backends
@@ -43,8 +43,8 @@ def explain(
     raise Exit(any(answer.verdict.startswith("fail") for each in shown for answer in each.values()))
 
 
-def _shown(judged: Failure) -> Shown:
-    verdict, why = judged.verdict, in_words(judged)
+def _shown(judged: CaseResult) -> Shown:
+    verdict, why = judged.judgement, in_words(judged)
     text = f"{verdict.outcome} ({judged.dialect.name} dialect)" + f": {why}" * bool(why)
     wrong = {
         d.kind: d.mask for d in verdict.differences if d.mask is not None and d.outcome == "fail"

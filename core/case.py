@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from poolcheck import geometry, inputs
 from poolcheck.config import Config
@@ -144,32 +142,3 @@ class GraphCase(Case):
 
     def written_out(self) -> Case:
         return GraphCase.of(super().written_out(), self.graph)
-
-
-@dataclass(frozen=True)
-class Stack(Case):
-    """Cases that differ only in their fill, one after another along the batch axis."""
-
-    fills: tuple[str, ...] = ()
-
-    @staticmethod
-    def of(cases: Sequence[Case]) -> Stack:
-        batch, *rest = cases[0].input_shape
-        fields: dict[str, Any] = {**vars(cases[0]), "input_shape": (batch * len(cases), *rest)}
-        return Stack(**fields, fills=tuple(case.fill for case in cases))
-
-    def values(self) -> Array:
-        cells = self.cells // len(self.fills)
-        flat = np.concatenate([inputs.generate(fill, cells, self.dtype) for fill in self.fills])
-        return flat.reshape(self.input_shape)
-
-    def _content(self) -> dict[str, Any]:
-        return self.written_out()._content()
-
-    def replace(self, **changes: Any) -> Case:
-        return self.written_out().replace(**changes)
-
-    def written_out(self) -> Case:
-        plain = super().replace(input=inputs.numbers(self.values()), fill="distinct")
-        del vars(plain)["fills"]
-        return plain

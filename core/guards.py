@@ -117,7 +117,7 @@ class Guards:
 
     def _take_back(self) -> None:
         """Those that no array uses any more, unless they hold damage that is yet to be told."""
-        unused = [p for p in self._in_use if not (p.user and p.user() is not None or p.damage())]
+        unused = [p for p in self._in_use if not ((p.user and p.user() is not None) or p.damage())]
         if not unused:
             return
         for pages in unused:
@@ -125,7 +125,7 @@ class Guards:
             if pages.size <= _REUSED_UP_TO:
                 self._spare[pages.size].append(pages)
         listed = [p.address + at for p in self._in_use for at in (p.start, p.stop)]
-        self.bounds[:] = (listed + [0] * len(self.bounds))[: len(self.bounds)]
+        self.bounds[:] = [*listed, *[0] * len(self.bounds)][: len(self.bounds)]
 
     def damage(self) -> str:
         """What has been written outside a buffer, or "" if every canary is whole."""

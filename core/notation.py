@@ -221,7 +221,14 @@ def explanation(finding: Finding) -> list[str]:
         "changed": movement(finding),
         "note": "  ".join(filter(None, (finding.reason, finding.link))),
     }
-    return witness(finding) + [printable(f"{k}: {text}") for k, text in remarks.items() if text]
+    beside = [f"  {text}" for text in finding.beside]
+    if beside:
+        beside.insert(0, "where it does not crash:")
+    return (
+        witness(finding)
+        + beside
+        + [printable(f"{k}: {text}") for k, text in remarks.items() if text]
+    )
 
 
 def describe(finding: Finding, backend: str) -> str:

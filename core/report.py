@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from poolcheck.case import Case
@@ -15,6 +15,8 @@ KINDS = (
     "unsupported",  # Only against a baseline: the case was supported when that was recorded.
 )
 SEVERITIES = ("memory", "wrong", "edge", "refusal", "lax")  # The worst first.
+WAS_OTHERWISE = "was wrong in another way"
+NOT_GATED, PARTIAL = "not gated", "partial"
 
 
 @dataclass
@@ -44,13 +46,14 @@ class Finding:
     # If a pin has moved: "was right", "was wrong in another way" or "was supported".
     change: str = ""
     inside: list[str] = field(default_factory=list)  # The known faults whose regions hold it.
-    # For a fault of state: the calls to make first, in one process, `repeats` times over.
+    mended: int = 0  # Of a known fault: how many of its pinned cases no longer fail.
+    # For an order-dependent failure: the calls to make first, in one process, `repeats` times over.
     earlier: list[Case] = field(default_factory=list)
     repeats: int = 1
     stage: str = ""  # Of the program, if that is where it raised.
     count: int = 0
     symptom: str = ""
-    other_symptoms: list[str] = field(default_factory=list)  # Other errors that it ends in.
+    beside: list[str] = field(default_factory=list)  # Beside a crash: a wrong answer, as lines.
     detail: str = ""
     want: str = ""
     got: str = ""
@@ -66,6 +69,11 @@ class Finding:
     reason: str = ""
     link: str = ""
     others: dict[str, str] = field(default_factory=dict)  # Other backends' answers to the witness.
+
+    @property
+    def is_moved(self) -> bool:
+        """Whether all its cases were wrong before, in another way."""
+        return self.change == WAS_OTHERWISE
 
     @property
     def fails_gate(self) -> bool:
@@ -85,7 +93,16 @@ class BackendReport:
     notes: list[str] = field(default_factory=list)
     dialect_rules: dict[str, Any] = field(default_factory=dict)  # Where it departs from `portable`.
     with_output: int = 0  # The judged cases that have an answer with at least one element.
-    skipped: int = 0  # Cases that were not run, as their like kept killing the process.
+    skipped: int = 0  # Cases that were not run, as others crashed or hung repeatedly.
+    # The cases that fail the gate: those that were wrong in another way, and all others.
+    moved: int = 0
+    broke: int = 0
+    mended: int = 0  # Pinned as wrong, and no longer failing.
+    flaky: int = 0  # Pinned cases that only `flaky = true` excuses.
+    unrun_pins: int = 0  # Pinned cases that did not run, although they were asked for.
+    gating: str = ""  # NOT_GATED or PARTIAL, if the baseline holds less than it might.
+    interface: dict[str, Any] | None = None  # How a native or `exec:` backend is called.
+    source_coverage: dict[str, Any] | None = None
     left_out: list[str] = field(default_factory=list)  # Ops that the baseline does not cover.
     supports: str = ""  # The attribute that would say what it was found to offer.
     dialect_file: str = ""  # One that would accept the findings that are others' conventions.
@@ -150,6 +167,7 @@ class Report:
     complete: bool = True
     error: str = ""  # Why the run could not be done as asked.
     baseline: str = ""
+    strict: bool = False  # A known fault that now passes fails the gate too.
     backends: list[BackendReport] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     hazards: list[Hazard] = field(default_factory=list)
@@ -165,8 +183,53 @@ class Report:
     def backend(self, spec: str) -> BackendReport:
         return next((each for each in self.backends if each.spec == spec), BackendReport(spec))
 
+    def accepted(self) -> Report:
+        """As it is once an update has made its failures known."""
+        findings = [replace(f, known=f.known or f.outcome == "fail") for f in self.findings]
+        backends = [replace(each, moved=0, broke=0, unrun_pins=0) for each in self.backends]
+        return replace(self, findings=findings, backends=backends, strict=False)
+
     @property
     def failed(self) -> bool:
         nodes = [*(self.nodes or ()), *(self.whole or ())]
-        changed = any(node.changed or node.fails for node in nodes)
-        return changed or any(finding.fails_gate for finding in self.findings)
+        return (
+            any(backend.broke or backend.moved for backend in self.backends)
+            or any(node.changed or node.fails for node in nodes)
+            or any(finding.fails_gate for finding in self.findings)
+            or self.is_stale
+        )
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether --strict fails it, for a known fault that passes."""
+        fixed = any(finding.outcome == "fail" for finding in self.fixed)
+        return self.strict and (fixed or any(backend.mended for backend in self.backends))
+
+    @property
+    def trouble(self) -> str:
+        """Why a run that came to its end gives no verdict, or "" if it gives one."""
+        if self.error or self.failed or not self.complete:
+            return self.error
+        for backend in self.backends:
+            if backend.unrun_pins:
+                return (
+                    f"{backend.unrun_pins:,} pinned cases did not run on {backend.spec}. If this "
+                    "release of poolcheck draws other cases, add --update-baseline"
+                )
+            # A replay says of each case that it is unsupported, which is an answer in itself.
+            if not backend.judged and self.results is None:
+                return f"nothing was judged on {backend.spec}: {_why_nothing(backend)}"
+        return ""
+
+    @property
+    def status(self) -> int:
+        """The exit status of every command, of the pytest plug-in and of `assert_conforms`."""
+        return 2 if self.trouble or not self.complete else int(self.failed)
+
+
+def _why_nothing(backend: BackendReport) -> str:
+    if backend.unsupported:
+        return "every case is unsupported"
+    if backend.left_out:
+        return "the baseline does not cover what was asked for"
+    return "it offers no case that was asked for"

@@ -21,7 +21,8 @@ _LISTS_WITH_CASES = ("findings", "hazards", "fixed", "new", "unchanged", "untest
 
 
 def report_json(report: Report) -> str:
-    text = json.dumps(report, default=_plain, indent=1, allow_nan=False)
+    document = _plain(report) | {"status": report.status, "error": report.trouble}
+    text = json.dumps(document, default=_plain, indent=1, allow_nan=False)
     # One line for each list of numbers. No string is touched, as none holds a raw line break.
     return (
         re.sub(

@@ -16,8 +16,8 @@ from poolcheck.report import SEVERITIES, Finding
 from poolcheck.reports.templating import markdown_text
 from poolcheck.reports.upstream import upstream_link
 from poolcheck.reports.verdict import SEVERITY_MEANS
-from poolcheck.runner.baseline.read import read_baseline
-from poolcheck.runner.gate import Fault
+from poolcheck.runner.gate.baseline import read_baseline
+from poolcheck.runner.gate.decision import Fault
 from poolcheck.validity import invalidity
 
 DOCS = Path(__file__).resolve().parent

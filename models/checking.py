@@ -15,8 +15,8 @@ from poolcheck.models.probes import Probe, thinned
 from poolcheck.models.readers import Model, Size
 from poolcheck.models.readers.pools import MOST_CELLS, Pool
 from poolcheck.report import OUTCOMES, Hazard, Node, Report, ResultRow
-from poolcheck.runner.baseline.read import Baseline
-from poolcheck.runner.executors import Task
+from poolcheck.runner.executors import Step
+from poolcheck.runner.gate.baseline import Baseline
 from poolcheck.runner.runner import Runner
 from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
@@ -46,7 +46,7 @@ class ModelCheck:
             report = self.runner.replay({spec: [] for spec in cases})
             report.complete, report.error = False, str(trouble)
         else:
-            report = self.runner.replay(cases, baseline, records)
+            report = self.runner.replay(cases, baseline, records, only_these=True)
         report.command, report.results, report.nodes = "model", [], []
         for backend in report.backends:
             backend.counts, backend.matrix = dict.fromkeys(OUTCOMES, 0), {}
@@ -73,7 +73,7 @@ class ModelCheck:
             self.opinions |= {(spec, node): one for node, one in zip(nodes, found, strict=True)}
             self.runner.watcher.progress(done, len(tasks))
 
-    def _tasks(self, backend: Backend) -> Iterator[Task]:
+    def _tasks(self, backend: Backend) -> Iterator[Step]:
         """The ends of a sweep keep their real shapes, and so do the other sizes of a short one."""
         sizes, spec = self.model.sizes, backend.spec
         nodes, ends = self._nodes(sizes), self._nodes([sizes[0], sizes[-1]])
@@ -87,7 +87,7 @@ class ModelCheck:
             is_full = sum(each.case.cells for each in batch.values()) > _MOST_IN_A_TASK
             if is_full or len(batch) == _MOST_NODES_A_TASK or number == len(nodes):
                 work = partial(opinions, list(batch.values()), self.meaning)
-                yield Task((spec.text, list(batch)), work, backend)
+                yield Step((spec.text, list(batch)), work, backend)
                 batch = {}
 
     def _witnesses(self, backend: Backend) -> list[Case]:

@@ -15,8 +15,9 @@ from poolcheck.oracles.differences import DECLARED, compare
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import Rule
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.judge import Judgement, judge
+from poolcheck.runner.result import CaseResult
 from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
@@ -111,7 +112,7 @@ class _Asker:
         if verdict.outcome == "unsupported":
             return Opinion("unsupported", answer.message, "unsupported", has_answer=False)
         if verdict.outcome == "fail":
-            why = _why(Failure(case, dialect, answer, verdict))
+            why = _why(CaseResult(case, dialect, answer, verdict))
             return Opinion("fail", why, "fails", tuple(verdict.kinds), witness=case)
         witness = case if verdict.outcome == "unspecified" else None
         if not (result := answer.result):
@@ -122,7 +123,7 @@ class _Asker:
         if witness or not own or own[2:] != meant[2:] or case.p is not None:
             found = tuple(d for d in compare(meant.reference(), result) if d.outcome == "fail")
             if found:
-                why = _why(Failure(case, self.meaning, answer, Judgement("fail", found)))
+                why = _why(CaseResult(case, self.meaning, answer, Judgement("fail", found)))
                 shape = f"shape {list(result.values.shape)}"
                 said = shape if found[0].mask is None else "other values"
                 said = notation.excerpt(result.values) if result.values.size <= 12 else said
@@ -173,10 +174,10 @@ class _Asker:
         return ""
 
 
-def _why(failure: Failure) -> str:
+def _why(failure: CaseResult) -> str:
     """In words that hold at other sizes too, so that a sweep can gather them."""
-    if rules := failure.rules():
-        rule: Rule = RULES[rules[0][0]]
+    if rules := Diagnosis(failure).rules():
+        rule: Rule = RULES[rules[0]]
         return rule.text
     difference = failure.difference
     if difference.symptom == DECLARED or difference.kind not in _PARTS:

@@ -19,8 +19,10 @@ def junit_xml(report: Report) -> bytes:
         document.add_testsuite(suite)
     if changed := {node.name: node.changed for node in report.nodes or () if node.changed}:
         document.add_testsuite(_suite("the export", changed, Failure))
-    if report.error or not report.complete:
+    if report.status == 2:
         document.add_testsuite(_suite("poolcheck", {"the whole run": closing_line(report)}, Error))
+    elif report.is_stale:
+        document.add_testsuite(_suite("poolcheck", {"--strict": closing_line(report)}, Failure))
     document.update_statistics()
     stream = io.BytesIO()
     document.write(stream)

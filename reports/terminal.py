@@ -13,7 +13,7 @@ from poolcheck import notation
 from poolcheck.notation import clipped, counted, printable
 from poolcheck.report import OUTCOMES, BackendReport, Finding, Hazard, Report
 from poolcheck.reports.nodes import node_lines
-from poolcheck.reports.verdict import against, closing_line, failing, ranked, verdict
+from poolcheck.reports.verdict import against, closing_line, failing, partly_fixed, ranked, verdict
 
 _TONES = {"green": "bold green", "red": "bold red", "void": "bold yellow"}
 _OUTCOME_STYLES = {"pass": "green", "fail": "bold red", "unspecified": "yellow"}
@@ -39,7 +39,7 @@ def print_report(
     console: Console, report: Report, saved_as: str | None = None, verbose: bool = False
 ) -> None:
     tone, word, sentence = verdict(report)
-    new = failing(report, known=False)
+    new = sorted(failing(report, known=False), key=lambda finding: finding.is_moved)
     detailed = len(new) if verbose or len(new) <= _ALL_DETAILED_UP_TO else _DETAILED
     opening = " ".join(filter(None, [word, against(report)]))
     head = [line(sentence if tone == "void" else f"{opening}: {sentence}", _TONES[tone]), Text()]
@@ -76,8 +76,10 @@ def _lists(report: Report, undetailed: Sequence[Finding], room: int | None) -> l
     comparing = report.command == "compare"
     known = [f for f in ranked(report.findings) if f.known and (comparing or f.outcome == "fail")]
     lists = {
-        "More failing findings": undetailed,
+        "More failing findings": [finding for finding in undetailed if not finding.is_moved],
+        "Known faults that are now wrong in another way": [f for f in undetailed if f.is_moved],
         "Fixed" + ": --update-baseline removes these" * (not comparing): report.fixed,
+        "Partly fixed": partly_fixed(report),
         "Not replayed: known, but this run did not judge the witness": report.untested,
         "Changed, which fails nothing: the answer is unspecified": report.changed,
         "New, but unspecified": [f for f in report.new or () if f.outcome != "fail"],
@@ -98,7 +100,13 @@ def _lists(report: Report, undetailed: Sequence[Finding], room: int | None) -> l
 
 def _one_line(finding: Finding, clip: bool) -> Text:
     rank = finding.severity if finding.outcome == "fail" else "open"
-    moved = f" [{finding.change}]" * bool(finding.change)
+    moved = ""
+    if finding.is_moved:
+        moved = f" [beside {', '.join(finding.inside)}]"
+    elif finding.change:
+        moved = f" [{finding.change}]"
+    elif finding.mended:
+        moved = f" [{counted(finding.mended, 'case')} mended]"
     text = f"  {rank or 'fail':<7}  {finding.id}{moved}  "
     text += f"{notation.op_and_rank(finding.case)}: {notation.why(finding)}"
     notes = "  ".join(filter(None, (finding.reason, finding.link)))
@@ -123,7 +131,10 @@ def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
     title = "Porting hazards: the backends differ, and each keeps its dialect"
     if verbose or not report.nodes:
         yield from _section(title, _hazards(report, verbose or len(backends) <= 2))
+    yield from _section("Cases that left their pins", filter(None, map(_movement, backends)))
     for backend in backends:
+        if backend.source_coverage:
+            yield from _section(f"Source coverage of {backend.spec}", _source_coverage(backend))
         if backend.supports:
             title = f"What {backend.spec} was found to offer. To declare it:"
             yield from _section(title, backend.supports.splitlines())
@@ -131,6 +142,20 @@ def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
             title = f"If these conventions of {backend.spec} are meant, this dialect file has them:"
             yield from _section(title, backend.dialect_file.splitlines())
     yield from (line(f"Note on {note}.", "yellow") for note in notes(report))
+
+
+def _movement(backend: BackendReport) -> str:
+    if not (backend.moved or backend.mended):
+        return ""
+    counts = f"{backend.broke:,} broke, {backend.mended:,} were mended"
+    return f"on {backend.spec}: {counts}, {backend.moved:,} are wrong in another way"
+
+
+def _source_coverage(backend: BackendReport) -> Iterator[str]:
+    found = backend.source_coverage or {}
+    yield ", ".join(f"{found[key][0]} of {found[key][1]} {key}" for key in ("lines", "branches"))
+    if found["missed"]:
+        yield f"no case reached: {', '.join(found['missed'])}"
 
 
 def notes(report: Report) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from poolcheck.notation import counted, listed, printable
-from poolcheck.report import SEVERITIES, Finding, Report
+from poolcheck.report import NOT_GATED, PARTIAL, SEVERITIES, Finding, Report
 from poolcheck.reports.nodes import nodes_summary
 
 LITTLE_EVIDENCE = 300  # Cases with an output.
@@ -27,17 +27,33 @@ class Verdict(NamedTuple):
 
 
 def verdict(report: Report) -> Verdict:
-    sentence = _sentences(_trouble(report), _tally(report, True), nodes_summary(report))
+    tally = _tally(report, True)
+    sentence = _sentences(_trouble(report), tally, _limits(report), nodes_summary(report))
     if _trouble(report):
-        word = "No verdict" if report.complete or report.error else "Interrupted"
+        word = "No verdict" if report.complete or report.trouble else "Interrupted"
         return Verdict("void", word, sentence)
     word = "failed" if report.failed else "passed"
-    word = f"Gate {word}" if report.baseline else word.capitalize()
+    gatings = {backend.gating for backend in report.backends}
+    is_gate = report.baseline and gatings != {NOT_GATED}
+    word = f"Gate {word}" if is_gate else word.capitalize()
     return Verdict("red" if report.failed else "green", word, sentence)
 
 
 def closing_line(report: Report) -> str:
-    return _sentences(_trouble(report), _tally(report), nodes_summary(report), extent(report))
+    said = _trouble(report), _tally(report), _limits(report), nodes_summary(report)
+    return _sentences(*said, extent(report))
+
+
+def _limits(report: Report) -> str:
+    """What a reader must know who sees only the verdict."""
+    said = []
+    for gating, text in (NOT_GATED, "{} is not gated."), (PARTIAL, "The gate on {} is partial."):
+        said += [text.format(each.spec) for each in report.backends if each.gating == gating]
+    if excused := sum(backend.flaky for backend in report.backends):
+        said.append(f"Flaky entries excused {counted(excused, 'pinned case')}.")
+    if report.is_stale:
+        said.append("Known faults now pass, which --strict fails: add --update-baseline.")
+    return printable(" ".join(said))
 
 
 def _sentences(*texts: str) -> str:
@@ -83,10 +99,14 @@ def failing(report: Report, known: bool) -> list[Finding]:
     return ranked(f for f in report.findings if f.outcome == "fail" and f.known == known)
 
 
+def partly_fixed(report: Report) -> list[Finding]:
+    return [finding for finding in failing(report, known=True) if finding.mended]
+
+
 def _trouble(report: Report) -> str:
-    if report.error:
+    if report.trouble:
         cut_short = "Incomplete. " * (not report.complete)
-        return printable(f"{cut_short}Error: {report.error.rstrip('.')}.")
+        return printable(f"{cut_short}Error: {report.trouble.rstrip('.')}.")
     if not report.complete:
         return "Interrupted, so incomplete."
     checked = any(node.status == "checked" for node in report.nodes or ())
@@ -104,6 +124,7 @@ def _tally(report: Report, by_severity: bool = False) -> str:
     others = {
         "unchanged" if report.command == "compare" else "known": known,
         "fixed": sum(finding.outcome == "fail" for finding in report.fixed),
+        "partly fixed": len(partly_fixed(report)),
         "not replayed": sum(finding.outcome == "fail" for finding in report.untested),
     }
     return ", ".join([text, *(f"{n} {word}" for word, n in others.items() if n)]) + "."

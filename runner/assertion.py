@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 import cloudpickle
 
@@ -13,8 +15,9 @@ from poolcheck.adapters.spec import Spec, parse_spec
 from poolcheck.dialect import DialectLike
 from poolcheck.errors import UsageError
 from poolcheck.notation import describe
-from poolcheck.runner.baseline.read import read_baseline
-from poolcheck.runner.runner import Plan, Runner
+from poolcheck.runner.gate.baseline import read_baseline
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.runner import Runner
 from poolcheck.space import Space
 from poolcheck.suites.blocks import DEFAULT_SUITES
 
@@ -23,7 +26,7 @@ def assert_conforms(
     backend: object,
     *,
     dialect: DialectLike | None = None,
-    profile: str = "quick",
+    profile: str | None = None,
     seed: int = 0,
     suites: Sequence[str | os.PathLike[str]] = DEFAULT_SUITES,
     baseline: str | os.PathLike[str] | None = None,
@@ -31,26 +34,46 @@ def assert_conforms(
     ranks: Sequence[int] | None = None,
     dtypes: Sequence[str] | None = None,
     quantized: bool | None = None,
+    strict: bool = False,
 ) -> None:
     """Raise `AssertionError`, with the findings, unless `backend` conforms.
 
     `backend` is a function `(case, x)`, an object with `forward`, or a spec such as "torch".
+    `profile` is by default the one that the baseline recorded, or else "quick".
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     spec = parse_spec(backend) if isinstance(backend, str) else _spec_of(backend)
     known = read_baseline(Path(baseline)) if baseline else None
     names = [suites] if isinstance(suites, str) else [os.fspath(suite) for suite in suites]
-    plan = Plan(names, profile, seed, asked=Space.asked(ops, ranks, dtypes, quantized))
+    profile = profile or (known and known.gate_for(spec).lock.profile) or "quick"
+    asked = Space.asked(ops, ranks, dtypes, quantized)
+    every_pin = suites is DEFAULT_SUITES
+    plan = Plan(names, profile, seed, asked=asked, runs_every_pin=every_pin, strict=strict)
     plan.check()
     with Runner([spec], dialect=dialect) as runner:
         report = runner.run(plan, known)
     if not report.complete:
         raise UsageError(report.error) if report.error else KeyboardInterrupt
     (summary,) = report.backends
-    if failures := [describe(f, summary.title) for f in report.findings if f.fails_gate]:
-        raise AssertionError(f"{spec.text} does not conform:\n\n" + "\n\n".join(failures))
-    if not summary.judged:
-        raise AssertionError(f"{spec.text} calls every case unsupported, so nothing was judged")
+    if summary.gating:
+        warnings.warn(f"{spec.text}: {'. '.join(summary.notes)}", stacklevel=2)
+    if report.status == 2:
+        raise AssertionError(report.trouble)
+    if report.status:
+        failures = [describe(f, summary.title) for f in report.findings if f.fails_gate]
+        stale = ["known faults now pass, and strict is on: update the baseline"]
+        raise AssertionError("\n\n".join([f"{spec.text} does not conform:", *(failures or stale)]))
+
+
+def _global_name(backend: object, home: ModuleType | None) -> tuple[ModuleType | None, str]:
+    """An instance goes by the variable that holds it, as it does on the command line."""
+    if hasattr(backend, "__name__"):
+        return home, str(backend.__name__)
+    for module in filter(None, (home, *sys.modules.values())):
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if value is backend and not name.startswith(("_", "@")):
+                return module, name
+    return home, type(backend).__name__
 
 
 def _spec_of(backend: object) -> Spec:
@@ -74,9 +97,11 @@ def _spec_of(backend: object) -> Spec:
     finally:
         if by_value:
             cloudpickle.unregister_pickle_by_value(module)
-    name = f"{stem}:{getattr(named, '__name__', '')}"
+    module, attribute = _global_name(backend, module)
+    stem = getattr(module, "__name__", "").rpartition(".")[2]
+    name = f"{stem}:{attribute}"
     file = getattr(module, "__file__", None) or ""
-    target = f"{file}:{name.partition(':')[2]}" if file.endswith(".py") else ""
+    target = f"{file}:{attribute}" if file.endswith(".py") else ""
     if stem == "__main__" or not target:
         return Spec(name, name, pickled=pickled)
     return Spec(name, name, target=target, pickled=pickled)

@@ -13,7 +13,7 @@ from typing import Any
 
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
-from poolcheck.runner.executors import Pool, Task
+from poolcheck.runner.executors import Pool, Step
 from poolcheck.workers.backend import Backend, Loader
 
 
@@ -23,8 +23,8 @@ class _Cluster(Pool):
         self.client, self.address = client, address
         self.run = uuid.uuid4().hex  # The cluster outlives this run, and may serve others.
 
-    def submit(self, task: Task) -> Future[Any]:
-        return self.executor.submit(_with_local_server, self.run, task.run, task.backend)
+    def submit(self, step: Step) -> Future[Any]:
+        return self.executor.submit(_with_local_server, self.run, step.run, step.backend)
 
     def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
         while not (done := wait(futures, 1, FIRST_COMPLETED).done):
@@ -104,8 +104,8 @@ def _loaded_here(run: str, spec: Spec, timeout: float) -> Backend:
     return loaded[spec][1]
 
 
-def _with_local_server(run: str, task: Callable[[Backend], Any], backend: Backend) -> Any:
-    return task(replace(backend, address=_loaded_here(run, backend.spec, backend.timeout).address))
+def _with_local_server(run: str, step: Callable[[Backend], Any], backend: Backend) -> Any:
+    return step(replace(backend, address=_loaded_here(run, backend.spec, backend.timeout).address))
 
 
 def _stop_servers(run: str, dask_worker: Any) -> None:

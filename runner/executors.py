@@ -1,4 +1,4 @@
-"""Where tasks run on this machine: in this process, or in several."""
+"""Where steps run on this machine: in this process, or in several."""
 
 from __future__ import annotations
 
@@ -9,37 +9,53 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from poolcheck.errors import UsageError
 from poolcheck.workers.backend import Backend, can_fork
 from poolcheck.workers.orphans import die_with
+from poolcheck.workers.session import Session
+
+_SECONDS_TO_STOP = 3
 
 
-class Task(NamedTuple):
+class Step(NamedTuple):
+    """Some work on a backend, which any process can do."""
+
     label: Any  # It stays in this process.
     run: Callable[[Backend], Any]
     backend: Backend
 
 
 class Pool:
-    def __init__(self, executor: Executor, width: int) -> None:
-        self.executor, self.width = executor, width  # How many tasks to keep in flight.
+    def __init__(
+        self, executor: Executor, width: int, stop: Callable[[], None] = lambda: None
+    ) -> None:
+        self.executor, self.stop = executor, stop
+        self.width = width  # How many steps to keep in flight.
 
-    def completed(self, tasks: Iterator[Task]) -> Iterator[tuple[Any, Any]]:
-        """Each task's label and result as it comes. `tasks` is asked again after each."""
+    def completed(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Any]]:
+        """Each step's label and result as it comes. `steps` is asked again after each."""
         running: dict[Future[Any], Any] = {}
         with self.telling_trouble():
-            while True:
-                while len(running) < self.width and (task := next(tasks, None)):
-                    running[self.submit(task)] = task.label
-                if not running:
-                    return
-                for future in self.next_done(list(running)):
-                    yield running.pop(future), future.result()
+            try:
+                while True:
+                    while len(running) < self.width and (step := next(steps, None)):
+                        running[self.submit(step)] = step.label
+                    if not running:
+                        return
+                    for future in self.next_done(list(running)):
+                        yield running.pop(future), future.result()
+            except KeyboardInterrupt:  # What the running steps have found so far is kept.
+                self.stop()
+                for future in wait(running, _SECONDS_TO_STOP).done:
+                    if not future.cancelled() and not future.exception():
+                        yield running[future], future.result()
+                raise
 
-    def submit(self, task: Task) -> Future[Any]:
-        return self.executor.submit(task.run, task.backend)
+    def submit(self, step: Step) -> Future[Any]:
+        return self.executor.submit(step.run, step.backend)
 
     def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
         return wait(futures, return_when=FIRST_COMPLETED).done
@@ -69,20 +85,22 @@ def local_pool(jobs: int) -> Iterator[Pool]:
     others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     try:
-        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(),))
+        stop = context.RawValue("b")
+        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(), stop))
         executor.submit(int).result()  # Fork them all now, before any thread is started.
     except OSError as error:
         raise UsageError(f"the job processes cannot be started ({error}): try --jobs 1") from None
     try:
-        yield Pool(executor, jobs + 1)
+        yield Pool(executor, jobs + 1, partial(setattr, stop, "value", 1))
     finally:
         for job in set(multiprocessing.active_children()) - others:
             job.kill()
         executor.shutdown(cancel_futures=True)
 
 
-def _become_job(parent: int) -> None:
+def _become_job(parent: int, stop: Any) -> None:
     """The main process handles signals, and a job never outlives it."""
+    Session.is_told_to_stop = staticmethod(lambda: bool(stop.value))
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
     die_with(parent, getattr(signal, "SIGKILL", signal.SIGTERM))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.report import Hazard
-from poolcheck.runner.evidence import in_brief
+from poolcheck.report import Hazard, Report
+from poolcheck.runner.executors import Pool, Step
 from poolcheck.runner.judge import judge
+from poolcheck.runner.triage.evidence import answers_in_brief, in_brief
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
@@ -131,3 +133,27 @@ def hazards(probed: Mapping[str, Mapping[str, Probed]]) -> list[Hazard]:
         if len(set(answers.values())) > 1:
             found.append(Hazard(sentence, case, answers, any(e.grave for e in given.values())))
     return sorted(found, key=lambda hazard: not hazard.grave)
+
+
+def cross_check(report: Report, backends: list[Backend], pool: Pool) -> None:
+    """Adds the hazards, and each backend's answer to the others' witnesses."""
+    # A converter has the dialect of its source, so it can add no hazard of its own.
+    quick = {backend.spec.text: backend for backend in backends if not backend.is_slow}
+    if len(quick) < 2:
+        return
+    failing = [f for f in report.findings if f.outcome == "fail"]
+    failing = [f for f in failing if f.case.cells < inputs.WRITTEN_OUT_CELLS]
+    asked = {spec: [f for f in failing if f.backend != spec] for spec in quick}
+    steps = (
+        Step(spec, partial(_opinions, [f.case for f in asked[spec]]), quick[spec]) for spec in quick
+    )
+    found = dict(pool.completed(steps))
+    report.hazards = hazards({spec: found[spec][0] for spec in quick})
+    for spec in quick:
+        for finding, answer in zip(asked[spec], found[spec][1], strict=True):
+            if answer:
+                finding.others[spec] = answer
+
+
+def _opinions(cases: list[Case], backend: Backend) -> tuple[dict[str, Probed], list[str]]:
+    return probe(backend), answers_in_brief(backend, cases)

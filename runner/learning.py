@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from poolcheck import inputs
@@ -17,7 +18,7 @@ from poolcheck.space import PRESENCES, Space
 from poolcheck.suites.axes import MODES, Mode, sliding_case
 from poolcheck.suites.choices import Choices, choices_in
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session
+from poolcheck.workers.session import BRIEF_WAIT, Call, Session, Stopped
 from poolcheck.workers.wire import DEATHS
 
 _KEYS = (
@@ -37,17 +38,17 @@ _WORDS = (
 _MOST_DEATHS = 6
 
 
-def learn(space: Space, backend: Backend) -> Space | None:
-    """A narrower space, or None if it takes nothing that was tried. The same on every seed."""
+def learn(space: Space, deadline: float | None, backend: Backend) -> Space | None:
+    """A narrower space, if there is one in which it takes something. The same on every seed."""
     taken: dict[Case, bool] = {}
-    with Session(backend) as session:
+    with suppress(Stopped), Session(backend, deadline) as session:
         deaths = 0
 
         def ask(cases: list[Case]) -> None:
             nonlocal deaths
             fresh = [c for c in dict.fromkeys(cases) if c not in taken and not space.refusal(c)]
             while fresh and deaths < _MOST_DEATHS:
-                answers = session.until_death(fresh, [1] * len(fresh))
+                answers = list(session.until_death(map(Call, fresh), BRIEF_WAIT))
                 taken.update(
                     {c: a.status != "unsupported" for c, a in zip(fresh, answers, strict=False)}
                 )
@@ -66,7 +67,9 @@ def learn(space: Space, backend: Backend) -> Space | None:
         for case in filter(None, found):
             bases.setdefault((case.variant, case.rank), case)
         ask([other for case in bases.values() for other in _variations(case)])
-    return _described(space, taken) if bases else None
+        if bases and (narrower := _described(space, taken)) != space:
+            return narrower
+    return None
 
 
 def _needles(choices: Choices, dtype: str) -> Iterator[Case]:

@@ -4,53 +4,79 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from poolcheck.notation import counted
-from poolcheck.runner.check import Check
+from poolcheck.notation import counted, listed
+from poolcheck.runner.run import BackendRun
+from poolcheck.workers import allocator
+from poolcheck.workers.host import runs_users_code
 
 _UPDATE = "--update-baseline would make the gate stronger"
 
 
-def on_the_run(check: Check) -> Iterator[str]:
-    backend, schedule = check.backend, check.schedule
-    if check.plan.drawn and schedule.is_slow:
+def pins_left_out(run: BackendRun) -> bool:
+    """Whether the user's own flags have kept pinned cases from running."""
+    fewer_tasks = len(run.schedule.pinned()) < len(run.gate.lock.tasks)
+    return fewer_tasks or run.tally.counts["pins left out"] > 0
+
+
+def on_the_run(run: BackendRun) -> Iterator[str]:
+    backend, schedule, counts = run.backend, run.schedule, run.tally.counts
+    if run.plan.drawn and schedule.is_slow:
         yield "It is slow, so it ran the cases that cover most, and its findings are shrunk less"
-    elif check.plan.drawn and schedule.share < 1:
+    elif run.plan.drawn and schedule.share < 1:
         yield f"It is slow, so it ran {schedule.share:.0%} of the profile"
-    if backend.is_slow:
-        yield "It is slow, so it was not checked for a crash at exit, nor beside other backends"
-    if check.steps_cut:
-        yield f"Time was up before {check.steps_cut} parts of the suites were run"
-    if skipped := check.tally.counts["skipped"]:
-        yield f"{skipped:,} of its cases were not run, as their like kept killing the process"
-    if deaths := check.tally.counts["shared deaths"]:
+    if not backend.is_guarded and "LD_PRELOAD" not in backend.adapter.environment():
+        why = allocator.build().obstacle or "it cannot be loaded into that process"
         yield (
-            f"{counted(deaths, 'model')} of several pools killed the process, so those pools were "
-            "judged one by one"
+            f"The guarding allocator is off, as {why}. A write out of bounds of what the backend "
+            "allocates itself may show late, or not at all"
         )
-    if any(not cause.confirmed and not cause.earlier for cause in check.reduction.causes):
+    if counts["out of time"] and run.plan.minutes:
+        yield "Time was up before the suites had all run"
+    if counts["skipped"]:
+        skipped = counted(counts["skipped"], "case")
+        yield f"{skipped} did not run, as others crashed or hung repeatedly"
+    if counts["not sampled"]:
+        yield f"{counted(counts['not sampled'], 'case')} known to crash or hang did not run"
+    if counts["stalls"]:
+        yield (
+            f"{counted(counts['stalls'], 'call')} timed out or got SIGKILL, and went well when run "
+            "again. That is put down to the machine"
+        )
+    groups = run.triage.groups.values()
+    if run.plan.shrinks and any(not group.is_shrunk and not group.changes for group in groups):
         yield "Shrinking was cut short, so some findings may hold several faults"
-    drawn = {variant.op for variant in backend.space.variants}
-    if not backend.spec.home and (undrawn := {*backend.space.values.get("op", ())} - drawn):
+    if runs_users_code(backend.spec) and run.plan.drawn:
+        yield from _on_supports(run)
+
+
+def _on_supports(run: BackendRun) -> Iterator[str]:
+    space = run.backend.space
+    if undrawn := {*space.values.get("op", ())} - {variant.op for variant in space.variants}:
         yield (
             f"Its supports names {', '.join(sorted(undrawn))}, but leaves no case of that to draw. "
             'An average of integers needs "quantization": [True]'
         )
+    if more := space.could_name():
+        yield f"If it offers them, its supports can also switch on {listed(more)}"
 
 
-def on_the_baseline(check: Check) -> Iterator[str]:
-    faults, unpinned = check.gate.faults, check.tally.counts["unpinned"]
-    if any(fault.triggers is not None for fault in faults):
+def on_the_baseline(run: BackendRun) -> Iterator[str]:
+    gate, counts = run.gate, run.tally.counts
+    if not gate.is_recorded:
+        yield "The baseline has no record of it, so it is not gated. --update-baseline records it"
+    elif not gate.lock.tasks and run.plan.drawn:
         yield (
-            "Its entries are of format 1, which is weaker: without pins, a second fault can hide "
-            "behind a known one. --update-baseline upgrades them"
+            "The baseline has no pinned suites for it, which is weaker: a second fault can hide "
+            f"in a known region. {_UPDATE}"
         )
-    elif not check.gate.pins and check.plan.drawn:
-        hiding = ", so a second fault can hide in a known region" * bool(faults)
-        yield f"The baseline has no pins for it{hiding}. {_UPDATE}"
-    if unpinned and check.plan.drawn:
-        yield f"{unpinned:,} of its fixed cases have no pin. {_UPDATE}"
-    if check.schedule.left_out and check.plan.drawn:
+    elif counts["unpinned"] and run.plan.drawn:
+        yield f"{counts['unpinned']:,} of its fixed cases have no pin. {_UPDATE}"
+    if pins_left_out(run):
+        yield "The gate is partial, as some pinned cases lie outside what was asked for"
+    if run.schedule.left_out and run.plan.drawn:
         yield (
-            f"The baseline does not cover {', '.join(check.schedule.left_out)}, so the run left "
+            f"The baseline does not cover {', '.join(run.schedule.left_out)}, so the run left "
             "that out. --update-baseline takes it in"
         )
+    if flaky := [fault.id for fault in gate.faults if fault.flaky]:
+        yield f"flaky = true on {listed(flaky)} excused {counted(counts['flaky'], 'pinned case')}"

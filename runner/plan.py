@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
-from poolcheck.ops import OPS, VARIANTS
-from poolcheck.runner import pins
-from poolcheck.runner.gate import Gate
+from poolcheck.ops import OPS
+from poolcheck.runner.gate.baseline import Gate
+from poolcheck.runner.gate.decision import Fault
+from poolcheck.runner.tasks import REPLAY, TASK_CASES, WITNESS, Part, Task, in_tasks
 from poolcheck.space import Space
 from poolcheck.suites import blocks
 from poolcheck.suites.blocks import DEFAULT_SUITES, DRAWN_SUITES, Block
@@ -22,23 +21,26 @@ from poolcheck.suites.profiles import PROFILES, Profile
 from poolcheck.validity import has_output
 from poolcheck.workers.backend import Backend
 
-_TASK_CASES = 1200
-_FEWEST = 20
+NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
+_TASK_MILLISECONDS = 8000
+_FEWEST_IN_A_COVER = 20
 _LEAST_SHARE = 0.15  # A backend that can afford less than this gets the cases that cover most.
 _SHARES_OF_COVER = {"grid": 0.7, "search": 0.2, "invalid": 0.1}
-NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
+_WITH_EVERY_OP = 1.4  # A backend that offers every op gets so many times a profile's cases.
 
 
 @dataclass(frozen=True)
 class Plan:
     suites: Sequence[str] = DEFAULT_SUITES
-    profile: str = "default"
+    profile: str = ""  # By default the one that was recorded, or else `default`.
     seed: int = 0
     minutes: float | None = None
     asked: Space = Space()  # noqa: RUF009
-    only_ops: Sequence[str] = ()  # Leaves the others out, and gives these no more work for that.
-    records: bool = False  # For an update of the baseline...
-    searches_on: bool = True  # ...which then goes on until it finds nothing new.
+    records: bool = False  # For an update of the baseline.
+    pins_search: bool = False  # For a comparison, whose two sides have one seed.
+    runs_every_pin: bool = True  # Or only those of `suites`, as the user has named these.
+    shrinks: bool = True
+    strict: bool = False
 
     def check(self) -> None:
         """Refuse it before any backend is loaded."""
@@ -51,117 +53,127 @@ class Plan:
 
     @cached_property
     def work(self) -> Profile:
-        return blocks.profile_named(self.profile)
+        return blocks.profile_named(self.profile or "default")
+
+    @cached_property
+    def suite_names(self) -> list[str]:
+        return blocks.suite_names(self.suites)
 
     @cached_property
     def drawn(self) -> list[str]:
-        return [suite for suite in blocks.suite_names(self.suites) if suite in DRAWN_SUITES]
+        return [suite for suite in self.suite_names if suite in DRAWN_SUITES]
 
     @cached_property
     def listed(self) -> dict[str, list[Case]]:
-        names = blocks.suite_names(self.suites)
-        return {suite: blocks.listed_cases(suite) for suite in names if suite not in DRAWN_SUITES}
+        return {s: blocks.listed_cases(s) for s in self.suite_names if s not in DRAWN_SUITES}
 
 
 class Schedule:
     def __init__(self, plan: Plan, backend: Backend, gate: Gate) -> None:
         self.plan, self.backend, self.gate = plan, backend, gate
         self.space = backend.space & plan.asked
-        cases = (plan.work.grid + plan.work.fills + plan.work.search) * 1.4
+        cases = (plan.work.grid + plan.work.fills + plan.work.search) * _WITH_EVERY_OP
         self.share = min(1, plan.work.seconds * 1000 / backend.milliseconds / cases)
         self.is_slow = self.share < _LEAST_SHARE
-        covers = gate.covers if gate.covers and not plan.records else VARIANTS
-        wanted = [v for v in self.space.variants if v.op in (plan.only_ops or [v.op])]
-        self.variants = [variant for variant in wanted if str(variant) in covers]
-        self.left_out = [str(variant) for variant in wanted if variant not in self.variants]
+        left_out = () if plan.records else gate.lock.left_out
+        self.variants = [v for v in self.space.variants if str(v) not in left_out]
+        self.left_out = [str(v) for v in self.space.variants if str(v) in left_out]
+        self.planned: set[object] = set()  # The keys of what the suites hold today.
+        self._scheduled = {key for task in self.pinned() for key in keys_of(task)}
 
-    def listed(self) -> Iterator[Block]:
+    def witnesses(self) -> Iterator[tuple[Fault, Task]]:
+        for fault in self.gate.faults:
+            if not self.plan.asked.refusal(fault.witness):
+                yield fault, self._alone(WITNESS, fault.witness, fault.earlier * fault.repeats)
+
+    def pinned(self) -> list[Task]:
+        """As they were recorded, whatever the backend offers or costs now."""
+        plan = self.plan
+        return [
+            t for t in self.gate.lock.tasks if plan.runs_every_pin or t.suite in plan.suite_names
+        ]
+
+    def unpinned(self) -> list[Task]:
+        return [*self._listed(), *self.drawn(self.space, self.plan.drawn)]
+
+    def replayed(self, cases: Sequence[tuple[Case, Sequence[Case] | None]]) -> Iterator[Task]:
+        """A case that comes with its earlier calls, if only with none, gets a worker of its own."""
+        together: list[Case] = []
+        for case, earlier in cases:
+            if earlier is None:
+                together.append(case)
+            else:
+                yield from self._stored(REPLAY, together)
+                yield self._alone(REPLAY, case, earlier)
+                together = []
+        yield from self._stored(REPLAY, together)
+
+    def drawn(self, space: Space, suites: Iterable[str], round_: int = 0) -> Iterator[Task]:
+        plan = self.plan
+        for suite in suites:
+            # The cover is chosen among the same cases in every profile.
+            work, share = (PROFILES["default"], 1.0) if self.is_slow else (plan.work, self.share)
+            within = self._of_grid(space) if suite == "grid" else space
+            found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_)
+            own = [block for block in found if block.variant in self.variants]
+            if self.is_slow:
+                yield from self._stored(suite, filter(self._is_new, self._cover(suite, own)))
+            else:
+                new = (Part(block) for block in own if self._is_new(_key(block)))
+                yield from in_tasks(suite, new, self._task_cases)
+
+    def _listed(self) -> Iterator[Task]:
         """Never thinned."""
         for suite, cases in self.plan.listed.items():
             sent = [
-                case
+                self.backend.asked(case)
                 for case in cases
                 if blocks.is_sent(suite, case, self.space)
-                and self.wants(case)
+                and not self.plan.asked.refusal(case)
                 and (suite not in blocks.SUITES or str(case.variant) not in self.left_out)
             ]
-            yield from blocks.listed_blocks(suite, sent, self._task_cases)
+            yield from self._stored(suite, filter(self._is_new, sent))
 
-    def wants(self, case: Case) -> bool:
-        return case.op in (self.plan.only_ops or [case.op]) and not self.plan.asked.refusal(case)
+    def _is_new(self, key: object) -> bool:
+        is_new = key not in self._scheduled
+        self.planned.add(key)
+        if not isinstance(key, Case):  # A file may hold one case twice.
+            self._scheduled.add(key)
+        return is_new
 
-    def drawn(self, space: Space, suites: Iterable[str], round_: int = 0) -> Iterator[Block]:
-        plan = self.plan
-        for suite in suites:
-            # The cover is chosen among the same cases in every profile, so its pins hold in all.
-            work, share = (PROFILES["default"], 1.0) if self.is_slow else (plan.work, self.share)
-            within = self.of_grid(space) if suite == "grid" else space
-            found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_)
-            own = [block for block in found if block.variant in self.variants]
-            yield from self._covering(suite, own) if self.is_slow else own
+    def _stored(self, suite: str, cases: Iterable[Case]) -> Iterator[Task]:
+        for block in blocks.listed_blocks(suite, map(self.backend.asked, cases), self._task_cases):
+            yield Task(suite, (Part(block, self.gate.lock.pins_for(block.listed)),))
 
-    def of_grid(self, space: Space) -> Space:
+    def _alone(self, suite: str, case: Case, earlier: Sequence[Case]) -> Task:
+        (task,) = self._stored(suite, [case])
+        return task._replace(earlier=tuple(map(self.backend.asked, earlier)))
+
+    def _of_grid(self, space: Space) -> Space:
         """Where wide pads are invalid, a third of the sliding pools would test only a refusal."""
         refuses = self.backend.dialect.pad_above_half == "refused"
         return space & NO_WIDE_PADS if refuses else space
 
-    def _covering(self, suite: str, among: list[Block]) -> list[Block]:
-        count = max(_FEWEST, self.plan.work.seconds * 1000 / self.backend.milliseconds)
+    def _cover(self, suite: str, among: list[Block]) -> list[Case]:
+        count = max(_FEWEST_IN_A_COVER, self.plan.work.seconds * 1000 / self.backend.milliseconds)
         cases = [case for block in among if block.suite != "vast" for case in block.cases()]
         if suite == "invalid":  # Its few ordinary cases would cover more, and crowd the rest out.
             cases = [case for case in cases if not has_output(case, self.backend.dialect)]
         share = math.ceil(count * _SHARES_OF_COVER[suite])
-        chosen = best_cover(cases, share, self.space, self.backend.dialect)
-        return blocks.listed_blocks(suite, chosen, self._task_cases)
-
-    def recorded(self, run: set[tuple[Space, str]]) -> Iterator[Block]:
-        """Pinned blocks that the run has not come to, because what is offered or asked has changed.
-
-        An update takes in all that have a wrong pin too, to know which faults are gone.
-        """
-        suites = [suite for suite in self.plan.drawn if suite != "search"]
-        for space, digests in self.gate.blocks.items():
-            wanted = [
-                variant
-                for variant in (space & self.plan.asked).variants
-                if variant.op in (self.plan.only_ops or [variant.op])
-            ]
-            due = {
-                b.name
-                for s in suites
-                for b in blocks.drawn_blocks(s, space, self.plan.work, 0, self.share)
-            }
-            for name, digest in digests.items():
-                block = Block.named(name, space)
-                has_wrong = any(map(pins.is_wrong, pins.decoded(self.gate.pins[digest]).values()))
-                is_due = name in due or (self.plan.records and has_wrong)
-                if block and is_due and block.variant in wanted and (space, name) not in run:
-                    yield block
+        return best_cover(cases, share, self.space, self.backend.dialect)
 
     @property
     def _task_cases(self) -> int:
         batch = self.backend.adapter.batch
-        return max(
-            batch, min(_TASK_CASES, int(8000 / self.backend.milliseconds) // batch * batch), 4
-        )
-
-    def tasks(self, all_blocks: Iterable[Block]) -> list[list[Block]]:
-        """The suites take turns, so that a run that is cut short has tried some of each."""
-        by_suite: dict[str, list[list[Block]]] = {}
-        most = self._task_cases * (4 if self.plan.work.fills else 1)
-        if self.plan.work.fills:  # The ops take turns too, so that the leads come evenly.
-            all_blocks = _shuffled_together(list(all_blocks))
-        for block in all_blocks:
-            tasks = by_suite.setdefault(block.suite, [])
-            if not (
-                tasks and block.variant and sum(b.size for b in tasks[-1]) + block.size <= most
-            ):
-                tasks.append([])
-            tasks[-1].append(block)
-        turns = itertools.zip_longest(*by_suite.values())
-        return [task for turn in turns for task in turn if task]
+        affordable = int(_TASK_MILLISECONDS / self.backend.milliseconds) // batch * batch
+        return max(batch, min(TASK_CASES, affordable), 4)
 
 
-def _shuffled_together(listed: list[Block]) -> list[Block]:
-    counts = Counter((block.suite, block.variant) for block in listed)
-    return sorted(listed, key=lambda block: block.index / counts[block.suite, block.variant])
+def _key(block: Block) -> object:
+    return block.space, block.name, block.size if block.suite == "search" else 0
+
+
+def keys_of(task: Task) -> list[object]:
+    """One for each of its drawn blocks, or for each of its stored cases."""
+    first = task.parts[0].block
+    return [_key(part.block) for part in task.parts] if first.variant else list(first.listed)

@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from poolcheck import __version__
@@ -19,18 +18,16 @@ from poolcheck.dialect import DialectLike, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.oracles import expected
 from poolcheck.report import SEVERITIES, Finding, Report
-from poolcheck.runner import evidence, hazards
-from poolcheck.runner.baseline.read import Baseline
-from poolcheck.runner.baseline.update import Revision
-from poolcheck.runner.check import Check, Step
 from poolcheck.runner.cluster import dask_pool, described
 from poolcheck.runner.conclusion import Conclusion
-from poolcheck.runner.executors import Task, local_pool
-from poolcheck.runner.gate import Gate
+from poolcheck.runner.executors import Step, local_pool
+from poolcheck.runner.gate.baseline import Baseline, Gate
+from poolcheck.runner.gate.update import Revision
+from poolcheck.runner.hazards import cross_check
 from poolcheck.runner.plan import Plan
+from poolcheck.runner.revision import revision_of
+from poolcheck.runner.run import BackendRun
 from poolcheck.workers.backend import Backend, Loader
-
-__all__ = ["DEFAULT_TIMEOUT", "Plan", "Runner", "Watcher"]
 
 DEFAULT_TIMEOUT = 10.0
 
@@ -60,6 +57,7 @@ class Runner:
         self.dialect = dialect_of(dialect) if dialect else None
         self.jobs, self.scheduler, self.timeout = jobs, scheduler, timeout
         self.watcher = watcher or Watcher()
+        self._started = time.time()
         self.revisions: list[Revision] = []  # What the last run would change in the baseline.
 
     def __enter__(self) -> Runner:
@@ -91,21 +89,10 @@ class Runner:
         self, plan: Plan, baseline: Baseline | None = None, gates: Mapping[str, Gate] | None = None
     ) -> Report:
         """If it cannot be finished, the report says so. `gates` names the only backends to run."""
-        report = self._report("run", baseline)
-        report.suites, report.profile, report.seed = list(plan.suites), plan.profile, plan.seed
-        gates = gates or self._gates(baseline)
-        checks = [
-            Check(each, plan, gates[each.spec.text])
-            for each in self.backends
-            if each.spec.text in gates
-        ]
-        deadline = time.monotonic() + 60 * plan.minutes if plan.minutes else None
-        with _noting_trouble(report):
-            self._drive({check: check.rounds(deadline) for check in checks}, deadline)
-        self._conclude(checks, report)
-        if report.complete and len(checks) > 1:
+        report = self._run(Report(command="run"), plan, baseline, gates, {})
+        if report.complete and len(report.backends) > 1 and not plan.minutes:
             with _noting_trouble(report):
-                self._cross_check(report)
+                cross_check(report, self.backends, self.pool)
         return report
 
     def replay(
@@ -114,95 +101,91 @@ class Runner:
         baseline: Baseline | None = None,
         records: bool = False,
         earlier: Mapping[str, Sequence[Case]] | None = None,
+        *,
+        only_these: bool = False,
+        shrinks: bool = True,
+        strict: bool = False,
     ) -> Report:
-        """`cases` is by spec. `earlier` has, by label, the calls that a case needs first."""
-        report, gates = self._report("replay", baseline), self._gates(baseline)
-        report.results = []
-        plan = Plan((), "quick", records=records)
-        checks = [Check(backend, plan, gates[backend.spec.text]) for backend in self.backends]
+        """`cases` is by spec. `earlier` has, by label, the calls that a finding needs first.
+
+        The baseline's pinned cases run too, so that the status is that of `run`.
+        """
+        plan = Plan((), "quick", records=records, shrinks=shrinks, strict=strict)
+        plan = replace(plan, runs_every_pin=not only_these)
+        replayed = {
+            spec: [(case, (earlier or {}).get(case.label)) for case in own]
+            for spec, own in cases.items()
+        }
+        return self._run(Report(command="replay", results=[]), plan, baseline, None, replayed)
+
+    def _run(
+        self,
+        report: Report,
+        plan: Plan,
+        baseline: Baseline | None,
+        gates: Mapping[str, Gate] | None,
+        replayed: Mapping[str, Sequence[tuple[Case, Sequence[Case] | None]]],
+    ) -> Report:
+        if baseline and not plan.records and not gates:
+            baseline.check_names(self.specs)
+        runs = []
+        for backend in self.backends:
+            gate = baseline.gate_for(backend.spec) if baseline else Gate()
+            if gates is None or backend.spec.text in gates:
+                gate = gates[backend.spec.text] if gates else gate
+                own = replace(plan, profile=plan.profile or gate.lock.profile or "default")
+                runs.append(BackendRun(backend, own, gate, self._started))
+        self._describe(report, runs[0].plan, baseline)
         with _noting_trouble(report):
-            self._drive({c: c.replay(cases[c.backend.spec.text], earlier or {}) for c in checks})
-        self._conclude(checks, report)
+            self._drive({run: run.rounds(replayed.get(run.backend.spec.text, ())) for run in runs})
+        taken = {fault.id for run in runs for fault in run.gate.faults}
+        conclusions = [Conclusion(run, report, taken) for run in runs]
+        self.revisions = [revision_of(each) for each in conclusions if plan.records]
+        report.findings.sort(key=importance)
+        self._started = time.time()
         return report
 
-    def _gates(self, baseline: Baseline | None) -> dict[str, Gate]:
-        return {spec.text: baseline.gate_for(spec) if baseline else Gate() for spec in self.specs}
+    def _describe(self, report: Report, plan: Plan, baseline: Baseline | None) -> None:
+        report.poolcheck, report.platform = __version__, f"{platform.system()} {platform.machine()}"
+        report.dialect = self.dialect.name if self.dialect else ""
+        report.baseline, report.strict = str(baseline.path) if baseline else "", plan.strict
+        if report.command == "run":
+            report.suites, report.profile, report.seed = plan.suite_names, plan.profile, plan.seed
 
-    def _report(self, command: str, baseline: Baseline | None) -> Report:
-        return Report(
-            poolcheck=__version__,
-            platform=f"{platform.system()} {platform.machine()}",
-            command=command,
-            dialect=self.dialect.name if self.dialect else "",
-            baseline=str(baseline.path) if baseline else "",
-        )
-
-    def _drive(
-        self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None = None
-    ) -> None:
-        queue = _Queue(rounds, deadline)
-        for done, ((check, step), result) in enumerate(self.pool.completed(queue), 1):
-            step.take(result)
-            queue.running[check] -= 1
+    def _drive(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
+        queue = _Queue(rounds)
+        for done, ((run, take), result) in enumerate(self.pool.completed(queue), 1):
+            take(result)
+            queue.running[run] -= 1
             self.watcher.progress(done, queue.planned)
-
-    def _conclude(self, checks: list[Check], report: Report) -> None:
-        taken = {fault.id for check in checks for fault in check.gate.faults}
-        self.revisions = [Conclusion(check, report, taken).revision for check in checks]
-        report.findings.sort(key=importance)
-
-    def _cross_check(self, report: Report) -> None:
-        # A converter has the dialect of its source, so it can add no hazard of its own.
-        quick = [backend for backend in self.backends if not backend.is_slow]
-        failing = [f for f in report.findings if f.outcome == "fail" and f.case.cells < 4096]
-        work = [
-            Task(
-                each.spec.text,
-                partial(_opinions, [f.case for f in failing if f.backend != each.spec.text]),
-                each,
-            )
-            for each in quick * (len(quick) > 1)
-        ]
-        found = dict(self.pool.completed(iter(work)))
-        report.hazards = hazards.hazards({task.label: found[task.label][0] for task in work})
-        for spec in (task.label for task in work):
-            asked = [finding for finding in failing if finding.backend != spec]
-            for finding, answer in zip(asked, found[spec][1], strict=True):
-                finding.others |= {spec: answer} if answer else {}
+            if run.tally.is_interrupted:
+                raise KeyboardInterrupt
 
 
 class _Queue:
     """The backends take turns. It runs dry whenever all of them wait for steps that are running."""
 
-    def __init__(self, rounds: dict[Check, Iterator[list[Step]]], deadline: float | None) -> None:
-        self.rounds, self.deadline, self.planned = rounds, deadline, 0
+    def __init__(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
+        self.rounds, self.planned = rounds, 0
         self.running = dict.fromkeys(rounds, 0)
-        self._waiting = {check: deque[Step]() for check in rounds}
+        self._waiting = {run: deque[Step]() for run in rounds}
         self._turns = deque(rounds)
 
     def __iter__(self) -> _Queue:
         return self
 
-    def __next__(self) -> Task:
+    def __next__(self) -> Step:
         for _ in range(len(self._turns)):
             self._turns.rotate(-1)
-            if step := self._next_of(check := self._turns[-1]):
-                self.running[check] += 1
-                return Task((check, step), step.run, check.backend)
+            run = self._turns[-1]
+            if not self._waiting[run] and not self.running[run]:
+                self._waiting[run] += next(self.rounds[run], ())
+                self.planned += len(self._waiting[run])
+            if self._waiting[run]:
+                self.running[run] += 1
+                step = self._waiting[run].popleft()
+                return step._replace(label=(run, step.label))
         raise StopIteration
-
-    def _next_of(self, check: Check) -> Step | None:
-        waiting = self._waiting[check]
-        while True:
-            while not waiting:
-                if self.running[check] or (steps := next(self.rounds[check], None)) is None:
-                    return None
-                waiting += steps
-                self.planned += len(steps)
-            step = waiting.popleft()
-            if not (step.may_be_cut and self.deadline and time.monotonic() > self.deadline):
-                return step
-            check.steps_cut += 1
 
 
 @contextmanager
@@ -219,10 +202,6 @@ def _noting_trouble(report: Report) -> Iterator[None]:
 def importance(finding: Finding) -> tuple[object, ...]:
     severity = (*SEVERITIES, "").index(finding.severity)
     return finding.outcome != "fail", finding.known, severity, -finding.count
-
-
-def _opinions(cases: list[Case], backend: Backend) -> tuple[Any, list[str]]:
-    return hazards.probe(backend), evidence.answers_in_brief(backend, cases)
 
 
 def _compile_oracles() -> None:

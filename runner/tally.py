@@ -1,51 +1,50 @@
-"""What running some cases on one backend has shown."""
+"""What some results come to. Each is counted once, as the gate has decided."""
 
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from poolcheck.case import Case
-from poolcheck.runner.diagnosis import Failure
-from poolcheck.runner.gate import Decision
-from poolcheck.space import Space
+from poolcheck.features import Features
+from poolcheck.report import WAS_OTHERWISE
+from poolcheck.runner.gate import pins
+from poolcheck.runner.gate.decision import (
+    WAS_SUPPORTED,
+    WAS_WRONG,
+    Decision,
+    Fault,
+)
+from poolcheck.runner.result import CaseResult
+from poolcheck.runner.tasks import WITNESS, Task
+from poolcheck.validity import has_output
+from poolcheck.workers.session import Call
 
 
-class Call(NamedTuple):
-    case: Case
-    times: int
-    passed: bool = False  # And was counted so.
+class History(NamedTuple):
+    """The calls that a case's worker made before it: a slice of its task's."""
+
+    calls: Sequence[Call] = ()
+    start: int = 0
+    stop: int = 0
 
 
-@dataclass(eq=False)
-class Lead:
-    """A case that turns the gate red, unless it proves innocent."""
+class Failure(NamedTuple):
+    """A result that fails the gate."""
 
-    failure: Failure
+    result: CaseResult
     decision: Decision
-    pin: str | None = None
-    place: tuple[str, int] = ("", 0)  # Of its pin: the digest of its group, and its position.
-    calls: list[Call] = field(default_factory=list)  # All that its worker made...
-    turn: int = 0  # ...and how many of them came before it.
-    is_counted: bool = True
-    entry: str = ""  # The id of the format 1 entry whose witness it is.
-
-    @property
-    def history(self) -> list[Call]:
-        return self.calls[: self.turn]
+    history: History = History()
+    is_counted: bool = True  # A known fault's witness is no case of a suite.
 
 
 class Sample(NamedTuple):
-    """The smallest of some cases that went alike, their number, and their ops and ranks."""
+    """The smallest of some results that went alike, their number, and their ops and ranks."""
 
-    smallest: Failure
+    smallest: CaseResult
     cases: int
     places: frozenset[tuple[str, int]]
-
-    @staticmethod
-    def of(failure: Failure, cases: int = 1) -> Sample:
-        return Sample(failure, int(cases), frozenset({(failure.case.op, failure.case.rank)}))
 
     def joined(self, other: Sample | None) -> Sample:
         if other is None:
@@ -60,36 +59,93 @@ class Sample(NamedTuple):
 class Tally:
     outcomes: Counter[tuple[str, int, str]] = field(default_factory=Counter)  # By op and rank.
     unsupported: Counter[str] = field(default_factory=Counter)  # By reason.
-    coverage: Counter[str] = field(default_factory=Counter)
-    # "with output", "skipped", "unpinned", "shared deaths", "drawn" and, of those, "turned down".
+    coverage: Counter[str] = field(default_factory=Counter)  # By feature.
+    outputs: Counter[str] = field(default_factory=Counter)  # The arrays that each op has given.
     counts: Counter[str] = field(default_factory=Counter)
-    passes: set[int] = field(default_factory=set)  # The features of cases that did not fail.
-    leads: list[Lead] = field(default_factory=list)
-    excused: dict[tuple[str, ...], Sample] = field(default_factory=dict)  # By the faults' ids.
+    failures: list[Failure] = field(default_factory=list)
+    # By the ids of the faults whose regions hold them: what they excuse, and what is mended.
+    excused: dict[tuple[str, ...], Sample] = field(default_factory=dict)
+    mended: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    untried: set[str] = field(default_factory=set)  # Faults with a wrong pin that was not run.
+    rough: dict[str, set[Features]] = field(default_factory=dict)  # What each rough entry excuses.
     open_points: dict[str, Sample] = field(default_factory=dict)
     changed: dict[str, Sample] = field(default_factory=dict)  # Open points that left their pins.
-    unrun: set[str] = field(default_factory=set)  # Faults with a wrong pin that was not tried.
-    pins: dict[str, dict[int, str]] = field(default_factory=dict)  # If they are being recorded.
-    digests: dict[tuple[Space, str], str] = field(default_factory=dict)  # By block name.
-    results: dict[tuple[int, int], Failure] = field(default_factory=dict)  # Of a replay, in order.
-    has_hung: bool = False
+    is_stopped: bool = False  # By the clock, or by an interrupt.
+    is_interrupted: bool = False
+    # These two are of one task, and are not added up.
+    results: list[CaseResult] = field(default_factory=list)
+    recorded: Task | None = None
 
-    def recount(self, now: Failure, was: str, is_counted: bool = True) -> None:
-        case = now.case.written_out()
-        self.outcomes[case.op, case.rank, was] -= is_counted
-        self.outcomes[case.op, case.rank, now.verdict.outcome] += is_counted
-        for key, old in self.results.items():
-            if old.case.written_out() == case:
-                self.results[key] = now
+    def count(
+        self,
+        result: CaseResult,
+        present: Features,
+        pin: str | None,
+        decision: Decision,
+        history: History,
+        suite: str,
+    ) -> None:
+        case, outcome, is_counted = result.case, result.outcome, suite != WITNESS
+        if is_counted:
+            self._count_case(result, present)
+            self.counts["unpinned"] += pin is None and suite != "search"
+        if decision.change == WAS_WRONG:
+            self.counts["mended"] += 1
+            self.mended[decision.faults] += is_counted
+        if decision.is_new:
+            what = {WAS_OTHERWISE: "moved", WAS_SUPPORTED: "lost"}.get(decision.change, "broke")
+            self.counts[what] += 1
+            self.failures.append(Failure(result, decision, history, is_counted))
+        elif outcome == "fail":
+            sample = Sample(result, int(is_counted), frozenset({(str(case.variant), case.rank)}))
+            self.excused[decision.faults] = sample.joined(self.excused.get(decision.faults))
+            self.counts["flaky"] += decision.is_flaky
+        elif outcome == "unspecified" and is_counted:
+            sample = Sample(result, 1, frozenset({(str(case.variant), case.rank)}))
+            point = result.difference.symptom
+            self.open_points[point] = sample.joined(self.open_points.get(point))
+            if decision.change not in ("", WAS_WRONG):
+                self.changed[point] = sample.joined(self.changed.get(point))
+
+    def _count_case(self, result: CaseResult, present: Features) -> None:
+        case = result.case
+        self.outcomes[str(case.variant), case.rank, result.outcome] += 1
+        if result.outcome == "unsupported":
+            self.unsupported[result.answer.message[:120]] += 1
+            return
+        self.coverage.update(present)
+        if has_output(case, result.dialect, present):
+            self.counts["with output"] += 1
+            self.outputs[str(case.variant)] += result.answer.status == "returned"
+
+    def keep_for_regions(
+        self, decision: Decision, faults: Sequence[Fault], present: Features
+    ) -> None:
+        """An update gives each entry whose region is rough a true one, from these."""
+        for fault in faults:
+            if fault.also_needs and fault.id in decision.faults:
+                self.rough.setdefault(fault.id, set()).add(present)
+
+    def leave_out(self, pin: str | None, inside: Sequence[Fault], by_request: bool) -> None:
+        """A case that was not run. `by_request` if that is what the user's flags asked for."""
+        if pin and pins.is_wrong(pin):
+            self.untried.update(fault.id for fault in inside)
+        if by_request:
+            self.counts["pins left out"] += pin is not None
+        elif pin in (pins.CRASH, pins.HANG):
+            self.counts["not sampled"] += 1
+        else:
+            self.counts["skipped"] += 1
+            self.counts["pins skipped"] += pin is not None
 
     def add(self, other: Tally) -> None:
-        for name in (each.name for each in fields(self)):
+        for name in "outcomes", "unsupported", "coverage", "outputs", "counts", "mended", "untried":
+            getattr(self, name).update(getattr(other, name))
+        for name in "excused", "open_points", "changed":
             own, more = getattr(self, name), getattr(other, name)
-            if name in ("excused", "open_points", "changed"):
-                own.update({key: sample.joined(own.get(key)) for key, sample in more.items()})
-            elif name == "leads":
-                own += more
-            elif name == "has_hung":
-                self.has_hung |= more
-            else:
-                own.update(more)
+            own.update({key: sample.joined(own.get(key)) for key, sample in more.items()})
+        for id_, seen in other.rough.items():
+            self.rough.setdefault(id_, set()).update(seen)
+        self.failures += other.failures
+        self.is_stopped |= other.is_stopped
+        self.is_interrupted |= other.is_interrupted

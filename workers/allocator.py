@@ -29,7 +29,7 @@ class Built(NamedTuple):
 
 @cache
 def build() -> Built:
-    """It takes a tenth of a second, and lives in this process's memory: there is no file to tidy."""
+    """It lives in this process's memory, so there is no file to tidy or to go stale."""
     if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
         return Built(obstacle="it needs Linux and glibc")
     compiler = shlex.split(os.environ.get("CC") or "cc")

@@ -20,7 +20,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
 from poolcheck.space import Space
-from poolcheck.workers.host import Loaded
+from poolcheck.workers.host import Loaded, runs_users_code
 from poolcheck.workers.process import Forked, Process, Spawned, describe_exit
 
 _LOAD_MEMORY = 4 * 2**30
@@ -35,13 +35,17 @@ class Backend:
     space: Space
     has_backward: bool
     milliseconds: float
+    rejects_by_abort: bool
+    interface: dict[str, Any]  # What a native or `exec:` backend says of its calls.
+    is_guarded: bool
     memory: int  # What it takes once it is loaded.
     address: str  # Of its fork server. Without one, each worker is a new interpreter.
-    has_hung: bool = False  # The wait for an answer is then cut to a few times its slowest.
 
     @cached_property
     def adapter(self) -> Adapter:
-        return self.spec.adapter()
+        adapter = self.spec.adapter()
+        adapter.adopt(self.dialect)
+        return adapter
 
     @property
     def is_slow(self) -> bool:
@@ -67,13 +71,15 @@ class Backend:
 
     def new_worker(self) -> Process:
         if self.address:
-            return Forked(self.address)
-        process = Spawned(self.spec)
-        try:
-            _await(process, "loaded", self.spec, self.timeout, lambda _: None)
-        except BaseException:
-            process.kill()
-            raise
+            process: Process = Forked(self.address)
+        else:
+            process = Spawned(self.spec)
+            try:
+                process.pid = _await(process, "loaded", self.spec, self.timeout, lambda _: None).pid
+            except BaseException:
+                process.kill()
+                raise
+        process.send(self.dialect)
         return process
 
 
@@ -96,17 +102,18 @@ class Loader:
     def backend(self, say: Callable[[str], None]) -> Backend:
         spec, process = self.spec, self.process
         loaded: Loaded = _await(process, "loaded", spec, self.timeout, say)
+        process.pid = loaded.pid
         memory = process.memory()
         if self.address:
             _await(process, "serving", spec, self.timeout, say)
         # A fork would lose the threads of a user's code and might hang, through no fault of its.
-        users_code = (not spec.home or spec.option("ops")) and not spec.option("workers")
+        users_code = runs_users_code(spec) and not spec.option("workers")
         if not self.address or (users_code and psutil.Process(process.pid).num_threads() > 1):
             self.address = ""
             self.stop()
         dialect = loaded.dialect or spec.adapter().rules()
         return Backend(
-            spec, self.timeout, loaded.version, dialect, *loaded[2:], memory, self.address
+            spec, self.timeout, loaded.version, dialect, *loaded[2:-1], memory, self.address
         )
 
     def stop(self) -> None:

@@ -18,6 +18,8 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    for stream in sys.stdout, sys.stderr:  # Or a backend's print fails in some locales.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     size = int.from_bytes(requests.read(8), "little")
     folders, import_path, settings = pickle.loads(requests.read(size))
     sys.path[:0] = import_path

@@ -3,58 +3,80 @@
 from __future__ import annotations
 
 import errno
-import random
 import re
-import time
 import traceback
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from poolcheck import inputs
-from poolcheck.adapters.base import Adapter, WrongType
+from poolcheck.adapters.base import Adapter, Crashed, Rejected, WrongType
 from poolcheck.adapters.indices import as_own, in_plane
 from poolcheck.adapters.program import FILE_NAME, STAGES, THEIRS
+from poolcheck.adapters.user import User
 from poolcheck.case import Case
-from poolcheck.errors import Unsupported
+from poolcheck.errors import Unsupported, UsageError
+from poolcheck.guards import GUARDS, PLACEMENTS, fenced
 from poolcheck.result import Array, Result
+from poolcheck.workers.allocator import Allocator
 from poolcheck.workers.wire import Answer, Packed, pack, unpack
 
+EVERY_PLACEMENT = 1 + len(PLACEMENTS)  # So many calls try them all.
 _LIMITS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-_STRESS_SECONDS = 0.2
 
 
 class Item(NamedTuple):
     case: Case
     arrays: dict[str, Packed]
-    calls: int  # From the third on, the heap is stirred between them.
+    # The first gives the answer, and the second must give the same. Each further one places the
+    # buffers otherwise, and must only keep to them: a sum may round otherwise when it is skewed.
+    calls: int
     most_cells: int  # Of an array that is worth sending back.
-    shortcut: bool
+    is_shared: bool
+    refusal: str = ""  # Why there is nothing to call it with.
 
 
 class OurFault(Exception):
     """It is the adapter's or the machine's, so it stops the run and blames no backend."""
 
 
-class Spoiled(Exception):
-    """Nothing that this process computes can be trusted any more."""
+def lot_of(case: Case) -> int:
+    """A number that looks random, and is the same in every release: pins depend on it."""
+    sizes = *case.input_shape, *case.kernel, *case.stride, *case.pads, *case.output_size
+    return zlib.crc32(repr(sizes).encode())
 
 
 class Caller:
     def __init__(self, adapter: Adapter) -> None:
         self.adapter, self.stage = adapter, ""
-        self._chance, self._held = random.Random(), list[object]()
+        GUARDS.alignment, GUARDS.overread = adapter.alignment, adapter.overread
+        self._allocator = Allocator()
 
     def answers(self, items: Sequence[Item]) -> Iterator[Answer]:
-        many = [item.case for item in items if item.shortcut]
+        """Raises `Crashed` once nothing that this process computes can be trusted."""
+        many = [item.case for item in items if item.is_shared]
         shortcuts = self.adapter.shortcuts(many) if len(many) > 1 else {}
         for item in items:
-            self.stage = ""
-            try:
-                yield self._answer(item, shortcuts.get(item.case) if shortcuts else None)
-            except Exception as error:
-                yield self._refusal(item.case, error)
+            answer = self._tried(item, shortcuts.get(item.case) if shortcuts else None)
+            if answer.status == "unsupported" and self.stage == "backward":
+                # The forward pass has run, and is still to be judged.
+                forward = self._tried(item._replace(case=item.case.replace(gradient=False)), None)
+                answer = forward._replace(status="unsupported", message=answer.message)
+            yield answer
+
+    def _tried(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
+        if item.refusal:
+            return Answer("unsupported", item.refusal)
+        self.stage = ""
+        try:
+            answer = self._answer(item, shortcut)
+        except Exception as error:
+            answer = self._refusal(item.case, error)
+        if damage := self._allocator.end_call() or GUARDS.damage():
+            raise Crashed(damage)
+        return answer
 
     def _answer(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
         case, adapter = item.case, self.adapter
@@ -65,23 +87,20 @@ class Caller:
         if numbering is not None:
             others = {name: as_own(numbering, indices) for name, indices in others.items()}
         pool = self._through(shortcut, others) if shortcut else self._built(case, others, given)
-        original = given.tobytes()
-        deadline = time.perf_counter() + _STRESS_SECONDS
+        original, lot = given.tobytes(), lot_of(case)
         first: list[Packed | None] = []
         repeats = kept_input = True
+        self._allocator.begin_call()
         for call in range(item.calls):
-            x = inputs.laid_out(given, case.layout)
-            result = pool(x)
+            GUARDS.placement = PLACEMENTS[(lot + max(call - 1, 0)) % len(PLACEMENTS)]
+            result = pool(x := _guarded(given, case.layout))
             self.stage = "read"
             arrays = result.values, result.indices, result.gradient
             parts = [None if array is None else pack(array, item.most_cells) for array in arrays]
             first = first or parts
-            repeats = repeats and (parts == first or all(map(_equal, parts, first)))
+            if call == 1:
+                repeats = parts == first or all(map(_equal, parts, first))
             kept_input = kept_input and x.tobytes() == original
-            if call > 1:
-                self._stir_heap(x)
-                if time.perf_counter() > deadline:
-                    break
         values, indices, gradient = first
         if widened:
             values, gradient = _narrowed(values), _narrowed(gradient)
@@ -106,7 +125,7 @@ class Caller:
 
         def run(stages: Sequence[str]) -> None:
             for name, array in others.items():
-                names[name] = inputs.laid_out(array, case.layout)
+                names[name] = _guarded(array, case.layout)
             for self.stage in stages:
                 program.run(self.stage, names)
 
@@ -125,12 +144,19 @@ class Caller:
 
     def _refusal(self, case: Case, error: Exception) -> Answer:
         name, _, text = one_line(error).partition(": ")
+        if isinstance(error, Crashed):
+            raise error
         if re.search(self.adapter.spoiled, text):
-            raise Spoiled(f"{name}: {self.adapter.sentence(text)}") from None
+            sentence = self.adapter.sentence(text)
+            raise Crashed(f"it spoiled the process: {name}: {sentence}") from None
+        if isinstance(error, Rejected):
+            return Answer("rejected", text, self.stage)
         if isinstance(error, OSError) and error.errno in _LIMITS_OF_THE_MACHINE:
             raise OurFault(f"a file cannot be written: {error}") from None
         if isinstance(error, WrongType):
             return Answer("wrong type", str(error))
+        if isinstance(error, UsageError) and not isinstance(self.adapter, User):
+            raise OurFault(text) from None
         theirs = self.stage in THEIRS and not _is_slip_in_program(error)
         if theirs and (missing := self.adapter.missing_kernel(case, text)):
             return Answer("unsupported", missing)
@@ -143,12 +169,9 @@ class Caller:
         sentence = self.adapter.sentence(text)[:1500]
         return Answer("rejected", f"{name}: {sentence}" if sentence else name, self.stage)
 
-    def _stir_heap(self, x: Array) -> None:
-        """Give a stray write other neighbours at each call, and have the allocator inspect them."""
-        largest = min(x.nbytes, 4096) + 1200
-        self._held += [np.empty(self._chance.randrange(1, largest), np.uint8) for _ in range(6)]
-        self._chance.shuffle(self._held)
-        del self._held[16:]
+
+def _guarded(values: Array, layout: str) -> Array:
+    return fenced(values if layout == "contiguous" else inputs.laid_out(values, layout))
 
 
 def _is_slip_in_program(error: Exception) -> bool:

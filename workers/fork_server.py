@@ -13,18 +13,18 @@ import socket
 import struct
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from poolcheck.adapters.base import Adapter
-from poolcheck.workers import worker
 from poolcheck.workers.orphans import die_with, kill_group
 from poolcheck.workers.wire import send
 
+Work = Callable[[IO[bytes], IO[bytes]], None]  # Given the pipes for requests and replies.
 NUMBER = struct.Struct("i")
 
 
-def serve(adapter: Adapter, address: str, owner: int, replies: IO[bytes]) -> None:
+def serve(work: Work, address: str, owner: int, replies: IO[bytes]) -> None:
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{address}")  # Linux's abstract namespace: no file, so nothing to tidy.
     listener.listen()
@@ -50,7 +50,7 @@ def serve(adapter: Adapter, address: str, owner: int, replies: IO[bytes]) -> Non
                     replies.close()
                     for inherited in listener, connection, *workers.values():
                         inherited.close()
-                    _become_worker(adapter, pipes, server)
+                    _become_worker(work, pipes, server)
                 elif pid > 0:
                     workers[pid] = connection
     finally:
@@ -85,7 +85,7 @@ def _fork(connection: socket.socket, pipes: list[int]) -> int:
     return pid
 
 
-def _become_worker(adapter: Adapter, pipes: list[int], server: int) -> None:
+def _become_worker(work: Work, pipes: list[int], server: int) -> None:
     """Never returns, so that a worker cannot run the server's clean-up."""
     status = 1
     try:
@@ -97,8 +97,7 @@ def _become_worker(adapter: Adapter, pipes: list[int], server: int) -> None:
         requests, replies, output = pipes
         os.dup2(output, 1)
         os.dup2(output, 2)
-        worker.work(adapter, os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
-        status = 0
+        work(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else 1
     except BaseException:

@@ -22,6 +22,7 @@ import psutil
 
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
+from poolcheck.workers import allocator
 from poolcheck.workers.fork_server import NUMBER
 from poolcheck.workers.orphans import kill_group
 from poolcheck.workers.wire import PROTOCOL, receive, send
@@ -39,6 +40,7 @@ _PACKAGES = (
     ".cli",
 )
 _MANY = 24
+_FROM_THE_ALLOCATOR = "poolcheck: "
 _GONE = "a backend's fork server has gone"
 
 
@@ -69,6 +71,8 @@ class Process:
         self._messages: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._tail, self._due = b"", 0
+        self._is_quiet = False
+        self._measured = 0.0, 0  # When its memory was last read, and what it was.
 
     def send(self, message: object, answers: int = 0) -> None:
         self._due = answers
@@ -86,7 +90,9 @@ class Process:
         try:
             kind, content = self._messages.get(timeout=seconds)
         except queue.Empty:
+            self._is_quiet = True
             return "", None
+        self._is_quiet = False
         if kind != "closed":
             return kind, content
         if (status := self.status(seconds)) is None:
@@ -107,17 +113,28 @@ class Process:
     def _drain(self) -> None:
         with self._pipes[1] as output, suppress(OSError):
             while chunk := os.read(output.fileno(), 2**16):
-                self._tail = (self._tail + chunk)[-2000:]
+                self._tail = (self._tail + chunk)[-(2**16) :]
                 time.sleep(0.001 * (len(chunk) < 4096))  # Let a chatty backend's lines gather.
 
+    def output(self) -> str:
+        """The end of what it has printed."""
+        return self._tail.decode(errors="replace")
+
     def last_words(self) -> str:
-        line = self._tail.decode(errors="replace").strip().rpartition("\n")[2]
+        line = self.output().strip().rpartition("\n")[2]
+        if line.startswith(_FROM_THE_ALLOCATOR):
+            return f": {line.removeprefix(_FROM_THE_ALLOCATOR)}"
         return f"; its last output: {line[:200]}" if line else ""
 
-    def memory(self) -> int:
-        with suppress(psutil.Error):
-            return int(psutil.Process(self.pid).memory_info().rss)
-        return 0
+    def memory(self, age: float = 0) -> int:
+        """In bytes, as it was at most `age` seconds ago."""
+        if (now := time.monotonic()) - self._measured[0] >= age:
+            with suppress(psutil.Error):
+                own = psutil.Process(self.pid)
+                # To find its children takes a look at every process, so only while it is quiet.
+                family = own.children(recursive=True) if self._is_quiet else []
+                self._measured = now, sum(each.memory_info().rss for each in (own, *family))
+        return self._measured[1]
 
     def status(self, seconds: float) -> int | None:
         raise NotImplementedError
@@ -139,7 +156,7 @@ class Spawned(Process):
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+                env=_environment(spec),
                 # Ctrl-C is for the runner: here it would pass for a crash.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -169,10 +186,18 @@ class Spawned(Process):
         self.kill()
 
     def kill(self) -> None:
-        kill_group(self.pid)
+        kill_group(self._child.pid)
         self._child.kill()
         self._child.wait()
         super().kill()
+
+
+def _environment(spec: Spec) -> dict[str, str]:
+    variables = {"OPENBLAS_NUM_THREADS": "1", **os.environ, **spec.adapter().environment()}
+    # What is preloaded already may be another allocator, such as AddressSanitizer's.
+    if not variables.get("LD_PRELOAD") and allocator.build().path:
+        variables["LD_PRELOAD"] = allocator.build().path
+    return variables | {"ORT_DISABLE_TELEMETRY": "1"}
 
 
 class Forked(Process):

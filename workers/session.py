@@ -4,33 +4,61 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported, UsageError
 from poolcheck.oracles import feed
+from poolcheck.validity import validity
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.calling import Item
 from poolcheck.workers.process import Process, describe_exit
-from poolcheck.workers.wire import Answer, pack
+from poolcheck.workers.wire import DEATHS, Answer, pack
 
-HASTY = "no answer in the shorter time that follows a hang"
-_CHUNK = 250
-_SMALL = 200_000
+BRIEF_WAIT = 1 / 20  # As a share of the timeout.
+_SHORTEST_WAIT = 0.25  # A busy machine may keep a process waiting for less.
+_CASES_A_REQUEST = 250
+_LARGE = 200_000  # A case with more work than this gets a request, and so a time limit, of its own.
+_SECONDS_A_TAP = 2e-5  # A naive loop in Python over a large case is no hang.
 _SPARE_MEMORY = 2**30 * 3 // 2
-_BYTES_A_CELL = 400
+_BYTES_A_TAP = 400
 _LOOK_EVERY = 0.05
+_KILLED = "killed by SIGKILL"
+
+
+class Stopped(Exception):
+    """The run's time is up, or it was interrupted."""
+
+
+class Call(NamedTuple):
+    case: Case
+    times: int = 1  # See `Item.calls`.
+
+
+class _Request(NamedTuple):
+    calls: Sequence[Call]
+    is_shared: bool  # Whether a converter may put them all in one model.
+    wait: float  # The share of the timeout that each gets.
+
+
+def is_stall(answer: Answer) -> bool:
+    """Whether a paused or overloaded machine could have caused it."""
+    return answer.status == "timeout" or answer.message.startswith(_KILLED)
 
 
 class Session:
     """One worker at a time, which is replaced when it dies."""
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend, self.has_hung = backend, backend.has_hung
+    # A job process gets no signal, and is told of an interrupt in this way.
+    is_told_to_stop: Callable[[], bool] = staticmethod(lambda: False)
+
+    def __init__(self, backend: Backend, deadline: float | None = None) -> None:
+        self.backend, self.deadline = backend, deadline
+        self.stalls = 0  # Those that did not recur, and so were the machine's.
         self._worker: Process | None = None
-        self._slowest = 0.0
-        self.shared_deaths = 0
+        self._history: list[_Request] = []
 
     def __enter__(self) -> Session:
         return self
@@ -38,132 +66,173 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.kill()
 
+    @property
+    def is_alive(self) -> bool:
+        return self._worker is not None
+
     def kill(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
             worker.kill()
 
-    def until_death(
-        self, cases: Sequence[Case], calls: Sequence[int], exact: bool = False
-    ) -> list[Answer]:
-        """If the worker dies, the last answer says so, and the later cases have none.
-
-        With `exact`, each case runs by its own program, and gets the whole timeout.
-        """
-        answers: list[Answer] = []
-        batch, first_shared = self.backend.adapter.batch, len(cases) * exact
-        while len(answers) < len(cases):
-            items: list[Item] = []
-            start, shares = len(answers), batch > 1 and len(answers) >= first_shared
-            stop = start + batch if shares else first_shared or len(cases)
-            size, refusal = 0, None
-            for at in range(start, min(stop, start + _CHUNK, len(cases))):
-                own, outputs = _size(cases[at])
-                if items and max(size, own) > _SMALL:
-                    break
-                try:
-                    arrays = {n: pack(a) for n, a in feed(cases[at], self.backend.dialect).items()}
-                except Unsupported as error:
-                    refusal = Answer("unsupported", str(error))
-                    break
-                items.append(Item(cases[at], arrays, calls[at], 16 * outputs + 20_000, shares))
-                size = max(size, own)
-            answers += self._run(items, size, exact) if items else []
-            if items and not self._worker:
-                if not shares or len(items) == 1:
-                    break
-                # Any pool of the shared model may have killed it, so each now runs by itself.
-                answers.pop()
-                first_shared, self.shared_deaths = start + len(items), self.shared_deaths + 1
-                continue
-            answers += [refusal] if refusal else []
-        return answers
-
     def answers(self, cases: Sequence[Case], calls: int = 1) -> list[Answer]:
-        """One answer a case. A death is put down to the case that was running, rightly or not."""
+        """One answer a case."""
         answers: list[Answer] = []
         while rest := cases[len(answers) :]:
-            answers += self.until_death(rest, [calls] * len(rest))
+            answers += self.until_death([Call(case, calls) for case in rest])
         return answers
 
-    def fresh(
-        self, cases: Sequence[Case], calls: Sequence[int], hasty: bool = False
-    ) -> list[Answer]:
-        """In a new process, which must also exit cleanly: if not, the last answer says so."""
-        with Session(self.backend) as own:
-            own.has_hung, own._slowest = hasty, self._slowest
-            answers = own.until_death(cases, calls, exact=not hasty)
-            if death := own.retire():
-                answers[-1] = death
-            return answers
+    def until_death(self, calls: Iterable[Call], wait: float = 1) -> Iterator[Answer]:
+        """The answers of one worker, as they come. If it dies, the last one says so.
+
+        With a `wait` below 1, a timeout is not tried again, and so proves nothing.
+        """
+        for group in self._groups(calls):
+            yield from self._unshared(_Request(group, self.backend.adapter.batch > 1, wait))
+            if not self._worker:
+                return
 
     def retire(self) -> Answer | None:
         """Let the worker exit, and say how it died if it did not do so cleanly."""
-        if not (worker := self._worker):
+        if not self._worker:
             return None
-        worker.send(None)
-        deadline, kind, status = time.monotonic() + self.backend.timeout, "", 0
-        while kind != "exit" and time.monotonic() < deadline:
-            kind, status = worker.next_message(_LOOK_EVERY)
-        self.kill()
-        if kind != "exit":
-            return Answer("timeout", "it hangs at exit")
-        return (
-            Answer("crash", f"{describe_exit(status)} at exit{worker.last_words()}")
-            if status
-            else None
-        )
+        death = self._exit()
+        if death and is_stall(death):
+            death = self._replay(self._history) or self._exit()
+            self.stalls += not death
+        return death
 
-    def _run(self, items: list[Item], size: int, exact: bool) -> list[Answer]:
-        backend = self.backend
-        worker = self._worker = self._worker or backend.new_worker()
-        worker.send(items, len(items))
-        seconds = backend.timeout
-        if hasty := self.has_hung and not exact and not backend.is_slow:
-            seconds = min(seconds, 0.25 + 4 * self._slowest)
-        # Room for a converter, and for a naive loop over a large case: neither is a hang.
-        seconds += (backend.milliseconds > 50) * 20 * backend.timeout + size * 2e-5
-        # The first answer of a batch waits for all of it to be converted.
-        seconds += (
-            sum(item.shortcut for item in items) * backend.milliseconds * backend.timeout / 400
-        )
-        most_memory = backend.memory + _SPARE_MEMORY + size * _BYTES_A_CELL
-        answers: list[Answer] = []
-        answered = looked = time.monotonic()
-        while len(answers) < len(items):
-            kind, content = worker.next_message(_LOOK_EVERY)
-            now, death = time.monotonic(), None
-            if kind == "answer":
-                answers.append(Answer(*content))
-                self._slowest = max(self._slowest, (now - answered) * (size <= _SMALL))
-                answered = now
-            elif kind:
-                death = self._ending(worker, kind, content)
-            elif now - answered > seconds:
-                death = Answer("timeout", HASTY if hasty else f"no answer in {seconds:.3g} s")
-                self.has_hung = True
-            if not death and now - looked > _LOOK_EVERY and len(answers) < len(items):
-                looked = now
-                if worker.memory() > most_memory:
-                    death = Answer("out of memory", "it kept taking memory, and was stopped")
-            if death:
+    def _groups(self, calls: Iterable[Call]) -> Iterator[list[Call]]:
+        """They start small, as all that is sent past a crash has to be sent again."""
+        batch, group = self.backend.adapter.batch, list[Call]()
+        most = batch if batch > 1 else 4
+        for call in calls:
+            is_large = size_of(call.case).work > _LARGE
+            if group and is_large:
+                yield group
+                group = []
+            group.append(call)
+            if is_large or len(group) == most:
+                yield group
+                group, most = [], batch if batch > 1 else min(4 * most, _CASES_A_REQUEST)
+        if group:
+            yield group
+
+    def _unshared(self, request: _Request) -> Iterator[Answer]:
+        """Any pool of a shared model may have killed it. If none does alone, the death stands."""
+        for number, answer in enumerate(self._retried(request)):
+            if answer.status in DEATHS and request.is_shared and len(request.calls) > 1:
+                rest = request._replace(calls=request.calls[number:], is_shared=False)
+                alone = list(self._retried(rest))
                 self.kill()
-                return [*answers, death]
-        return answers
+                yield from alone if alone[-1].status in DEATHS else [answer]
+                return
+            yield answer
 
-    def _ending(self, worker: Process, kind: str, content: object) -> Answer:
-        if kind == "spoiled":
-            return Answer("crash", f"it spoiled the process: {content}")
-        ending = describe_exit(content) if isinstance(content, int) else str(content)
+    def _retried(self, request: _Request) -> Iterator[Answer]:
+        """After a stall, all that the worker was asked is asked once more."""
+        for number, answer in enumerate(self._asked(request)):
+            if not is_stall(answer) or request.wait < 1:
+                yield answer
+            elif death := self._replay(self._history[:-1]):
+                yield death
+            else:
+                again = list(self._asked(request))
+                again = again[min(number, len(again) - 1) :]
+                self.stalls += not is_stall(again[0])
+                yield from again
+
+    def _replay(self, requests: Sequence[_Request]) -> Answer | None:
+        for request in list(requests):
+            *_, last = self._asked(request)
+            if not self._worker:
+                return last
+        return None
+
+    def _asked(self, request: _Request) -> Iterator[Answer]:
+        backend, cases = self.backend, [call.case for call in request.calls]
+        self._stop_if_asked()
+        if not self._worker:
+            self._worker, self._history = backend.new_worker(), []
+        self._history.append(request)
+        worker = self._worker
+        worker.send([self._item(call, request.is_shared) for call in request.calls], len(cases))
+        work = max(size_of(case).work for case in cases)
+        # The first answer of a converter waits for its whole batch.
+        converting = len(cases) * backend.milliseconds / 400 if request.is_shared else 0
+        compiling = 20 if backend.milliseconds > 50 else 0
+        seconds = backend.timeout * request.wait * (1 + converting + compiling)
+        seconds = max(seconds, min(backend.timeout, _SHORTEST_WAIT)) + work * _SECONDS_A_TAP
+        most_memory = backend.memory + _SPARE_MEMORY + work * _BYTES_A_TAP
+        for case in cases:
+            kind, content = self._next_message(worker, seconds, most_memory)
+            if kind == "answer":
+                yield Answer(*content)
+                continue
+            death = self._death(worker, kind, content)
+            aborts = backend.rejects_by_abort and death.message.startswith("killed by SIGABRT")
+            if aborts and any(validity(case, backend.dialect)):
+                death = Answer("rejected", death.message, "call")
+            yield death
+            return
+
+    def _item(self, call: Call, is_shared: bool) -> Item:
+        try:
+            arrays = {name: pack(a) for name, a in feed(call.case, self.backend.dialect).items()}
+        except Unsupported as error:
+            return Item(call.case, {}, 0, 0, False, str(error))
+        return Item(
+            call.case, arrays, call.times, 16 * size_of(call.case).cells + 20_000, is_shared
+        )
+
+    def _next_message(self, worker: Process, seconds: float, most_memory: float) -> tuple[str, Any]:
+        """Time is counted in looks, so that none passes while this process is paused."""
+        for _ in range(math.ceil(seconds / _LOOK_EVERY)):
+            self._stop_if_asked()
+            kind, content = worker.next_message(_LOOK_EVERY)
+            if worker.memory(_LOOK_EVERY) > most_memory:
+                return "out of memory", "it kept taking memory, and was stopped"
+            if kind:
+                return kind, content
+        return "timeout", f"no answer in {seconds:.3g} s; if it is only slow, raise --timeout"
+
+    def _stop_if_asked(self) -> None:
+        if Session.is_told_to_stop() or (self.deadline and time.time() > self.deadline):
+            self.kill()
+            raise Stopped
+
+    def _exit(self) -> Answer | None:
+        worker = self._worker
+        assert worker
+        worker.send(None)
+        kind, content = self._next_message(worker, self.backend.timeout, math.inf)
+        if kind == "done":  # It may still be writing what a coverage tool has counted.
+            self._next_message(worker, self.backend.timeout, math.inf)
+            self.kill()
+            return None
+        death = self._death(worker, kind, content)
+        return death._replace(message=f"{death.message}, at exit")
+
+    def _death(self, worker: Process, kind: str, content: Any) -> Answer:
+        self.kill()
+        if kind in DEATHS:
+            return Answer(kind, content)  # type: ignore[arg-type]
+        ending = describe_exit(content) if kind == "exit" else str(content)
         if kind == "error" or ending.endswith(("SIGXFSZ", "SIGXCPU")):  # Those are ulimit's.
             raise UsageError(f"backend {self.backend.spec.text!r} cannot be judged: {ending}")
-        return Answer("crash", ending + worker.last_words())
+        words = self.backend.adapter.last_words(worker.output())
+        return Answer("crash", f"{ending}: {words}" if words else ending + worker.last_words())
 
 
-def _size(case: Case) -> tuple[int, int]:
-    """Rough measures of the work that a case takes, and of its largest array."""
+class Size(NamedTuple):
+    work: int  # In taps, roughly.
+    cells: int  # Of its largest array.
+
+
+def size_of(case: Case) -> Size:
     cells = case.cells
-    if (cells < 2000 and max(case.pads + case.output_size) < 20) or not geometry.has_axes(case):
-        return cells, cells * 4
-    outputs = math.prod(max(side, 1) for side in geometry.output_shape(case))
-    return max(cells, outputs * geometry.window_taps(case)), max(cells, outputs)
+    if not geometry.has_axes(case):
+        return Size(cells, cells)
+    outputs = math.prod([max(side, 1) for side in geometry.output_shape(case)])
+    taps = min(geometry.window_taps(case), max(cells, 1))
+    return Size(max(cells, outputs * taps), max(cells, outputs))

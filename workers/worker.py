@@ -4,39 +4,42 @@ from __future__ import annotations
 
 import atexit
 import ctypes
-import gc
 import os
 import shutil
 import sys
 import weakref
 from contextlib import suppress
-from typing import IO
+from typing import IO, NoReturn
 
 import numpy as np
 
-from poolcheck.adapters.base import Adapter
-from poolcheck.workers.calling import Caller, OurFault, Spoiled, one_line
+from poolcheck.adapters.base import Adapter, Crashed
+from poolcheck.workers.calling import Caller, OurFault, one_line
 from poolcheck.workers.wire import receive, send
 
 
-def work(adapter: Adapter, requests: IO[bytes], replies: IO[bytes]) -> None:
+def work(adapter: Adapter, requests: IO[bytes], replies: IO[bytes], is_users: bool) -> NoReturn:
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     np.seterr(all="ignore")
-    caller = Caller(adapter)
     try:
+        adapter.adopt(receive(requests))
+        caller = Caller(adapter)
         while items := _next_request(requests):
             for answer in caller.answers(items):
                 send(replies, ("answer", tuple(answer)))
-    except Spoiled as error:
-        send(replies, ("spoiled", str(error)))
-        os._exit(0)
+    except Crashed as error:
+        send(replies, ("crash", str(error)))
     except Exception as error:  # What the backend raises is in its answers, so this is ours.
         send(replies, ("error", str(error) if isinstance(error, OurFault) else one_line(error)))
-        os._exit(0)
-    _wind_down()
+    else:
+        _wind_down()
+        send(replies, ("done", None))
+        if is_users and sys.platform != "win32":
+            ctypes.PyDLL(None).exit(0)  # C's own exit, at which gcov writes its counts.
+    os._exit(0)  # A thread of the backend's must not keep it waiting.
 
 
 def _next_request(requests: IO[bytes]) -> list | None:  # type: ignore[type-arg]
@@ -46,14 +49,8 @@ def _next_request(requests: IO[bytes]) -> list | None:  # type: ignore[type-arg]
 
 
 def _wind_down() -> None:
-    """Do what an exit does, since a damaged heap may show only then."""
+    """Do what an exit does, as a backend may die only then."""
     # Temporary folders made at import belong to the fork server, and later workers need them.
     atexit.unregister(shutil.rmtree)
     atexit.unregister(weakref.finalize._exitfunc)  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
-    gc.collect()
-    if sys.platform == "linux":
-        with suppress(AttributeError):
-            ctypes.CDLL(None).malloc_trim(
-                0
-            )  # glibc: it walks the free lists, and aborts on damage.

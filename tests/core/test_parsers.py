@@ -16,7 +16,7 @@ from poolcheck.adapters.registry import BUILT_IN
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.report_schema import parse_report, read_report, report_json
 from poolcheck.reports.repro import write_reproductions
-from poolcheck.runner.baseline.read import read_baseline
+from poolcheck.runner.gate.baseline import read_baseline
 from poolcheck.suites.files import read_cases
 from poolcheck.suites.strategies import cases
 

@@ -158,7 +158,7 @@ def test_pools_compiled_side_by_side_answer_as_they_do_alone(backend):
     loader = Loader(parse_spec(backend), 10)
     try:
         with Session(loader.backend(print)) as session:
-            assert session.answers(cases) == session.fresh(cases, [1] * len(cases))
+            assert session.answers(cases) == [session.answers([case])[0] for case in cases]
     finally:
         loader.stop()
 

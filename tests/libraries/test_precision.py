@@ -8,8 +8,9 @@ from driving import line
 from poolcheck import Case
 from poolcheck.dialect import PORTABLE
 from poolcheck.inputs import RANGES, cast
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.judge import judge
+from poolcheck.runner.result import CaseResult
 from poolcheck.workers.wire import Answer, pack
 
 TOP = RANGES["float32"].highest
@@ -20,7 +21,7 @@ def explanations(op, dtype, values, kernel, got):
     answer = Answer("returned", "", "", (pack(cast([[got]], dtype)), None, None, None))
     verdict = judge(case, PORTABLE, answer)
     assert verdict.outcome == "fail"
-    return [name for (name,) in Failure(case, PORTABLE, answer, verdict).rules()]
+    return Diagnosis(CaseResult(case, PORTABLE, answer, verdict)).rules()
 
 
 @pytest.mark.parametrize(

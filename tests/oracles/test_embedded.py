@@ -17,7 +17,7 @@ ROUNDED = {"even": [-2, -2, 0, 2, 4], "away": [-3, -2, 1, 3, 4], "up": [-2, -1, 
 
 
 def outcome(case, answer, **more):
-    return judged(case, answer, **more).verdict.outcome
+    return judged(case, answer, **more).judgement.outcome
 
 
 @pytest.mark.parametrize("way", ROUNDED)

@@ -11,9 +11,9 @@ from poolcheck.adapters.spec import parse_spec
 from poolcheck.report import BackendReport, Finding, Report
 from poolcheck.report_schema import parse_report, report_json
 from poolcheck.reports.terminal import print_report
-from poolcheck.runner import evidence
-from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
+from poolcheck.runner.result import CaseResult
+from poolcheck.runner.triage import evidence
 from poolcheck.workers.calling import Caller, Item
 from poolcheck.workers.wire import pack
 
@@ -27,8 +27,8 @@ def judged():
         adapter = parsed.adapter()
         version, dialect = adapter.load(print), adapter.rules()
         arrays = {name: pack(array) for name, array in oracles.feed(case, dialect).items()}
-        (answer,) = Caller(adapter).answers([Item(case, arrays, 40, 10**8, False)])
-        failure = Failure(case, dialect, answer, judge(case, dialect, answer))
+        (answer,) = Caller(adapter).answers([Item(case, arrays, 2, 10**8, False)])
+        failure = CaseResult(case, dialect, answer, judge(case, dialect, answer))
         kind, symptom, _, outcome, _ = failure.difference
         finding = Finding("fault", spec, outcome, kind, case, symptom=symptom, **fields)
         finding.stage = answer.stage

@@ -6,9 +6,9 @@ from driving import line
 
 from poolcheck import Case
 from poolcheck.dialect import PORTABLE, RULES, Dialect
-from poolcheck.runner.evidence import in_brief
 from poolcheck.runner.hazards import PROBES, Probed, hazards, is_grave
 from poolcheck.runner.judge import judge
+from poolcheck.runner.triage.evidence import in_brief
 from poolcheck.workers.wire import Answer, pack
 
 LOWEST, NAN, INF = float(np.finfo("f4").min), np.nan, np.inf

@@ -10,7 +10,7 @@ from junitparser import JUnitXml
 
 from poolcheck import UsageError
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.runner.baseline.read import read_baseline
+from poolcheck.runner.gate.baseline import read_baseline
 
 # Its dilated windows start at the wrong cell, which no rule explains.
 KERNEL = """

@@ -10,8 +10,7 @@ from plain_pool import PlainPool
 from poolcheck import Case
 from poolcheck.oracles import bounds
 from poolcheck.region import Clause
-from poolcheck.runner import pins
-from poolcheck.runner.gate import Fault, Gate
+from poolcheck.runner.gate import Fault, Gate, pins
 from poolcheck.suites.strategies import cases
 from poolcheck.workers.wire import Answer
 
@@ -113,7 +112,7 @@ def test_a_pin_holds_when_the_last_bit_differs_and_moves_when_a_cell_does(case, 
     wrong = wrong[..., : wrong.shape[-1] - cropped]
     first = judged(case, wrong)
     usable = np.flatnonzero(np.isfinite(wrong) & (wrong != 0))
-    if first.verdict.outcome != "fail" or not usable.size:
+    if first.judgement.outcome != "fail" or not usable.size:
         return
     ends = np.reshape([chance.choice((-9, 9)) for _ in range(wrong.size)], wrong.shape)
     nudged = np.where(wrong == 0, wrong, np.nextafter(wrong, (wrong * ends).astype(wrong.dtype)))

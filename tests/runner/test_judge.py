@@ -18,7 +18,7 @@ OVERHANG = line("avg", [1, 2, 3], 2, stride=2, ceil_mode=True, count_include_pad
 
 
 def verdict(*given, **named):
-    outcome, differences, _ = judged(*given, **named).verdict
+    outcome, differences, _ = judged(*given, **named).judgement
     return " ".join([outcome, *(each.kind for each in differences if outcome == "fail")])
 
 
@@ -127,7 +127,7 @@ def test_a_split_is_accepted_exactly_where_every_set_of_cells_could_have_receive
 def test_a_search_that_is_cut_short_is_no_pass(monkeypatch):
     assert verdict(TIED, [5, 5], [0, 1], [0, 3, 0], "torch") == "pass"
     monkeypatch.setattr(ties, "_MOST_STEPS", -3)
-    outcome, (difference,), _ = judged(TIED, [5, 5], [0, 1], [0, 3, 0], "torch").verdict
+    outcome, (difference,), _ = judged(TIED, [5, 5], [0, 1], [0, 3, 0], "torch").judgement
     assert (outcome, "cut short" in difference.symptom) == ("unspecified", True)
 
 
@@ -170,7 +170,7 @@ def test_invalid_cases():
 )
 def test_answers_without_a_result(fields, status, want):
     case = {"op": "max", "input_shape": [1, 1, 1], "kernel": 1} | fields
-    assert judged(case, Answer(status, "Error: no")).verdict.outcome == want
+    assert judged(case, Answer(status, "Error: no")).judgement.outcome == want
 
 
 def test_an_error_in_the_backward_pass_says_so_and_is_no_refusal_of_the_forward_call():

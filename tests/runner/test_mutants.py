@@ -8,7 +8,7 @@ from driving import backend_file, poolcheck, slow_after
 from mutation import failing_findings
 from right_kernels import RIGHT
 
-from poolcheck.runner.runner import Plan
+from poolcheck.runner.plan import Plan
 
 DIAGNOSED = {
     "keeps_last_window": "keeps-last-window",

@@ -104,7 +104,7 @@ LISTS = {
 
 def outcome(case, answer, dialect):
     parts = answer if type(answer) is tuple else (answer,)
-    return judged(case, *parts, dialect=dialect).verdict.outcome
+    return judged(case, *parts, dialect=dialect).judgement.outcome
 
 
 def test_every_open_rule_is_listed():

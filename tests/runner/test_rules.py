@@ -14,8 +14,9 @@ from poolcheck.dialect import PORTABLE, dialect_of
 from poolcheck.ops import OPS
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
-from poolcheck.runner.diagnosis import Failure
+from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.judge import judge
+from poolcheck.runner.result import CaseResult
 from poolcheck.suites.strategies import cases
 from poolcheck.workers.wire import Answer, pack
 
@@ -169,15 +170,15 @@ def answered(fields, dialect, parts):
         )
     arrays = result.values, result.indices, result.gradient, None
     answer = Answer("returned", parts=tuple(None if a is None else pack(a) for a in arrays))
-    return Failure(case, dialect, answer, judge(case, dialect, answer))
+    return CaseResult(case, dialect, answer, judge(case, dialect, answer))
 
 
 @pytest.mark.parametrize("rule", RULES)
 def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
     case, dialect, parts = FAULTS[rule]
     faulty, right = answered(case, dialect, parts), answered(case, dialect, {})
-    assert (faulty.verdict.outcome, faulty.follows((rule,))) == ("fail", True)
-    assert (right.verdict.outcome, right.follows((rule,))) == ("pass", False)
+    assert (faulty.judgement.outcome, Diagnosis(faulty).follows((rule,))) == ("fail", True)
+    assert (right.judgement.outcome, Diagnosis(right).follows((rule,))) == ("pass", False)
     if "values" in parts:  # A right index or gradient passes under any rule.
         assert right.refutes((rule,)) == (rule not in WIDENING)
 
@@ -186,25 +187,25 @@ def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
 def test_a_rule_does_not_name_an_arbitrary_answer(rule):
     case, dialect, parts = FAULTS[rule]
     arbitrary = answered(case, dialect, dict.fromkeys(parts, 37))
-    assert (arbitrary.verdict.outcome, arbitrary.follows((rule,))) == ("fail", False)
+    assert (arbitrary.judgement.outcome, Diagnosis(arbitrary).follows((rule,))) == ("fail", False)
 
 
 @pytest.mark.parametrize("rule", UNPREDICTABLE)
 def test_an_accumulator_is_not_blamed_for_a_sum_that_fits_it(rule):
-    assert not answered(square_of_127(11), "portable", {"values": 37}).follows((rule,))
+    assert not Diagnosis(answered(square_of_127(11), "portable", {"values": 37})).follows((rule,))
 
 
 @pytest.mark.parametrize("p", [1, 2, 0.5])
 def test_no_lp_rule_explains_a_gradient_that_has_only_lost_its_sign(p):
     case = line("lp", [-3], 1, p=p, **GRADIENT)
-    assert answered(case, "portable", {"gradient": [1]}).rules() == []
+    assert Diagnosis(answered(case, "portable", {"gradient": [1]})).rules() == []
 
 
 @pytest.mark.parametrize("rule", [name for name, rule in RULES.items() if rule.convention])
 def test_a_rules_convention_accepts_its_fault(rule):
     case, dialect, parts = FAULTS[rule]
     accepting = dialect_of(dialect).changed(**RULES[rule].convention)
-    assert answered(case, accepting, parts).verdict.outcome != "fail"
+    assert answered(case, accepting, parts).judgement.outcome != "fail"
 
 
 def under(case, names):
@@ -240,4 +241,4 @@ def test_a_sum_that_overflows_is_not_called_a_truncation():
     case = {"op": "global_avg", "input_shape": [1, 1, 2902, 2902], "dtype": "uint8"}
     case |= {"fill": "constant", "quantization": {"scale": 1, "zero_point": 0}}
     failure = judged(case, np.zeros((1, 1, 1, 1), np.uint8))
-    assert failure.rules() == [("accumulator-of-32-bits",), ("accumulator-of-16-bits",)]
+    assert Diagnosis(failure).rules() == ["accumulator-of-32-bits", "accumulator-of-16-bits"]

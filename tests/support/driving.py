@@ -14,8 +14,8 @@ import pytest
 
 from poolcheck import Case
 from poolcheck.dialect import dialect_of
-from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import judge
+from poolcheck.runner.result import CaseResult
 from poolcheck.workers.wire import Answer, pack
 
 ROOT = Path(__file__).parents[2]
@@ -87,7 +87,7 @@ def judged(case, answer, indices=None, gradient=None, dialect="portable", **flag
         arrays = [np.array([[a]], dtype) if isinstance(a, list) else a for a, dtype in given]
         parts = (*(None if array is None else pack(array) for array in arrays), None)
         answer = Answer("returned", parts=parts, **flags)
-    return Failure(case, dialect_of(dialect), answer, judge(case, dialect_of(dialect), answer))
+    return CaseResult(case, dialect_of(dialect), answer, judge(case, dialect_of(dialect), answer))
 
 
 def wait_until(condition):

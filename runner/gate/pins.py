@@ -14,11 +14,22 @@ from poolcheck.case import Case
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.reading import oracle_of
 from poolcheck.result import Array
-from poolcheck.runner.diagnosis import ERRATIC, Failure
+from poolcheck.runner.result import WRONG_ANSWER, CaseResult
 
-RIGHT, UNSUPPORTED, ANYTHING, NOT_RUN = "", "-", "*", "!"
-OPEN = "?"  # Starts the pin of an `unspecified` answer.
-WORD = r"\d{1,4}(-\d{1,4})?:([-*!]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+RIGHT, UNSUPPORTED, NONE = "", "-", "!"
+CRASH, HANG, REFUSAL = "x", "t", "r"
+OPEN, ANY_OPEN = "?", "?*"  # The first starts the pin of an `unspecified` answer.
+# These are all that there is to pin: an error's type and words change between releases, and what
+# is returned for an invalid pool has no right value to be measured from.
+_BY_KIND = {
+    "crash": CRASH,
+    "timeout": HANG,
+    "rejects-valid": REFUSAL,
+    "accepts-invalid": "a",
+    "nondeterministic": "n",
+}
+WORD = r"\d{1,4}(-\d{1,4})?:([-!xtran]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+_PRINTED_TO = 0.006  # A pin has its sum to two decimals.
 
 
 def digest_of(cases: Sequence[Case]) -> str:
@@ -45,41 +56,51 @@ def decoded(text: str) -> dict[int, str]:
 
 
 def is_wrong(pin: str) -> bool:
-    return pin not in (RIGHT, UNSUPPORTED, NOT_RUN) and not pin.startswith(OPEN)
+    return pin not in (RIGHT, UNSUPPORTED, NONE) and not pin.startswith(OPEN)
 
 
-def pin_of(failure: Failure) -> str:
-    if failure.verdict.outcome == "unsupported":
-        return UNSUPPORTED
-    if any(kind in ERRATIC for kind in failure.verdict.kinds):
-        return ANYTHING
-    exact, sketch, _ = _fingerprint(failure)
-    return exact + f"~{sketch:.2f}" * bool(sketch)
+def pin_of(result: CaseResult) -> str:
+    if not result.judgement.differences:
+        return RIGHT if result.outcome == "pass" else UNSUPPORTED
+    if result.kind in _BY_KIND:
+        return _BY_KIND[result.kind] if result.outcome == "fail" else ANY_OPEN
+    exact, sketch, _ = _fingerprint(result)
+    return f"{exact}~{sketch:.2f}" if sketch else exact
 
 
-def matches(pin: str, failure: Failure) -> bool:
-    if pin == (ANYTHING if failure.verdict.outcome == "fail" else OPEN + ANYTHING):
+def matches(pin: str, result: CaseResult) -> bool:
+    """Whether a case that fails, or is `unspecified`, gives the pinned answer."""
+    if pin == (_BY_KIND.get(result.kind) if result.outcome == "fail" else ANY_OPEN):
         return True
-    exact, sketch, tolerance = _fingerprint(failure)
     pinned, _, number = pin.partition("~")
-    return pinned == exact and abs(float(number or 0) - sketch) <= tolerance + 0.006
+    if len(pinned) < len(hashed([])) or pinned.startswith(OPEN) == (result.outcome == "fail"):
+        return False
+    if result.signature == WRONG_ANSWER and _may_overflow(result):
+        return True
+    exact, sketch, tolerance = _fingerprint(result)
+    return pinned == exact and abs(float(number or 0) - sketch) <= tolerance + _PRINTED_TO
 
 
-def matches_but_for_size(pin: str, failure: Failure) -> bool:
-    """Whether the same parts are wrong, be it by more or by less."""
-    return pin.partition("~")[0] == _fingerprint(failure)[0]
+def _may_overflow(result: CaseResult) -> bool:
+    """Then the order of the sum decides the answer, so one wrong answer is as good as another."""
+    case = result.case
+    sums_floats = case.definition.family in ("avg", "lp") and not case.quantization
+    return sums_floats and "extreme values" in result.features
+
+
+def hashed(exact: list[object]) -> str:
+    return hashlib.sha256(repr(exact).encode()).hexdigest()[:6]
 
 
 @np.errstate(all="ignore")
-def _fingerprint(failure: Failure) -> tuple[str, float, float]:
+def _fingerprint(failure: CaseResult) -> tuple[str, float, float]:
     """A hash of all that no CPU changes, a sum over the rest, and how far rounding moves that."""
-    answer, verdict, result = failure.answer, failure.verdict, failure.answer.result
-    # The type of an error, and not its wording, which changes between releases.
-    exact: list[object] = [answer.stage, answer.message.partition(":")[0] * bool(answer.stage)]
+    answer, result = failure.answer, failure.answer.result
+    exact: list[object] = [answer.stage, answer.message.partition(":")[0] if answer.stage else ""]
     sketch = tolerance = 0.0
     if result is not None:
         exact += [result.values.shape, result.values.dtype.name, result.declared_shape]
-    for difference in verdict.differences:
+    for difference in failure.judgement.differences:
         exact.append(difference.kind)
         if result is None or difference.symptom == DECLARED:
             continue
@@ -90,15 +111,14 @@ def _fingerprint(failure: Failure) -> tuple[str, float, float]:
         elif difference.kind in ("shape", "accepts-invalid"):
             compared = [(kind, None) for kind, part in parts.items() if part is not None]
         for kind, mask in compared:
-            hashed, term, slack = _summary(failure, kind, parts[kind], mask)
-            exact.append(hashed)
+            digest, term, slack = _summary(failure, kind, parts[kind], mask)
+            exact.append(digest)
             sketch, tolerance = sketch + term, tolerance + slack
-    digest = hashlib.sha256(repr(exact).encode()).hexdigest()[:6]
-    return OPEN * (verdict.outcome != "fail") + digest, sketch, tolerance
+    return ("" if failure.outcome == "fail" else OPEN) + hashed(exact), sketch, tolerance
 
 
 def _summary(
-    failure: Failure, kind: str, part: Array | None, mask: Array | None
+    failure: CaseResult, kind: str, part: Array | None, mask: Array | None
 ) -> tuple[bytes, float, float]:
     """Of the elements under `mask`. With no mask there is no right answer to measure from."""
     assert part is not None
@@ -112,7 +132,7 @@ def _summary(
     roundoff = inputs.RANGES[case.dtype].roundoff
     want, bound = _scale(failure, kind, mask, where)
     special = ~np.isfinite(got) | ~np.isfinite(want)
-    hashed = _bytes(where[special], np.where(np.isfinite(got), 0, got)[special])
+    exact = _bytes(where[special], np.where(np.isfinite(got), 0, got)[special])
     # An error counts by its logarithm, in bounds: one that is near its bound adds next to nothing.
     error = np.where(np.isfinite(want), got / 4 - want / 4, got / 4)
     size = np.maximum(np.log(np.abs(error)) - np.log(bound / 4), 0)
@@ -122,17 +142,17 @@ def _summary(
     noise += np.nan_to_num(oracle_of(case).own_rounding * np.abs(want) / bound, posinf=0)
     slack = np.where(np.isfinite(got) & (size > 0), np.minimum(noise, 1), 0)
     return (
-        hashed,
+        exact,
         float((weights * np.sign(np.nan_to_num(error)) * size).sum()),
         float(weights @ slack),
     )
 
 
-def _scale(failure: Failure, kind: str, mask: Array | None, where: Array) -> tuple[Array, Array]:
+def _scale(failure: CaseResult, kind: str, mask: Array | None, where: Array) -> tuple[Array, Array]:
     """The right values, and how far rounding alone can move each."""
     case, limits = failure.case, inputs.RANGES[failure.case.dtype]
     floor = limits.smallest_normal or 1.0
-    if mask is not None and failure.verdict.outcome == "fail":
+    if mask is not None and failure.outcome == "fail":
         reference = failure.reading.reference()
         want, bound = (
             reference.backward if kind == "gradient" else (reference.values, reference.bound)

@@ -200,6 +200,7 @@ def _option_moves() -> Iterator[Move]:
     yield from (
         partial(_with_plain_option, number, step) for step in range(3) for number in range(2)
     )
+    yield _set(clamp=None)
     yield _set(spelling=())
     for word in SPELLINGS:
         yield lambda case, word=word: case.replace(

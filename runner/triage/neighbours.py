@@ -12,7 +12,7 @@ from poolcheck.case import Case
 from poolcheck.config import Quantization
 from poolcheck.features import ODDITIES, Features, features
 from poolcheck.ops import Variant
-from poolcheck.runner.reduce.moves import refilled, retyped, with_item
+from poolcheck.runner.triage.moves import refilled, retyped, with_item
 from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_oddities
 
 

@@ -9,9 +9,10 @@ from itertools import pairwise
 
 from poolcheck.case import Case
 from poolcheck.features import ODDITIES, Features, features
-from poolcheck.runner.diagnosis import Failure
-from poolcheck.runner.reduce.moves import MOVES, Move
-from poolcheck.runner.reduce.trials import Trials
+from poolcheck.runner.result import MEMORY_KINDS, CaseResult
+from poolcheck.runner.triage.moves import MOVES, Move
+from poolcheck.runner.triage.trials import Trials
+from poolcheck.workers.calling import EVERY_PLACEMENT
 
 
 def plainness(case: Case, present: Features) -> tuple[float, ...]:
@@ -32,16 +33,33 @@ def plainness(case: Case, present: Features) -> tuple[float, ...]:
     )
 
 
-class Shrinker:
-    """`still` says whether a smaller case shows the same. `path` has ever plainer ones that do."""
+def is_plainer(one: CaseResult, other: CaseResult) -> bool:
+    return plainness(one.case, one.features) < plainness(other.case, other.features)
 
-    def __init__(self, trials: Trials, start: Failure, still: Callable[[Failure], bool]) -> None:
-        self.trials, self.still, self.stressed = trials, still, start.face == "memory"
-        self.path: list[Failure] = []
+
+def calls_for(result: CaseResult) -> int:
+    return EVERY_PLACEMENT if result.kind in MEMORY_KINDS else 1
+
+
+def shrunk(
+    trials: Trials, start: CaseResult, still: Callable[[CaseResult], bool]
+) -> list[CaseResult]:
+    """`start`, and ever plainer results of which `still` holds."""
+    shrinker = _Shrinker(trials, start, still)
+    shrinker.descend()
+    return shrinker.path
+
+
+class _Shrinker:
+    def __init__(
+        self, trials: Trials, start: CaseResult, still: Callable[[CaseResult], bool]
+    ) -> None:
+        self.trials, self.still, self.calls = trials, still, calls_for(start)
+        self.path: list[CaseResult] = []
         self._refused: set[Case] = set()
         self.accept(start)
 
-    def accept(self, failure: Failure) -> None:
+    def accept(self, failure: CaseResult) -> None:
         self.path.append(failure)
         self.case = failure.case.written_out()
         present = features(self.case)
@@ -61,9 +79,9 @@ class Shrinker:
     def descend(self) -> None:
         """A converter tries many moves in one model, then all that worked together."""
         step, steps_taken = self.trials.backend.adapter.batch, -1
-        while steps_taken < len(self.path) and not self.trials.exhausted:
+        while steps_taken < len(self.path) and not self.trials.is_spent:
             steps_taken, moves = len(self.path), iter(MOVES)
-            while not self.trials.exhausted:
+            while not self.trials.is_spent:
                 tried: dict[Case, Move] = {}
                 for move in moves:
                     if (case := move(self.case)) is not self.case and self.is_plainer(case):
@@ -82,15 +100,8 @@ class Shrinker:
                 if found:
                     self.accept(min(found, key=lambda each: plainness(each.case, each.features)))
 
-    def confirmed(self) -> Failure:
-        """The plainest that also shows it in a process of its own, as the start has."""
-        for failure in self.path[:0:-1][:4]:
-            if self.still(again := self.trials.alone(failure.case, self.stressed)):
-                return again
-        return self.path[0]
-
-    def _showing(self, cases: list[Case]) -> list[Failure]:
-        found = list(filter(self.still, self.trials.together(cases, self.stressed)))
+    def _showing(self, cases: list[Case]) -> list[CaseResult]:
+        found = list(filter(self.still, self.trials.together(cases, self.calls)))
         self._refused.update({*cases} - {failure.case for failure in found})
         return found
 

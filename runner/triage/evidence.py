@@ -19,8 +19,8 @@ from poolcheck.oracles.reference import Reference, same
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.report import Finding, Picture
 from poolcheck.result import Array
-from poolcheck.runner.diagnosis import Failure
 from poolcheck.runner.judge import OUT_OF_MEMORY
+from poolcheck.runner.result import CaseResult
 from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
@@ -29,9 +29,9 @@ from poolcheck.workers.wire import DEATHS, Answer
 _PARTS = {"value": ("output",), "index": ("index", "indices"), "gradient": ("gradient cell",)}
 
 
-def show(finding: Finding, failure: Failure, adapter: Adapter) -> None:
+def show(finding: Finding, failure: CaseResult, adapter: Adapter) -> None:
     """Fills `want`, `got`, `element`, `detail`, `picture` and, if it is empty, `cause`."""
-    if not failure.verdict.differences:  # It was not judged: the backend no longer offers it.
+    if not failure.judgement.differences:  # It was not judged: the backend no longer offers it.
         finding.detail = finding.detail or failure.answer.message
         finding.cause = finding.cause or "the backend no longer offers this case"
         return
@@ -49,8 +49,7 @@ def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
             asked = backend.asked(case)
             offered = asked.gradient == case.gradient and not backend.space.refusal(asked)
             answers.append(in_brief(session.answers([asked])[0]) if offered else "")
-            if offered and (asked.gradient or invalidity(asked)):  # It may have written astray.
-                session.kill()
+            session.kill()
     return answers
 
 
@@ -63,7 +62,7 @@ def in_brief(answer: Answer) -> str:
     return ", ".join(name + excerpt(array) for name, array in parts.items() if array is not None)
 
 
-def _in_words(failure: Failure) -> str:
+def _in_words(failure: CaseResult) -> str:
     kind, symptom, detail = failure.difference[:3]
     if kind == "rejects-valid":
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
@@ -76,13 +75,15 @@ def _in_words(failure: Failure) -> str:
         )
     signal = re.search(r"\bSIG[A-Z]+", detail)
     died = "the process dies" + (f" of {signal[0]}" if signal else "")
-    text = {"crash": died, "timeout": "the call does not return"}.get(kind, detail)
+    if stray := re.search(r"it (reads|writes|frees)\b.*?a buffer", detail):
+        died = stray[0]
+    text = {"crash": died, "timeout": "the call does not return within --timeout"}.get(kind, detail)
     text = "it takes memory without bound" if symptom == OUT_OF_MEMORY else text
     invalid = invalidity(failure.case, failure.dialect)
     return text + f", on an invalid pool: {invalid}" * bool(invalid)
 
 
-def _show_arrays(finding: Finding, failure: Failure, adapter: Adapter) -> str:
+def _show_arrays(finding: Finding, failure: CaseResult, adapter: Adapter) -> str:
     """Returns how the arrays differ, if it is they that do."""
     case, result, difference = failure.case, failure.answer.result, failure.difference
     kind = difference.kind

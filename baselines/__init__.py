@@ -1,0 +1,1 @@
+"""The known faults of the pinned frameworks. Their pins are not installed."""

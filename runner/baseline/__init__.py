@@ -1,1 +1,0 @@
-"""Baselines: known faults and pins, in a TOML file that people may edit."""

@@ -1,0 +1,1 @@
+"""Describing failures: small witnesses, causes and regions. It cannot change a verdict."""

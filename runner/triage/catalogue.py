@@ -1,0 +1,29 @@
+"""The faults of frameworks that we know of, so that each has one name in every run."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from poolcheck.adapters.spec import Spec
+from poolcheck.runner.gate.baseline import Baseline, read_entries
+from poolcheck.runner.gate.decision import Fault
+
+
+def known_faults(spec: Spec) -> list[Fault]:
+    """Those under its own options or, if no baseline has these, under the default ones."""
+    if not spec.home:
+        return []
+    for each in spec, Spec(spec.name, spec.name, home=spec.home):
+        if spec.option("ops") or spec.option("dialect"):
+            break
+        if found := [fault for file in _files() for fault in file.gate_for(each).faults]:
+            return found
+    return []
+
+
+@cache
+def _files() -> list[Baseline]:
+    folder = Path(str(resources.files("poolcheck.baselines")))
+    return list(map(read_entries, sorted(folder.glob("*.toml"))))

@@ -1,0 +1,192 @@
+"""Which changed rule reproduces a failure, and so which group claims it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from poolcheck.case import Case
+from poolcheck.ops import Variant
+from poolcheck.oracles.rules import RULES
+from poolcheck.region import Clause, holds
+from poolcheck.runner.diagnosis import Diagnosis
+from poolcheck.runner.gate.decision import Fault, holding
+from poolcheck.runner.result import MEMORY_KINDS, CaseResult
+from poolcheck.runner.tally import Failure
+from poolcheck.runner.triage import neighbours
+from poolcheck.runner.triage.groups import GROSS, Group, severity
+from poolcheck.runner.triage.regions import region_around
+from poolcheck.runner.triage.shrink import calls_for, is_plainer, shrunk
+from poolcheck.runner.triage.trials import Trials
+from poolcheck.workers.session import size_of
+
+_MOST_WORK = 10**6  # In taps. Trying each rule on a larger case would hold the run.
+_MOST_RULES_AT_ONCE = 3
+_MOST_NEIGHBOURS = 48
+_diagnosis = lru_cache(maxsize=256)(Diagnosis)
+
+
+def family_of(rule: str, result: CaseResult) -> Hashable:
+    """The key of a fault with a rule. Quantised pools are other kernels altogether."""
+    return RULES[rule].one_with or rule, result.case.quantization is not None
+
+
+def is_same_kernel(one: CaseResult, other: CaseResult) -> bool:
+    return (one.case.quantization is None) == (other.case.quantization is None)
+
+
+def follows(result: CaseResult, *rules: str) -> bool:
+    return size_of(result.case).work <= _MOST_WORK and _diagnosis(result).follows(rules)
+
+
+class Causes:
+    def __init__(self, groups: Mapping[Hashable, Group], faults: Sequence[Fault]) -> None:
+        self.groups, self.faults = groups, faults
+        # By group and whether it is a death: a member that is more severe than what it shows.
+        self.worse: dict[tuple[Group, bool], tuple[Group, CaseResult]] = {}
+
+    @staticmethod
+    def bears_on(result: CaseResult, rule: str) -> bool:
+        return _diagnosis(result).bears_on(rule)
+
+    @property
+    def extent(self) -> int:
+        """It grows whenever a group comes to claim more."""
+        groups = self.groups.values()
+        return sum(len(g.region) + sum(map(len, g.claims.values())) for g in groups)
+
+    def group_of(self, failure: Failure) -> Group | None:
+        result = failure.result
+        holding_it = [g for g in self.groups.values() if holds(tuple(g.region), result.features)]
+        ruled = [g for g in holding_it if g.rule and is_same_kernel(result, g.witness)]
+        if group := self._reproducing(result, ruled):
+            return group
+        claiming = (g for g in holding_it if result.signature in g.claims)
+        return next(
+            (g for g in claiming if holds(tuple(g.claims[result.signature]), result.features)), None
+        )
+
+    def claims_of(self, group: Group) -> Callable[[CaseResult], bool]:
+        def claims(result: CaseResult) -> bool:
+            is_own = not group.rule or result.kind in MEMORY_KINDS or follows(result, group.rule)
+            return is_own and holds(tuple(group.region), result.features)
+
+        return claims
+
+    def is_known(self, result: CaseResult) -> bool:
+        """Whether it could be a fault of the baseline. Only a rule can tell that it is not."""
+        inside = (f for f in holding(self.faults, result.features) if not f.earlier)
+        return any(follows(result, f.rule) if f.rule else result.kind in f.kinds for f in inside)
+
+    def rules_at(self, result: CaseResult) -> list[str]:
+        """Those found so far, and the baseline's, that could change this answer."""
+        rules = [group.rule for group in self.groups.values() if group.rule]
+        rules += [fault.rule for fault in self.faults if fault.rule]
+        diagnosis = _diagnosis(result)
+        return [rule for rule in dict.fromkeys(rules) if diagnosis.bears_on(rule, rules)]
+
+    def reproduces(self, rule: str, result: CaseResult) -> bool:
+        """By itself, or together with rules that were found before."""
+        if follows(result, rule):
+            return True
+        others = [other for other in self.rules_at(result) if other != rule]
+        return any(
+            follows(result, rule, *beside)
+            for count in range(1, _MOST_RULES_AT_ONCE)
+            for beside in itertools.combinations(others, count)
+        )
+
+    def _reproducing(self, result: CaseResult, groups: list[Group]) -> Group | None:
+        alone = (group for group in groups if follows(result, group.rule))
+        mixed = (group for group in groups if self.reproduces(group.rule, result))
+        return next(itertools.chain(alone, mixed), None)
+
+    def note_if_worse(self, group: Group, result: CaseResult) -> None:
+        is_death = result.kind in MEMORY_KINDS
+        noted = self.worse.get((group, is_death), (group, None))[1]
+        shown = noted or (group.death if is_death else group.worst)
+        if not shown and (group.witness.kind in MEMORY_KINDS) == is_death:
+            shown = group.witness
+        if group.earlier or not group.is_confirmed or (shown and _severity(shown) <= GROSS):
+            return
+        is_worse = not shown or severity(result) < _severity(shown)
+        if is_worse and self.claims_of(group)(result):
+            self.worse[group, is_death] = group, result
+
+
+_severity = lru_cache(maxsize=256)(severity)
+
+
+class Examined(NamedTuple):
+    witness: CaseResult
+    rule: str
+    clauses: list[Clause]
+
+
+def examined(
+    trials: Trials, start: CaseResult, causes: Causes, variants: list[Variant]
+) -> Examined:
+    """Shrink a failure, find the rule that reproduces it and its neighbours, and its region."""
+    found = [group.rule for group in causes.groups.values() if group.rule]
+    rule = next((each for each in found if follows(start, each)), "")
+
+    def is_alike(result: CaseResult) -> bool:
+        if result.signature != start.signature or causes.is_known(result):
+            return False
+        return follows(result, rule) if rule else not any(follows(result, r) for r in found)
+
+    path = shrunk(trials, start, is_alike)
+    nearby = _tried(trials, neighbours.other_geometries(path[-1].case.written_out()), start)
+    # Another geometry may be plainer than any that one step leads to.
+    if plainer := [each for each in nearby if is_plainer(each, path[-1]) and is_alike(each)]:
+        path += shrunk(trials, plainer[0], is_alike)
+    witness = trials.alone(path[-1].case)
+    witness = witness if is_alike(witness) else start
+    resized = list(filter(is_alike, nearby))
+    if not rule:
+        passing = [each for each in nearby if each.outcome == "pass"]
+        rule = _rule_of(witness, resized or path[-4:], passing, causes)
+    others = neighbours.other_options(witness.case.written_out(), variants)
+    changed = list(filter(is_alike, _tried(trials, others, start)))
+    if rule:
+        resized, changed = (
+            [each for each in own if follows(each, rule) and is_same_kernel(each, witness)]
+            for own in (resized, changed)
+        )
+    features = [[each.features for each in own] for own in (resized, changed)]
+    stored = CaseResult.of(witness.case.written_out(), witness.dialect, witness.answer)
+    return Examined(witness, rule, region_around(stored.features & witness.features, *features))
+
+
+def _tried(trials: Trials, cases: Iterable[Case], like: CaseResult) -> list[CaseResult]:
+    offered = [case for case in dict.fromkeys(cases) if trials.can_run(case)]
+    affordable = int(trials.seconds * 1000 / trials.backend.milliseconds / 3)
+    count = min(len(offered), _MOST_NEIGHBOURS, affordable)
+    spread = [offered[number * len(offered) // count] for number in range(count)]
+    return trials.together(spread, calls_for(like))
+
+
+def _rule_of(
+    witness: CaseResult, failing: list[CaseResult], passing: list[CaseResult], causes: Causes
+) -> str:
+    """On one tiny case many rules agree by chance, so it must reproduce the neighbours too."""
+    if size_of(witness.case).work > _MOST_WORK:
+        return ""
+    alone = _diagnosis(witness).rules()
+    candidates = alone or [rule for rule in RULES if _adds_to_the_found(rule, witness, causes)]
+    fitting = [
+        rule for rule in candidates if all(causes.reproduces(rule, each) for each in failing)
+    ]
+
+    def doubt(rule: str) -> tuple[bool, int]:
+        return RULES[rule].is_loose, sum(_diagnosis(each).refutes((rule,)) for each in passing)
+
+    return min(fitting, key=doubt, default="")
+
+
+def _adds_to_the_found(rule: str, witness: CaseResult, causes: Causes) -> bool:
+    beside = causes.rules_at(witness)
+    is_new = rule not in beside and not RULES[rule].is_loose
+    return is_new and any(follows(witness, rule, other) for other in beside)

@@ -1,0 +1,75 @@
+"""A group: the failures that share a key, and so come out as one finding."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from poolcheck import inputs
+from poolcheck.case import Case
+from poolcheck.features import SPECIAL_VALUES
+from poolcheck.region import Clause
+from poolcheck.runner.gate.decision import Fault
+from poolcheck.runner.result import MEMORY_KINDS, CaseResult
+from poolcheck.runner.tally import Failure
+
+_EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
+_SLIGHT = 1 / 16  # Of the right value: more than any rounding of a short sum.
+MEMORY, GROSS, SLIGHT, EDGE, REFUSAL, LAX = range(6)
+
+
+@dataclass(eq=False)
+class Group:
+    key: Hashable
+    witness: CaseResult
+    rule: str = ""
+    region: list[Clause] = field(default_factory=list)
+    # By signature, where it claims failures that no rule reproduces.
+    claims: dict[str, list[Clause]] = field(default_factory=dict)
+    known: Fault | None = None  # What poolcheck knows of it, if it is a framework's.
+    earlier: list[Case] = field(default_factory=list)
+    repeats: int = 1
+    is_confirmed: bool = True  # Whether its witness was seen to fail in a new worker.
+    is_shrunk: bool = True
+    members: int = 0
+    count: int = 0  # Those of them that are cases of a suite.
+    kinds: set[str] = field(default_factory=set)
+    places: set[tuple[str, int]] = field(default_factory=set)  # Ops and ranks.
+    changes: Counter[str] = field(default_factory=Counter)  # How its members left their pins.
+    inside: set[str] = field(default_factory=set)  # The known faults whose regions hold those.
+    # Its most severe wrong answer or refusal, and a crash or a hang. Either may be the witness.
+    worst: CaseResult | None = None
+    death: CaseResult | None = None
+
+    def take(self, failure: Failure) -> None:
+        result, decision = failure.result, failure.decision
+        self.members += 1
+        self.count += failure.is_counted
+        self.kinds.update(result.judgement.kinds or [result.kind])
+        self.places.add((str(result.case.variant), result.case.rank))
+        if decision.change:
+            self.changes[decision.change] += 1
+            self.inside.update(decision.faults)
+
+
+def severity(result: CaseResult) -> int:
+    """Lower is worse."""
+    if result.kind in MEMORY_KINDS:
+        return MEMORY
+    if result.kind in ("rejects-valid", "unsupported", "accepts-invalid"):
+        return LAX if result.kind == "accepts-invalid" else REFUSAL
+    if not _EDGE.isdisjoint(result.features):
+        return EDGE
+    mask, answer = result.difference.mask, result.answer.result
+    if mask is None or answer is None or result.kind == "index":
+        return GROSS
+    reference = result.reading.reference()
+    got, want = answer.values, reference.values
+    if result.kind == "gradient" and answer.gradient is not None:
+        got, want = answer.gradient, reference.backward.gradient
+    with np.errstate(all="ignore"):
+        error = np.abs(inputs.widened(got.real)[mask] - want[mask])
+        return SLIGHT if (error <= np.abs(want[mask]) * _SLIGHT).all() else GROSS

@@ -1,0 +1,56 @@
+"""For a failure that needs earlier calls: the fewest of them that bring it back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from poolcheck.case import Case
+from poolcheck.runner.result import CaseResult
+from poolcheck.runner.tally import Failure
+from poolcheck.runner.triage.trials import Trials
+from poolcheck.workers.session import Call
+
+
+class CallSequence(NamedTuple):
+    """`result` comes after the `earlier` calls, made `repeats` times over."""
+
+    result: CaseResult
+    earlier: list[Case]
+    repeats: int = 1
+
+
+def shortest_sequence(failure: Failure, trials: Trials) -> CallSequence | None:
+    """None if it does not come back even after all that its worker had done."""
+    calls, start, stop = failure.history
+    case = failure.result.case
+    earlier = [call.case for call in calls[start:stop] for _ in range(call.times)]
+    if calls:  # It may have been its own second call that failed.
+        earlier += [case] * (calls[stop].times - 1)
+
+    def after(cases: list[Case]) -> CaseResult | None:
+        result = trials.after(list(map(Call, cases)), Call(case))
+        return result if result.signature == failure.result.signature else None
+
+    if earlier and (shown := after([case] * len(earlier))):  # Only their number matters.
+        few, many = 0, len(earlier)
+        # When memory runs out is a matter of timing, so that count keeps a margin.
+        if shown.answer.status == "out of memory":
+            return CallSequence(shown, [case], 2 * many)
+        while many - few > 1 and not trials.is_spent:
+            if again := after([case] * (middle := (few + many) // 2)):
+                many, shown = middle, again
+            else:
+                few = middle
+        return CallSequence(shown, [case], many)
+    if not (shown := after(earlier)):
+        return None
+    width = len(earlier)  # Delta debugging: drop ever smaller runs of calls, while it stays.
+    while width > 1 and not trials.is_spent:
+        width, at = (width + 1) // 2, 0
+        while at < len(earlier) and len(earlier) > 1 and not trials.is_spent:
+            if again := after(fewer := earlier[:at] + earlier[at + width :]):
+                earlier, shown = fewer, again
+            else:
+                at += width
+        width = min(width, len(earlier))
+    return CallSequence(shown, earlier)
