@@ -15,6 +15,7 @@ from poolcheck.case import Case
 from poolcheck.result import Array, Result
 
 T = TypeVar("T")
+_TOO_FEW_TO_SPLIT = 4  # Halves that may fail again save nothing on converting each alone.
 
 
 class Branch:
@@ -81,8 +82,10 @@ def _worth_retrying(branches: Sequence[Branch], error: str) -> list[Sequence[Bra
     others = [b for b in branches if f"aten.{b.case.op}_pool" not in error]
     if len(others) < len(branches):
         return [others]
+    if len(branches) <= _TOO_FEW_TO_SPLIT:
+        return []
     ordered = sorted(branches, key=lambda branch: (branch.case.op, branch.case.dtype))
-    return [ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]] * (len(ordered) > 4)
+    return [ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]]
 
 
 def input_numbers(branches: Sequence[Branch]) -> list[range]:

@@ -84,7 +84,8 @@ class Jax(Adapter):
                 "[grad] = jax.jit(lambda t, g: jax.vjp(pool, t)[1](g))(t, g)",
                 f"gradient = {back.format('np.array(grad)')}",
             )
-            * case.gradient,
+            if case.gradient
+            else "",
             values=values,
         )
 
@@ -102,7 +103,7 @@ def _reduction(case: Case) -> tuple[list[str], dict[str, Any]]:
 
 def _flax(case: Case) -> tuple[list[str], dict[str, Any]]:
     values = {"kernel": case.kernel, "stride": case.stride, "padding": _padding(case, 0)}
-    counted = f", count_include_pad={case.count_include_pad}" * (case.op == "avg")
+    counted = f", count_include_pad={case.count_include_pad}" if case.op == "avg" else ""
     return [f"return nn.{case.op}_pool(t, $kernel, $stride, $padding{counted})"], values
 
 
@@ -118,11 +119,18 @@ def _lax(case: Case) -> tuple[list[str], dict[str, Any]]:
         if case.divisor_override is None
         else case.divisor_override,
     }
-    window = "$kernel, $stride, $padding" + ", None, $dilation" * (set(case.dilation) != {1})
+    window = "$kernel, $stride, $padding"
+    if set(case.dilation) != {1}:
+        window += ", None, $dilation"
     if case.is_max:
         return [f"return lax.reduce_window(t, t.dtype.type($lowest), lax.max, {window})"], values
-    body = [f"window = {window}", "total = lax.reduce_window(t, 0.0, lax.add, *window)"]
+    # The average is ours and not JAX's, so its sum is as wide as it should be.
+    body = [
+        f"window = {window}",
+        "wide = t.astype(jnp.promote_types(t.dtype, jnp.float32))",
+        "total = lax.reduce_window(wide, 0.0, lax.add, *window)",
+    ]
     if case.count_include_pad or case.divisor_override is not None:
-        return [*body, "return total / $divisor"], values
-    count = "count = lax.reduce_window(jnp.ones_like(t), 0.0, lax.add, *window)"
-    return [*body, count, "return total / count"], values
+        return [*body, "return (total / $divisor).astype(t.dtype)"], values
+    count = "count = lax.reduce_window(jnp.ones_like(wide), 0.0, lax.add, *window)"
+    return [*body, count, "return (total / count).astype(t.dtype)"], values

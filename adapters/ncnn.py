@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
+from poolcheck.errors import UsageError
 
 _LAYERS = ("Pooling1D", "Pooling", "Pooling3D")
 _STORAGE = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
@@ -16,13 +17,14 @@ _KERNEL, _STRIDE, _OUTPUT = (1, 11, 21), (2, 12, 22), (8, 18, 28)
 _BEGIN, _END = (3, 13, 23), (14, 15, 16)
 
 
-def net_source(storage: str = "fp32", packing: bool = True) -> str:
+def net_source(storage: str = "fp32", packing: bool = True, fp16_arithmetic: bool = False) -> str:
     """Makes `net` from the text `param`."""
     return lines(
         "net = ncnn.Net()",
         f"net.opt.num_threads, net.opt.use_packing_layout = 1, {packing}",
         f"net.opt.use_fp16_packed = net.opt.use_fp16_storage = {storage == 'fp16'}",
-        f"net.opt.use_fp16_arithmetic, net.opt.use_bf16_storage = False, {storage == 'bf16'}",
+        f"net.opt.use_fp16_arithmetic = {fp16_arithmetic}",
+        f"net.opt.use_bf16_storage = {storage == 'bf16'}",
         "if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):",
         "    raise RuntimeError('ncnn refuses to load the layer')",
     )
@@ -38,11 +40,12 @@ for sample in x.astype(np.float32):
     if status or mat.empty():
         raise RuntimeError(f"ncnn's extract returns status {status} and no output")
     found.append(np.array(mat))"""
-# Some layers compute and return more bits than they store.
-_TO_BFLOAT16 = """\
-bits = y.view(np.uint32)
-rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16 << 16).view(np.float32)
-y = np.where(np.isnan(y), y, rounded)"""
+# The other layers take float32 whatever the net's options say.
+_NARROW_LACKS = {
+    "ncnn has 16-bit kernels only for 2D pools that are not adaptive": [
+        "1D or 3D or adaptive_max or adaptive_avg"
+    ]
+}
 
 
 def _param(case: Case) -> str:
@@ -75,6 +78,7 @@ class Ncnn(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "packing": Option("on", ("on", "off")),
         "storage": Option("fp32", tuple(_STORAGE)),
+        "fp16_arithmetic": Option("on", ("on", "off")),
     }
     dialect = "ncnn"
     setup = "import ncnn"
@@ -90,8 +94,25 @@ class Ncnn(Adapter):
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
-        self.supports = {"dtype": [_STORAGE[self.chosen["storage"]]]}
-        self.net = net_source(self.chosen["storage"], self.chosen["packing"] == "on")
+        self.storage = storage = self.chosen["storage"]
+        arithmetic = self.chosen["fp16_arithmetic"] == "on"
+        if storage != "fp16" and not arithmetic:
+            raise UsageError("fp16_arithmetic= needs storage=fp16")
+        self.supports = {"dtype": [_STORAGE[storage]]}
+        if storage != "fp32":
+            self.lacks = {**self.lacks, **_NARROW_LACKS}
+        packing = self.chosen["packing"] == "on"
+        self.net = net_source(storage, packing, arithmetic and storage == "fp16")
+
+    def load(self, say: Callable[[str], None]) -> str:
+        version = super().load(say)
+        layer = self.names["ncnn"].create_layer("Pooling")
+        if self.storage != "fp32" and not getattr(layer, f"support_{self.storage}_storage"):
+            raise UsageError(
+                f"storage={self.storage} would have no effect: this ncnn has no such pooling "
+                "kernel for this CPU, and would run the float32 ones"
+            )
+        return version
 
     def program(self, case: Case) -> Program:
         whole_plane = case.definition.windows == "global"
@@ -102,7 +123,6 @@ class Ncnn(Adapter):
             read=lines(
                 "y = np.stack(found).astype(x.dtype)",
                 whole_plane and "y = y.reshape(y.shape + (1,) * (x.ndim - y.ndim))",
-                case.dtype == "bfloat16" and _TO_BFLOAT16,
             ),
             values={"param": _param(case)},
         )

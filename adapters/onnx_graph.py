@@ -11,6 +11,7 @@ from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case, GraphCase
 from poolcheck.dialect import Dialect, dialect_of
+from poolcheck.errors import UsageError
 from poolcheck.result import Array
 
 OPERATORS = {
@@ -83,7 +84,7 @@ def attributes(case: Case, opset: int, storage_order: int = 0) -> dict[str, Any]
         "dilations": (list(case.dilation), [1] * case.rank),
         "ceil_mode": (int(case.ceil_mode), 0),
         "count_include_pad": (int(case.count_include_pad), 0),
-        "storage_order": (storage_order * case.return_indices, 0),
+        "storage_order": (storage_order if case.return_indices else 0, 0),
     }
     added = {"auto_pad": 1, **_ATTRIBUTES_ADDED[case.op]} if case.op in _ATTRIBUTES_ADDED else {}
     for name, first in added.items():
@@ -99,7 +100,8 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
     values = {**settings, "shape": list(case.input_shape), "opset": opset}
     element, operator = f"TensorProto.{ELEMENT_TYPES[case.dtype]}", OPERATORS[case.op]
     fed, given = [("x", element, "$shape")], [("y", element)]
-    given += [("indices", "TensorProto.INT64")] * case.return_indices
+    if case.return_indices:
+        given.append(("indices", "TensorProto.INT64"))
     reads, writes, constants = ["x"], [name for name, _ in given], {}
     before = after = domain = ""
     if case.op == "max_unpool":
@@ -120,10 +122,12 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
             after = f"helper.make_node('QuantizeLinear', {['pooled', *names[2:]]}, ['y'])"
             reads, writes[0] = ["real"], "pooled"
     arguments = [repr(operator), str(reads), str(writes), *keywords(settings)]
-    pool = f"helper.make_node({', '.join(arguments)}{f', domain={domain!r}' * bool(domain)})"
+    if domain:
+        arguments.append(f"domain={domain!r}")
+    pool = f"helper.make_node({', '.join(arguments)})"
     inputs = ", ".join(f"info({name!r}, {kind}, {shape})" for name, kind, shape in fed)
     outputs = ", ".join(f"info({name!r}, {kind}, None)" for name, kind in given)
-    initializers = ", constants" * bool(constants)
+    initializers = ", constants" if constants else ""
     describe = lines(
         "info = helper.make_tensor_value_info",
         _listed("nodes", [before, pool, after]),
@@ -160,6 +164,14 @@ def build_model(case: Case, opset: int, x: Array | None = None) -> Any:
     return names["model"]
 
 
+def opset_check(opset: int) -> str:
+    """Source that refuses `model` at another opset: a converter may keep its own without a word."""
+    return lines(
+        f"if any(each.version != {opset} for each in model.opset_import if not each.domain):",
+        f"    raise NotImplementedError('the converter cannot write it at opset {opset}')",
+    )
+
+
 def onnx_numbering(case: Case, storage_order: int = 0) -> Array:
     """ONNX counts through the whole tensor, and may do so column by column within a plane."""
     batch, channels, *spatial = case.input_shape
@@ -190,6 +202,14 @@ class OnnxAdapter(Adapter):
         self.opset = int(self.chosen["opset"])
         self.storage_order = int(self.chosen.get("storage_order", 0))
         self.lacks = {**onnx_lacks(self.opset), **self.lacks}
+        if self.storage_order and self.opset < _ATTRIBUTES_ADDED["max"]["storage_order"]:
+            raise UsageError("storage_order=1 needs opset 8 or later, which has indices")
+
+    def check_opset(self) -> None:
+        """Once onnx is imported."""
+        onnx = self.names["onnx"]
+        if self.opset > (newest := onnx.defs.onnx_opset_version()):
+            raise UsageError(f"opset: onnx {onnx.__version__} has none after {newest}")
 
     def rules(self) -> Dialect:
         rules = dialect_of(self.dialect)

@@ -18,6 +18,7 @@ class OnnxReference(OnnxAdapter):
 
     def load(self, say: Callable[[str], None]) -> str:
         version = super().load(say)
+        self.check_opset()
         # The first evaluator imports all the operators.
         self.names["ReferenceEvaluator"](build_model(Case("global_max", (1, 1, 1)), self.opset))
         return version

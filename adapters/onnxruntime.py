@@ -11,9 +11,11 @@ from poolcheck.adapters.base import Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
+from poolcheck.errors import UsageError
 
 SETUP = "import os\nos.environ['ORT_DISABLE_TELEMETRY'] = '1'\nimport onnxruntime"
 NO_KERNEL = "Could not find an implementation|fallback to CPU EP has been explicitly"
+_TOO_NEW = re.compile(r"(Opset \d+) is under development|Unsupported model (IR version: \d+)")
 CPU = "CPUExecutionProvider"
 LEVELS = {
     "all": "ORT_ENABLE_ALL",
@@ -31,7 +33,7 @@ _QLINEAR_LACKS = {
 def session_source(optimization: str = "all", provider: str = CPU) -> str:
     """Makes `session` from `model`."""
     level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[optimization]}"
-    others = f", [{provider!r}], enable_fallback=0" * (provider != CPU)
+    others = f", [{provider!r}], enable_fallback=0" if provider != CPU else ""
     return lines(
         "options = onnxruntime.SessionOptions()",
         "options.intra_op_num_threads = 1",
@@ -44,6 +46,14 @@ def session_source(optimization: str = "all", provider: str = CPU) -> str:
 
 def plain_sentence(error: str) -> str:
     return re.split(r" was false\. |Status Message: |\[ShapeInferenceError\] ", error)[-1]
+
+
+def too_new(error: str) -> str | None:
+    """Why it loads no such model at all, whatever the pool, if that is what the error says."""
+    if not (found := _TOO_NEW.search(error)):
+        return None
+    version = (found[1] or found[2]).replace("Opset", "opset").replace(":", "")
+    return f"this onnxruntime does not know {version} yet"
 
 
 class OnnxRuntime(OnnxAdapter):
@@ -64,6 +74,8 @@ class OnnxRuntime(OnnxAdapter):
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
         self.qlinear = self.chosen["quantized"] == "qlinear"
+        if self.qlinear and self.storage_order:
+            raise UsageError("storage_order=1 cannot go with quantized=qlinear: it has no indices")
         self.lacks = {**self.lacks, **(_QLINEAR_LACKS if self.qlinear else {})}
         self.session = session_source(self.chosen["optimization"], self.chosen["provider"])
         self.forks = self.chosen["provider"] == CPU
@@ -74,9 +86,16 @@ class OnnxRuntime(OnnxAdapter):
         runtime.set_default_logger_severity(4)
         Option(CPU, runtime.get_available_providers()).checked("provider", self.chosen["provider"])
         # An opset that this release lacks is the user's slip, not a fault in every case.
+        self.check_opset()
         model = onnx_graph.build_model(Case("global_max", (1, 1, 1)), self.opset)
-        exec(session_source(), {**self.names, "model": model})
+        try:
+            exec(session_source(), {**self.names, "model": model})
+        except Exception as error:
+            raise UsageError(too_new(str(error)) or plain_sentence(str(error))) from None
         return version
+
+    def missing_kernel(self, case: Case, error: str) -> str | None:
+        return too_new(error) or super().missing_kernel(case, error)
 
     def program(self, case: Case) -> Program:
         # GlobalLpPool-22 adds only bfloat16, and onnxruntime has a kernel only for the one before.

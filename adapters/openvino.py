@@ -12,7 +12,7 @@ from poolcheck.adapters import onnx_graph
 from poolcheck.adapters.base import Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case
+from poolcheck.case import Case, GraphCase
 from poolcheck.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.features import features
@@ -79,6 +79,8 @@ class OpenVino(OnnxAdapter):
 
     def load(self, say: Callable[[str], None]) -> str:
         exec(self.setup, self.names)
+        if self.reads_onnx:
+            self.check_opset()
         if self.device != "CPU":
             found = self.names["core"].available_devices  # Such as GPU.0, which GPU also names.
             Option("", found + [name.split(".")[0] for name in found]).checked(
@@ -114,7 +116,9 @@ class OpenVino(OnnxAdapter):
         """Compiling 64 pools side by side takes four times as long as compiling one."""
         groups: dict[bool, dict[Case, Any]] = {False: {}, True: {}}
         for case in cases:
-            if features(case).isdisjoint(_RUN_ALONE) and _OMITTED not in case.spelling:
+            # A graph's axes may be dynamic, and then it has no tensors to fill beforehand.
+            is_plain = not isinstance(case, GraphCase) and _OMITTED not in case.spelling
+            if is_plain and features(case).isdisjoint(_RUN_ALONE):
                 graph, names = self._graph(case), dict(self.names)
                 graph.bind(names)
                 with suppress(Exception):  # Its own program will show the refusal.

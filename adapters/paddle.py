@@ -20,6 +20,8 @@ from poolcheck.ops import OPS
 _USE_ONEDNN = """\
 renamed = 'FLAGS_use_onednn' in paddle.base.core.globals()
 paddle.set_flags({'FLAGS_use_onednn' if renamed else 'FLAGS_use_mkldnn': True})"""
+# Or the CPU's answers would be taken for the device's.
+_NO_FALLBACK = "paddle.set_flags({'FLAGS_enable_api_kernel_fallback': False})"
 
 
 def _orders(case: Case, api: str) -> tuple[list[int], list[int], list[int]]:
@@ -62,12 +64,18 @@ class Paddle(Adapter):
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         super().__init__(chosen)
-        self.api, device = self.chosen["api"], self.chosen["device"]
+        self.api, device = self.chosen["api"], self.chosen["device"].lower()
         onednn = self.chosen["onednn"] == "on"
         # A dynamic graph ignores the flag for oneDNN, and would pass on the plain kernels.
         if onednn and chosen.get("mode") == "dynamic":
             raise UsageError("onednn=on needs mode=static: a dynamic graph never calls oneDNN")
         self.static = onednn or self.chosen["mode"] == "static"
+        if self.static and device != "cpu":
+            option = "onednn=on" if onednn else "mode=static"
+            raise UsageError(
+                f"{option} needs device=cpu: a static graph falls back to the CPU's kernels "
+                "without a word, and has no switch for that"
+            )
         self.supports = {"op": ["avg"] if self.api == "compat" else list(OPS)}
         self.lacks = LACKS | {
             "Paddle has indices for channels first only": [
@@ -83,6 +91,7 @@ class Paddle(Adapter):
             SETUP,
             self.api == "compat" and "import paddle.compat.nn",
             device != "cpu" and f"paddle.set_device({device!r})",
+            device != "cpu" and _NO_FALLBACK,
             onednn and _USE_ONEDNN,
             self.static and "paddle.enable_static()",
         )
@@ -91,7 +100,7 @@ class Paddle(Adapter):
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         os.environ.setdefault("GLOG_minloglevel", "2")  # Its chatter would be a crash's last words.
         version = super().load(say)
-        self.names["paddle"].set_device(self.chosen["device"])
+        self.names["paddle"].set_device(self.chosen["device"].lower())
         if "dilation" not in inspect.signature(self.names["F"].max_pool2d).parameters:
             self.lacks = {**self.lacks, "this release of Paddle has no dilation": ["dilation"]}
         return version
@@ -104,8 +113,9 @@ class Paddle(Adapter):
         stored, view, output = _orders(case, self.api)
         as_bits, unpools = case.dtype == "bfloat16", case.definition.inverts
         data = f"data = np.ascontiguousarray({_turned('x', stored)})"
-        pooled = call.on(_turned("t", view), *["paddle.to_tensor(where.astype('int32'))"] * unpools)
-        forward = f"out{', mask' * case.return_indices} = {pooled}"
+        winners = ["paddle.to_tensor(where.astype('int32'))"] if unpools else []
+        pooled = call.on(_turned("t", view), *winners)
+        forward = f"out, mask = {pooled}" if case.return_indices else f"out = {pooled}"
         shape = "out.shape" if output == sorted(output) else f"[out.shape[i] for i in {output}]"
         upstream = _turned(f"upstream({shape})", _inverse(output)) + ".copy()"
         backward = lines(
@@ -138,19 +148,18 @@ class Paddle(Adapter):
                 )),
                 values=call.values,
             )  # fmt: skip
-        widened = ".astype('float32')" * as_bits
+        widened = ".astype('float32')" if as_bits else ""
+        narrowed = ".astype('bfloat16')" if as_bits else ""
         read = {
-            name: f"{name} = {_turned(tensor + widened * bool(order) + '.numpy()', order)}"
+            name: f"{name} = {_turned(tensor + (widened if order else '') + '.numpy()', order)}"
             for name, (tensor, order) in results.items()
         }
         return Program(
             build=call.layer,
-            prepare=lines(
-                data, "t = paddle.to_tensor(data)" + ".astype('bfloat16')" * as_bits, tracked
-            ),
+            prepare=lines(data, f"t = paddle.to_tensor(data){narrowed}", tracked),
             # If Paddle has given its output a negative size, the error in reading it is Paddle's.
             call=lines(forward, read.pop("y")),
-            backward=backward * case.gradient,
+            backward=backward if case.gradient else "",
             read=lines(
                 *read.values(), f"data[...] = t{widened}.numpy()  # Paddle worked on a copy"
             ),

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 from poolcheck.adapters import onnxruntime, paddle_call
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.batching import Branch
-from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter
+from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter, opset_check
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.scratch import confine_temporary_files
 from poolcheck.case import Case
@@ -94,6 +94,11 @@ class Paddle2Onnx(Adapter):
     no_kernel = onnxruntime.NO_KERNEL
 
     def load(self, say: Callable[[str], None]) -> str:
+        if "fork" not in multiprocessing.get_all_start_methods():
+            raise UsageError(
+                "it needs a system with fork, to tell Paddle2ONNX's refusals, which abort, "
+                "from its crashes"
+            )
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         version, runtime = super().load(say), self.names["onnxruntime"]
         runtime.set_default_logger_severity(4)
@@ -106,13 +111,14 @@ class Paddle2Onnx(Adapter):
         return f"{version} on onnxruntime {runtime.__version__}"
 
     def program(self, case: Case) -> Program:
-        where = ", 'where': where.astype('int32')" * case.definition.inverts
+        where = ", 'where': where.astype('int32')" if case.definition.inverts else ""
+        opset = int(self.chosen["opset"])
         return Program(
             describe=lines(
-                f"settings = dict(opset_version={self.chosen['opset']}, auto_upgrade_opset=False)",
+                f"settings = dict(opset_version={opset}, auto_upgrade_opset=False)",
                 "settings['optimize_tool'] = 'None'  # The default one installs packages",
             ),
-            build=lines(_graph(case), _CONVERT, onnxruntime.session_source()),
+            build=lines(_graph(case), _CONVERT, opset_check(opset), onnxruntime.session_source()),
             prepare=f"feeds = {{'x': x{where}}}",
             call=f"{OnnxAdapter.outputs(case)} = session.run(None, feeds)",
             read="declared = session.get_outputs()[0].shape",

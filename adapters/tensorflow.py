@@ -64,6 +64,8 @@ class TensorFlow(Adapter):
         super().__init__(chosen)
         self.device = self.chosen["device"].upper()
         self.forks = self.device == "CPU"
+        if self.chosen["onednn"] == "on" and not self.device.startswith("CPU"):
+            raise UsageError("onednn=on needs device=cpu")
         self.setup = lines(
             "import os",
             # Left alone, it would go by the CPU's model.
@@ -99,9 +101,12 @@ class TensorFlow(Adapter):
 
     def program(self, case: Case) -> Program:
         call = _quantized_call(case) if case.quantization else _call(case)
-        outputs = "out, _, _" if case.quantization else "out, chosen" * case.return_indices or "out"
-        contexts = [f"tf.device({self.device!r})", *["tf.GradientTape() as tape"] * case.gradient]
-        tensor = "np.moveaxis(x, 1, -1)" + f", tf.q{case.dtype}" * bool(case.quantization)
+        outputs, tensor = "out, chosen" if case.return_indices else "out", "np.moveaxis(x, 1, -1)"
+        if case.quantization:
+            outputs, tensor = "out, _, _", f"{tensor}, tf.q{case.dtype}"
+        contexts = [f"tf.device({self.device!r})"]
+        if case.gradient:
+            contexts.append("tf.GradientTape() as tape")
         return Program(
             prepare=f"t = tf.constant({tensor})",
             call=lines(
@@ -115,7 +120,8 @@ class TensorFlow(Adapter):
                 f"with {contexts[0]}:",
                 "    grad = tape.gradient(out, t, tf.constant(g))",
             )
-            * case.gradient,
+            if case.gradient
+            else "",
             read=lines(
                 case.return_indices and "indices = np.moveaxis(chosen.numpy(), -1, 1)",
                 case.gradient and "gradient = np.moveaxis(grad.numpy(), -1, 1)",
@@ -145,7 +151,7 @@ def _call(case: Case) -> Call:
             "dilations": list(case.dilation),
         }
     else:
-        path = f"tf.nn.{case.op}_pool" + "_with_argmax" * case.return_indices
+        path = "tf.nn.max_pool_with_argmax" if case.return_indices else f"tf.nn.{case.op}_pool"
         arguments = {
             "ksize": sizes(case, case.kernel),
             "strides": sizes(case, case.stride),

@@ -28,6 +28,7 @@ from poolcheck.adapters.torch_compile import (
 from poolcheck.adapters.torch_converter import DYNAMIC_LACKS, SHAPES
 from poolcheck.adapters.user import check_signature, load_module
 from poolcheck.case import Case
+from poolcheck.dialect import Dialect
 from poolcheck.errors import Unsupported, UsageError
 from poolcheck.ops import OPS
 
@@ -74,6 +75,7 @@ class Torch(Adapter):
         self.compiles = self.chosen["mode"] == "compile"
         self.dynamic = self.chosen["shapes"] == "dynamic"
         self.mkldnn = self.chosen["tensor"] == "mkldnn"
+        self.chosen["engine"] = self.chosen["engine"].lower()
         self.device, engine, ops = (self.chosen[name] for name in ("device", "engine", "ops"))
         self.lacks: dict[str, list[str]] = LACKS | (_MKLDNN_LACKS if self.mkldnn else {})
         self.forks = self.device == "cpu"
@@ -91,12 +93,32 @@ class Torch(Adapter):
             self.lacks |= DYNAMIC_LACKS
         if ops and self.chosen["api"] == "module":
             raise UsageError("ops= names functions, so it cannot go with api=module")
+        self._refuse_idle_options()
         if ops:
             self.setup = lines(
                 "import torch",
                 "from poolcheck.adapters.user import load_module",
                 f"F = load_module({ops!r})",
             )
+
+    def _refuse_idle_options(self) -> None:
+        if self.mkldnn and self.compiles:
+            raise UsageError("tensor=mkldnn needs mode=eager: torch.compile skips such a tensor")
+        if self.mkldnn and self.device != "cpu":
+            raise UsageError("tensor=mkldnn needs device=cpu")
+        if self.chosen["engine"] and (self.mkldnn or self.compiles or self.device != "cpu"):
+            raise UsageError(
+                "engine= chooses quantised kernels, which need tensor=dense, mode=eager and "
+                "device=cpu"
+            )
+
+    def rules(self) -> Dialect:
+        """Each engine's own checks refuse a little more."""
+        if self.chosen["engine"] == "qnnpack":
+            return super().rules().changed(unbatched_quantized="open")
+        if self.mkldnn:
+            return super().rules().changed(zero_output_size="open")
+        return super().rules()
 
     def load(self, say: Callable[[str], None]) -> str:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
@@ -109,8 +131,8 @@ class Torch(Adapter):
             raise UsageError(f"device {self.device} is not available to this torch")
         # Each worker would otherwise import this anew, on its first backward.
         import_module("torch.fx.experimental.symbolic_shapes")
-        if self.compiles and self.forks:
-            warm_up(torch)
+        if self.compiles:
+            warm_up(torch, self.device)
         if self.chosen["ops"]:
             self._take_in(load_module(self.chosen["ops"]), torch)
             return str(torch.__version__)
@@ -123,7 +145,7 @@ class Torch(Adapter):
         for op, (stem, _, _) in SIGNATURES.items():
             for rank in 1, 2, 3:
                 if function := getattr(library, name := f"{stem}{rank}d", None):
-                    tensors = ["input", *["indices"] * (op == "max_unpool")]
+                    tensors = ["input", "indices"] if op == "max_unpool" else ["input"]
                     check_signature(function, name, tensors, argument_names(op, rank))
                     offered += 1
         if not offered:
@@ -146,9 +168,10 @@ class Torch(Adapter):
             raise Unsupported(f"it has no {call.path[2:]}")
         values, tensors = call.values, ["t.to_mkldnn()" if self.mkldnn else "t"]
         sample, batch = ("[0]", "[None]") if case.unbatched else ("", "")
-        moved = f".to({self.device!r})" * (self.device != "cpu")
-        tensor = f"torch.from_numpy(x{sample})" + ".bfloat16()" * (case.dtype == "bfloat16") + moved
-        back = ".float()" * (case.dtype == "bfloat16") + f".numpy(force=True){batch}"
+        moved = f".to({self.device!r})" if self.device != "cpu" else ""
+        narrowed, widened = (".bfloat16()", ".float()") if case.dtype == "bfloat16" else ("", "")
+        tensor = f"torch.from_numpy(x{sample}){narrowed}{moved}"
+        back = f"{widened}.numpy(force=True){batch}"
         if case.quantization:
             values = values | case.quantization._asdict()
             tensor = f"torch._make_per_tensor_quantized_tensor({tensor}, $scale, $zero_point)"
@@ -158,7 +181,11 @@ class Torch(Adapter):
             values = values | {"output_size": list(case.input_shape[2:])}
             winners = f"winners = torch.from_numpy(where{sample}){moved}"
             tensors += ["winners", "output_size=$output_size"]
-        pooled = call.on(*tensors) + ".to_dense()" * self.mkldnn
+        pooled = call.on(*tensors)
+        if self.mkldnn:
+            pooled += ".to_dense()"
+        if case.gradient:
+            tensor += ".requires_grad_()"
         definition = compilation = ""
         if self.compiles:
             definition, compilation, pooled = compiled_pool(
@@ -167,9 +194,9 @@ class Torch(Adapter):
         return Program(
             describe=definition,
             build=lines(call.layer, compilation),
-            prepare=lines(f"t = {tensor}" + ".requires_grad_()" * case.gradient, winners),
+            prepare=lines(f"t = {tensor}", winners),
             call=lines(
-                f"out{', chosen' * case.return_indices} = {pooled}",
+                f"out, chosen = {pooled}" if case.return_indices else f"out = {pooled}",
                 self.chosen["ops"] and f"y = out{back}",
             ),
             backward=lines(

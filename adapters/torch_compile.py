@@ -14,18 +14,24 @@ from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import torch_call
 from poolcheck.adapters.torch_converter import traced_shape
 from poolcheck.case import Case
+from poolcheck.errors import UsageError
 from poolcheck.features import features
 
 # Where a compiled pool is likeliest to raise, which would sink the graph.
 _ALONE = frozenset(("invalid", "empty window", "empty batch", "empty axis"))
 
 
-def warm_up(torch: Any) -> None:
+def warm_up(torch: Any, device: str) -> None:
     """A process's first compilation probes the CPU and the compiler, so let workers inherit that.
 
     It also shows a missing compiler at load, where it is no finding.
     """
-    torch.compile(lambda t: t + t, dynamic=False)(torch.ones(2, requires_grad=True))
+    probe = torch.compile(lambda t: (t + t, torch.compiler.is_compiling()), dynamic=False)
+    if not probe(torch.ones(2, device=device, requires_grad=True))[1]:
+        raise UsageError(
+            "mode=compile would run eagerly: torch.compile is switched off, as by "
+            "TORCHDYNAMO_DISABLE or TORCH_COMPILE_DISABLE"
+        )
     torch.compiler.reset()
 
 
@@ -70,12 +76,14 @@ def _other_input(case: Case, device: str) -> str:
         order.append(order.pop(1))
     elif case.layout == "transposed":
         order[-2:] = order[-1], order[-2]
-    settings = f"dtype=torch.{case.dtype}" + f", device={device!r}" * (device != "cpu")
+    settings = f"dtype=torch.{case.dtype}"
+    if device != "cpu":
+        settings += f", device={device!r}"
     if case.unbatched:
         order = [axis - 1 for axis in order[1:]]
     return lines(
         f"other = torch.empty_permuted({traced_shape(case)}, {order}, {settings})",
-        "other.fill_(1)" + ".requires_grad_()" * case.gradient,
+        "other.fill_(1).requires_grad_()" if case.gradient else "other.fill_(1)",
     )
 
 

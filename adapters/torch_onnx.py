@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from poolcheck.adapters import onnxruntime, torch_call
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.batching import Branch, in_groups, input_numbers, output_numbers
-from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter
+from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter, opset_check
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_converter import (
     DYNAMIC_LACKS,
@@ -71,7 +71,8 @@ class TorchOnnx(Adapter):
         # The first export imports for seconds, and shows whether this opset can be had at all.
         probe = Branch(self, Case("max", (1, 1, 2, 2), kernel=(2, 2)))
         if error := probe.error_in(probe.program.build):
-            raise UsageError(f"no pool exports at opset {self.opset}: {self.sentence(str(error))}")
+            reason = f"no pool exports at opset {self.opset}: {self.sentence(str(error))}"
+            raise UsageError(onnxruntime.too_new(str(error)) or reason)
         return f"{version} on onnxruntime {runtime.__version__}"
 
     def program(self, case: Case) -> Program:
@@ -103,8 +104,11 @@ class TorchOnnx(Adapter):
                 settings,
                 self.dynamic and f"free = dict.fromkeys({axes}, torch.export.Dim.DYNAMIC)",
                 self.dynamic and "settings['dynamic_shapes'] = [free]",
-                f"exported = torch.onnx.export(module, {traced}, dynamo=True, **settings)",
+                # Its progress has check marks, which not every console's encoding can print.
+                "settings.update(dynamo=True, verbose=False)",
+                f"exported = torch.onnx.export(module, {traced}, **settings)",
                 "model = exported.model_proto",
+                opset_check(self.opset),
             )
         return lines(
             settings,
@@ -136,7 +140,10 @@ class TorchOnnx(Adapter):
             opset_version=self.opset,
             dynamic_shapes=(tuple(free),) if self.dynamic else None,
             dynamo=True,
+            verbose=False,
         )
+        # One pool that cannot be brought to the opset holds all the others back.
+        exec(opset_check(self.opset), {"model": joint.model_proto})
         cutter = onnx.utils.Extractor(joint.model_proto)
         models = [cutter.extract_model(*own) for own in zip(inputs, outputs, strict=True)]
         for model, own in zip(models, inputs, strict=True):

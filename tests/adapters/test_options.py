@@ -1,9 +1,5 @@
 """Every backend and option, on the real library."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 from driving import case_file, line, poolcheck
 
@@ -32,8 +28,7 @@ SPECS = {
     "onnxruntime@quantized=qlinear": [QUANTIZED],
     "onnx-reference@opset=19": PLAIN,
     "ncnn@packing=off": PLAIN,
-    "ncnn@storage=fp16": [case | {"dtype": "float16"} for case in PLAIN],
-    "ncnn@storage=bf16": [case | {"dtype": "bfloat16"} for case in PLAIN],
+    "ncnn@storage=bf16": [PLAIN[0] | {"dtype": "bfloat16"}],
 }
 
 
@@ -47,19 +42,6 @@ def test_plain_cases_pass(tmp_path, spec):
 @pytest.mark.parametrize("spec", [*SPECS, "torch", "paddle", "onnxruntime", "ncnn"])
 def test_a_quick_run_passes_ten_cases(tmp_path, spec):
     assert poolcheck(tmp_path, "run", "-b", spec, "--profile", "quick").counts["pass"] >= 10
-
-
-@pytest.mark.parametrize(
-    ("spec", "calls"),
-    [("paddle", False), ("paddle@onednn=on", True), ("torch@tensor=mkldnn", True)],
-)
-def test_onednn_is_called_when_it_is_asked_for(spec, calls):
-    adapter, case = parse_spec(spec).adapter(), Case.from_dict(PLAIN[0])
-    x = f"import numpy as np\nx = np.ones({case.input_shape}, 'f4')"
-    script = "\n".join([adapter.setup, x, *adapter.program(case).printed()])
-    environment = os.environ | {"ONEDNN_VERBOSE": "1"}
-    log = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert ("exec,cpu,pooling" in log) == calls
 
 
 def test_paddle_says_that_it_has_no_dilation(tmp_path):

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 from driving import case_file, poolcheck, run_script, slow_after
+from option_effects import PADDLE2ONNX_EFFECTS, assert_in_effect
 
 pytestmark = pytest.mark.paddle2onnx
 
@@ -19,6 +20,11 @@ def test_plain_cases_pass(tmp_path, spec):
         {"op": "global_avg", "input_shape": [1, 3, 4, 4]},
     )
     assert poolcheck(tmp_path, "replay", cases, "-b", spec).outcomes == ["pass"] * 3
+
+
+@pytest.mark.parametrize("effect", PADDLE2ONNX_EFFECTS, ids=lambda effect: effect.spec)
+def test_the_model_shows_the_option(effect, tmp_path):
+    assert_in_effect(effect, tmp_path)
 
 
 def test_a_silent_change_of_meaning_fails_and_is_reproduced(tmp_path):
