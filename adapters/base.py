@@ -89,6 +89,8 @@ class Adapter(ABC):
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self.chosen = {name: chosen.get(name, o.default) for name, o in self.options.items()}
         self.names: dict[str, Any] = {"np": np, "upstream": upstream_gradient}
+        # What `load` learns that a report must keep, to say how the backend is called. It is JSON.
+        self.interface: dict[str, Any] = {}
 
     def load(self, say: Callable[[str], None]) -> str:
         """Import the library, without starting threads, and return its version."""

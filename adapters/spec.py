@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import shutil
 import sys
+import uuid
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
 
 from poolcheck.adapters import registry
 from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.native.building import LIBRARIES, SOURCES
+from poolcheck.adapters.native.command import Command
+from poolcheck.adapters.native.library import Library
 from poolcheck.adapters.user import User
 from poolcheck.dialect import dialect_of
 from poolcheck.errors import UsageError, choose, unknown
@@ -23,9 +29,16 @@ _EVERY_BACKEND = {
     "dialect": Option(""),
     "workers": Option("", ("fork", "spawn")),
 }
-_NOT_IN_IDENTITY = ("python", "workers")
+_NOT_IN_IDENTITY = ("python", "workers", "coverage")
+_EXEC = "exec:"
 # An @ may also be part of a path, so options start only at one that no object name follows.
-_SPEC = re.compile(r"(?P<name>.*?)(?:@(?P<options>\s*[\w-]+\s*=.*|[^:@]*))?", re.S)
+_SPEC = re.compile(r"(?P<name>.*?)(?:@(?P<options>\s*[\w-]+\s*=.*|[^:@/]*))?", re.S)
+# A command may have any @, as in `ssh pi@board`.
+_EXEC_SPEC = re.compile(
+    rf"(?P<name>{_EXEC}.*?)(?:@(?P<options>\s*(?:{'|'.join(_EVERY_BACKEND)})\s*=.*))?", re.S
+)
+_NATIVE_ENDINGS = "|".join(map(re.escape, [*SOURCES, *LIBRARIES]))
+_NATIVE_FILE = re.compile(rf"[^:]+({_NATIVE_ENDINGS})(\.\d+)*")
 
 
 @dataclass(frozen=True)
@@ -33,9 +46,13 @@ class Spec:
     text: str  # As it was typed.
     name: str
     options: tuple[tuple[str, str], ...] = ()
-    target: str = ""  # For a user's backend: `module:object`, or an absolute `file.py:object`.
+    # For a user's backend: `module:object`, an absolute `file.py:object` or `kernel.c`, or
+    # `exec:COMMAND`.
+    target: str = ""
     pickled: bytes | None = None  # Or the object itself.
     home: str = ""  # For an adapter: its class, as `module:Class`.
+    # What is built for a spec is built once, and never taken for that of an earlier run.
+    run: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False, repr=False)
 
     def option(self, name: str) -> str:
         return dict(self.options).get(name, "")
@@ -46,7 +63,7 @@ class Spec:
         return self.with_options(self.name)
 
     def with_options(self, name: str) -> str:
-        declared = registry.adapter_class(self.home).options if self.home else {}
+        declared = _own_options(self.target, self.home)
         options = [
             f"{key}={value}"
             for key, value in sorted(self.options)
@@ -57,20 +74,37 @@ class Spec:
 
     @property
     def file(self) -> Path | None:
+        """The Python file, C file or library of a user's backend."""
+        if _is_native(self.target):
+            return Path(self.target)
         place = self.target.rpartition(":")[0]
-        return Path(place) if place.endswith(".py") else None
+        return Path(place) if place.endswith(".py") and not self.command else None
+
+    @property
+    def command(self) -> list[str]:
+        """The words of an `exec:` backend."""
+        return shlex.split(self.target[len(_EXEC) :]) if self.target.startswith(_EXEC) else []
 
     @property
     def files(self) -> list[Path]:
         """Every file that it names, and so that no output may overwrite."""
-        places = [self.target, self.option("ops"), self.option("setup")]
-        found = [file for place in places if place and (file := _source_of(place))]
+        found = [Path(word) for word in self.command if os.path.isfile(word)]  # noqa: PTH113
+        places = [self.option("ops"), self.option("setup")]
+        if self.file:
+            found.append(self.file)
+        elif not self.command:
+            places.append(self.target)
+        found += [file for place in places if place and (file := _source_of(place))]
         if (dialect := self.option("dialect")).lower().endswith(".toml"):
             found += _dialect_files(Path(dialect).expanduser())
         return found
 
     def name_from(self, folder: Path) -> str:
         """What a baseline in `folder` calls it. Two files of one name are two backends."""
+        if self.command:  # As it is typed: which of its words are paths is not known.
+            return self.with_options(self.target)
+        if _is_native(self.target):
+            return self.with_options(_relative(Path(self.target), folder))
         if self.file:
             place = _relative(self.file, folder)
             return self.with_options(f"{place}:{self.target.rpartition(':')[2]}")
@@ -79,7 +113,21 @@ class Spec:
     def adapter(self) -> Adapter:
         if self.home:
             return registry.adapter_class(self.home)(dict(self.options))
+        if self.command:
+            return Command(self.command)
+        if _is_native(self.target):
+            return Library(Path(self.target), dict(self.options), self.run)
         return User(self.target, self.pickled)
+
+
+def _is_native(name: str) -> bool:
+    return bool(_NATIVE_FILE.fullmatch(Path(name).name)) and not name.startswith(_EXEC)
+
+
+def _own_options(target: str, home: str) -> Mapping[str, Option]:
+    if home:
+        return registry.adapter_class(home).options
+    return Library.options if _is_native(target) else {}
 
 
 def _relative(file: Path, folder: Path) -> str:
@@ -113,13 +161,16 @@ def _dialect_files(path: Path) -> list[Path]:
     return files
 
 
-def parse_spec(text: str, *, must_exist: bool = True) -> Spec:
-    """Without `must_exist`, the files that it names may be gone, as in an old report."""
-    parts = _SPEC.fullmatch(text.strip())
+def parse_spec(text: str, *, must_exist: bool = True, folder: Path | None = None) -> Spec:
+    """Without `must_exist`, the files that it names may be gone, as in an old report.
+
+    A backend's file is named from `folder`, or else from the working one.
+    """
+    parts = _EXEC_SPEC.fullmatch(text.strip()) or _SPEC.fullmatch(text.strip())
     assert parts
     try:
-        name, target, home = _resolve(parts["name"].strip(), must_exist)
-        declared = {**(registry.adapter_class(home).options if home else {}), **_EVERY_BACKEND}
+        name, target, home = _resolve(parts["name"].strip(), must_exist, folder or Path())
+        declared = {**_own_options(target, home), **_EVERY_BACKEND}
         options = _options(parts["options"], declared)
         if "python" in options and must_exist:
             options["python"] = _interpreter(options["python"])
@@ -132,10 +183,17 @@ def parse_spec(text: str, *, must_exist: bool = True) -> Spec:
     return spec
 
 
-def _resolve(name: str, must_exist: bool) -> tuple[str, str, str]:
+def _resolve(name: str, must_exist: bool, folder: Path) -> tuple[str, str, str]:
     """The name, the target and the home."""
     if name.lower() in registry.BUILT_IN:
         return name.lower(), "", registry.BUILT_IN[name.lower()]
+    if name.startswith(_EXEC):
+        words = _words(name[len(_EXEC) :])
+        short = [word.rpartition("/")[2] for word in words]
+        return _EXEC + shlex.join(short), _EXEC + shlex.join(words), ""
+    if _is_native(name):
+        path = _file(name, must_exist, folder)
+        return path.name, str(path), ""
     place, colon, attribute = name.rpartition(":")
     if name.endswith(".py") or (colon and not (place and attribute)):
         raise UsageError("name your own backend as path/to/file.py:object or package.module:object")
@@ -148,10 +206,25 @@ def _resolve(name: str, must_exist: bool) -> tuple[str, str, str]:
         return name, functions.get(name, f"{name}:"), ""
     if not place.endswith(".py"):
         return f"{place.rpartition('.')[2]}:{attribute}", name, ""
-    path = Path(place).expanduser().absolute()
+    path = _file(place, must_exist, folder)
+    return f"{path.stem}:{attribute}", f"{path}:{attribute}", ""
+
+
+def _file(place: str, must_exist: bool, folder: Path) -> Path:
+    path = (folder / Path(place).expanduser()).absolute()
     if must_exist and not path.is_file():
         raise UsageError(f"there is no file {place}")
-    return f"{path.stem}:{attribute}", f"{path}:{attribute}", ""
+    return path
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"its command cannot be read: {error}") from None
+    if not words:
+        raise UsageError("name the command, as in 'exec:node pool.js'")
+    return words
 
 
 def _options(text: str | None, declared: dict[str, Option]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from poolcheck import suites
 from poolcheck.adapters.registry import install_hint
+from poolcheck.adapters.spec import parse_spec
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note, output
 from poolcheck.dialect import dialect_of
@@ -13,6 +14,7 @@ from poolcheck.errors import UsageError, choose
 from poolcheck.notation import counted
 from poolcheck.reports import c_header, onnx_tests, vectors
 from poolcheck.reports.terminal import line
+from poolcheck.space import Space
 from poolcheck.suites.blocks import suite_names
 
 _FORMATS = ("jsonl", "onnx", "c")
@@ -20,6 +22,11 @@ Formats = Annotated[
     list[str] | None,
     o.option(None, "jsonl, onnx (the default two) or c. Repeat for more.", "NAME", "--format"),
 ]
+Backend = Annotated[
+    str | None,
+    o.option(None, "Only what this backend offers, in its dialect.", "SPEC", "--backend", "-b"),
+]
+Clamped = Annotated[bool, o.option(None, "Cases with a clamp alone.", None, "--clamped")]
 Kilobytes = Annotated[
     int, o.option(None, "The most constant data that the C header may hold.", "N", min=1)
 ]
@@ -28,7 +35,9 @@ Kilobytes = Annotated[
 def export(
     *,
     out: o.Out,
+    backend: Backend = None,
     selection: o.Selection,
+    clamped: Clamped = False,
     profile: o.Profile = "quick",
     dialect: o.Dialect = None,
     formats: Formats = None,
@@ -42,14 +51,19 @@ def export(
         if formats:
             raise UsageError(f"--format onnx needs onnx, which is not installed. {hint}")
         note(f"onnx is not installed, so no ONNX tests are written. {hint}")
+    space, interface = plan.asked & Space.asked(clamped=clamped or None), {}
+    if backend:
+        with o.Setting(dialect, 1).runner([parse_spec(backend)]) as runner:
+            (loaded,) = runner.backends
+        space, rules, interface = loaded.space & space, loaded.dialect, loaded.interface
     drawn = (
         case
         for suite in suite_names(plan.suites)
-        for case in suites.cases_within(plan.asked, suite, plan.profile, plan.seed)
+        for case in suites.cases_within(space, suite, plan.profile, plan.seed)
     )
     cases = vectors.exportable(drawn, rules)
     if "c" in chosen:
-        header = c_header.write(cases, rules, out, kilobytes)
+        header = c_header.write(cases, rules, out, kilobytes, interface)
         _wrote(header.vectors, "vector", out / c_header.FILE_NAME)
         if header.left_out:
             more = f"{counted(header.left_out, 'further case')} did not fit in {kilobytes:,} kB"

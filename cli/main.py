@@ -15,7 +15,7 @@ from typing import Annotated, Any
 import typer
 
 from poolcheck import __version__
-from poolcheck.cli import checking, export, model, showing
+from poolcheck.cli import checking, export, model, showing, starting
 from poolcheck.cli.console import note
 from poolcheck.cli.options import with_groups
 from poolcheck.errors import UsageError
@@ -44,6 +44,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     *(checking.run, checking.replay, checking.compare, model.model),
     *(showing.explain, showing.repro, export.export, showing.backends),
+    *(starting.init, starting.header),
 ):
     app.command()(_in_our_words(with_groups(command)))
 

@@ -86,4 +86,8 @@ def backends() -> None:
     console = output()
     console.print(table)
     console.print("\nEvery backend also takes python=PATH, dialect=NAME and workers=fork|spawn")
-    console.print("Your own is path/to/file.py:object or package.module:object")
+    console.print(
+        "Your own is path/to/file.py:object, package.module:object, kernel.c, libkernel.so "
+        "or exec:COMMAND"
+    )
+    console.print("kernel.c and libkernel.so also take sanitize=off|on and coverage=off|on")

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from poolcheck import notation
+from poolcheck.adapters.native.described import Described
+from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import User
 from poolcheck.dialect import PORTABLE
 from poolcheck.errors import Unsupported, UsageError
@@ -52,6 +54,7 @@ _RULES_BY_FAMILY = {
     "unpool": "Unpooling puts each value in the cell that its index names, and 0 in all others.",
 }
 _QUANTIZED = " The real result is rounded to the nearest output step, and saturates."
+_CLAMPED = " The clamp is applied last."
 # By kind, the features that bring in a rule of the dialect.
 _GOVERNED = {
     "shape": {"last_ceil_window": {"dropped window"}},
@@ -80,8 +83,9 @@ def title(witness: Witness) -> str:
     if invalid := invalidity(finding.case, witness.dialect):
         return f"{text} on an invalid input ({invalid})"
     needs = [word for word in notation.conditions(finding) if word not in ("gradient", "indices")]
-    text += f" with {notation.listed(needs[:4])}" * bool(needs)
-    return text + " after earlier calls" * bool(finding.earlier)
+    if needs:
+        text += f" with {notation.listed(needs[:4])}"
+    return f"{text} after earlier calls" if finding.earlier else text
 
 
 def framework(witness: Witness) -> str:
@@ -90,6 +94,8 @@ def framework(witness: Witness) -> str:
 
 def without_folders(spec: str) -> str:
     """A spec for others to read, to whom the paths of this machine mean nothing."""
+    if spec.startswith("exec:"):
+        return parse_spec(spec, must_exist=False).name
     name, at, options = re.sub(r"python=[^,]*,?", "", spec).rstrip("@,").partition("@")
     options = re.sub(r"(?<==)[^,=]*/", "", options)
     return PurePath(name).name + at + PurePath(options).name
@@ -99,10 +105,10 @@ def _function(witness: Witness) -> str:
     """As the backend's own program spells it."""
     case = witness.case
     with suppress(Unsupported, UsageError):
-        if not isinstance(witness.adapter, User):
+        if not isinstance(witness.adapter, User | Described):
             source = "\n".join(witness.adapter.program(case).printed()).replace("\\n", " ")
             if names := [name for name in _FUNCTION.findall(source) if not _PLUMBING.search(name)]:
-                return "quantized " * bool(case.quantization) + str(names[0])
+                return f"quantized {names[0]}" if case.quantization else str(names[0])
     return notation.op_and_rank(case)
 
 
@@ -116,7 +122,7 @@ def _effect(finding: Finding) -> str:
         return f"raises {error[0]} {place}"
     signal = re.search(r"\bSIG[A-Z]+", finding.detail) if finding.kind == "crash" else None
     text = _EFFECTS[finding.kind] + (f" ({signal[0]})" if signal else "")
-    return text + " in the backward pass" * (finding.stage == "backward")
+    return f"{text} in the backward pass" if finding.stage == "backward" else text
 
 
 def broken_rule(finding: Finding) -> str:
@@ -129,7 +135,7 @@ def broken_rule(finding: Finding) -> str:
         divisor = "its input and pad taps" if case.count_include_pad else "its input taps"
         divisor = divisor if case.divisor_override is None else "divisor_override"
         rule = _RULES_BY_FAMILY[case.definition.family].format(divisor=divisor)
-        return rule + _QUANTIZED * bool(case.quantization)
+        return rule + (_QUANTIZED if case.quantization else "") + (_CLAMPED if case.clamp else "")
     if finding.kind != "shape":
         return _RULES_BY_KIND[finding.kind]
     if finding.symptom == DECLARED:
@@ -159,12 +165,15 @@ def source(witness: Witness) -> str:
         keys += [key for word, key in RULE_OF.items() if word in present]
         keys = [key for key in keys if key != "pad_above_half" or "pad_of_whole_kernel" not in keys]
     is_open = finding.outcome != "fail"
-    keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
+    if kind != "accepts-invalid":  # An open rule still says which answers there are.
+        keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
     if not is_open and kind in (*ANSWER_KINDS, "rejects-valid"):
         family = finding.case.definition.family
         sized = "size" if finding.case.is_sliding and family != "unpool" else family
         general = {"value": family, "gradient": family, "index": "indices"}.get(kind, sized)
-        keys += [general, *["quantized"] * (kind == "value" and "quantized" in present)]
+        keys.append(general)
+        if kind == "value" and "quantized" in present:
+            keys.append("quantized")
     cited = [dialect.sources[key] for key in dict.fromkeys(keys) if key in dialect.sources]
     if cited or is_open:
         return ". ".join(cited)

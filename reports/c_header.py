@@ -4,45 +4,38 @@ from __future__ import annotations
 
 import itertools
 import math
-import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jinja2 import StrictUndefined, Template
 
 from poolcheck import __version__, geometry, inputs
+from poolcheck.adapters.native.abi import HEADER
 from poolcheck.case import Case
-from poolcheck.config import AUTO_PADS
+from poolcheck.clamps import stored_clamp
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
 from poolcheck.features import features
 from poolcheck.files import make_folder, write_atomically
-from poolcheck.ops import OPS
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
+from poolcheck.reports import c_source as c
 from poolcheck.reports.expectation import Allowed, expectation
 from poolcheck.result import Array
 from poolcheck.validity import validity
 
 FILE_NAME = "poolcheck_vectors.h"
 DEFAULT_KILOBYTES = 256
-_TEMPLATE = Path(__file__).with_name("templates") / "vectors.h.jinja"
-_ENTRY_BYTES = (
-    200  # A poolcheck_vector where pointers have 64 bits, and the gaps beside its arrays.
-)
-_LONGEST_TEXT = 200
+MAIN_NAME = "poolcheck_main.c"
+_SCRATCH_BYTES = 16 * 1024
+_LEAST_ALIGNMENT = 16  # malloc's.
+# A poolcheck_vector where pointers have 64 bits, and the gaps beside its arrays.
+_ENTRY_BYTES = 216
 _SELDOM_OFFERED = frozenset(
     {"dilation", "requantized", "pads counted", "divisor_override", "empty window", "indices"}
 )
-_FLOAT_TYPES = {
-    "float32": "float",
-    "float64": "double",
-    "float16": "uint16_t",
-    "bfloat16": "uint16_t",
-}
 
 
 class Header(NamedTuple):
@@ -50,8 +43,17 @@ class Header(NamedTuple):
     left_out: int  # For want of room.
 
 
-def write(cases: Iterable[Case], dialect: Dialect, folder: Path, kilobytes: int) -> Header:
-    """Of the cases that have an output, those that cover most in so much constant data."""
+def write(
+    cases: Iterable[Case],
+    dialect: Dialect,
+    folder: Path,
+    kilobytes: int,
+    interface: Mapping[str, Any] | None = None,
+) -> Header:
+    """Of the cases that have an output, those that cover most in so much constant data.
+
+    With the `interface` of a kernel behind poolcheck.h, also all else that it needs to run them.
+    """
     distinct = dict.fromkeys(_forward_only(case) for case in cases if _has_output(case, dialect))
     costs = {case: _bytes_of(case, dialect) for case in distinct}
     chosen = _within(costs, kilobytes * 1024, dialect)
@@ -65,21 +67,23 @@ def write(cases: Iterable[Case], dialect: Dialect, folder: Path, kilobytes: int)
         raise UsageError(f"no case fits in {kilobytes:,} kB: the least needs --kilobytes {least}")
     if not entries:
         raise UsageError("no case has an output that a C header could hold")
-    template = Template(
-        _TEMPLATE.read_text(),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    text = template.render(
+    kernel = {"channels_last": False, "overread": 0, "alignment": 0, **(interface or {})}
+    text = c.render(
+        "vectors.h.jinja",
         version=__version__,
-        dialect=_string(dialect.name),
-        enums={"op": OPS, "dtype": inputs.DTYPES, "auto_pad": AUTO_PADS},
+        dialect=c.string(dialect.name),
+        interface=HEADER.read_text(),
         arrays=arrays.definitions,
         entries=entries,
+        kernel=kernel,
+        alignment=max(kernel["alignment"], _LEAST_ALIGNMENT),
+        scratch_bytes=_SCRATCH_BYTES if "scratch" in kernel.get("functions", ()) else 0,
     )
     make_folder(folder)
     write_atomically(folder / FILE_NAME, text)
+    if "functions" in kernel:
+        write_atomically(folder / HEADER.name, HEADER.read_text())
+        write_atomically(folder / MAIN_NAME, f'#define POOLCHECK_MAIN\n#include "{FILE_NAME}"\n')
     return Header(len(entries), len(costs) - len(chosen))
 
 
@@ -98,7 +102,7 @@ def _bytes_of(case: Case, dialect: Dialect) -> int:
     outputs = math.prod(geometry.output_shape(case, dialect))
     indices = 4 * outputs * (case.return_indices or case.definition.inverts)
     cells = 2 * case.cells + outputs if case.definition.inverts else case.cells + 2 * outputs
-    name = min(len(case.name.encode(errors="backslashreplace")), _LONGEST_TEXT)
+    name = min(len(case.name.encode(errors="backslashreplace")), c.LONGEST_TEXT)
     return _ENTRY_BYTES + name + cells * inputs.numpy_dtype(case.dtype).itemsize + indices
 
 
@@ -145,10 +149,7 @@ class _Arrays:
             return "NULL"
         if (key := (array.dtype.name, array.tobytes())) not in self._names:
             name = self._names[key] = f"poolcheck_data_{len(self._names)}"
-            kind = _FLOAT_TYPES.get(array.dtype.name, f"{array.dtype.name}_t")
-            stored = array.ravel().view("u2") if kind == "uint16_t" else array.ravel()
-            text = f"static const {kind} {name}[] = {{{', '.join(map(_literal, stored))}}};"
-            self.definitions.append(_wrapped(text, ""))
+            self.definitions.append(c.definition(name, array))
         return self._names[key]
 
 
@@ -165,61 +166,30 @@ def _entry(reference: Reference, output: Allowed, arrays: _Arrays) -> dict[str, 
         for name in ("kernel", "stride", "dilation", "begin", "end")
     ]
     scale, zero, output_scale, output_zero = case.quantization or (1, 0, 1, 0)
-    data = x, *_ends(reference, output), None if indices is None else indices.astype("i4")
+    data = (
+        x,
+        *c.ends(case.dtype, reference.values, output),
+        None if indices is None else indices.astype("i4"),
+    )
     fields = [
         *map(arrays.name_of, data),
-        _literal(np.float64(case.p or 0)),
+        *(c.literal(np.float64(number)) for number in (case.p or 0, *stored_clamp(case))),
         *x.shape[:2],
         *(
             f"{{{', '.join(map(str, sizes or [0]))}}}"
             for sizes in (x.shape[2:], reference.shape[2:], *along)
         ),
         case.divisor_override or 0,
-        *(_literal(np.float32(scale)), _literal(np.float32(output_scale)), zero, output_zero),
+        *(c.literal(np.float32(scale)), c.literal(np.float32(output_scale)), zero, output_zero),
         *(f"POOLCHECK_{word.upper()}" for word in (case.op, case.dtype, case.auto_pad)),
         *map(int, (case.rank, case.ceil_mode, case.count_include_pad, bool(case.quantization))),
     ]
     return {
-        "name": _string(case.name),
-        "fields": _wrapped(", ".join(map(str, fields)), "     "),
+        "name": c.string(case.name),
+        "fields": c.wrapped(", ".join(map(str, fields)), "     ", "     "),
         "input_cells": x.size,
         "output_cells": output.values.size,
+        "input_bytes": x.nbytes,
+        "output_bytes": output.values.size * x.itemsize,
+        "index_bytes": 0 if indices is None else indices.size * 8,
     }
-
-
-@np.errstate(all="ignore")
-def _ends(reference: Reference, output: Allowed) -> tuple[Array, Array]:
-    """The least and the greatest right value that the type has. They cross where any is right."""
-    dtype = reference.case.dtype
-    low = high = inputs.cast(reference.values, dtype)
-    if output.bounds.any():
-        least, most = output.values - output.bounds, output.values + output.bounds
-        low, high = inputs.cast(least, dtype), inputs.cast(most, dtype)
-        if dtype in inputs.FLOAT_DTYPES:
-            top = inputs.cast([np.inf], dtype)
-            low = np.where(inputs.widened(low) < least, np.nextafter(low, top), low)
-            high = np.where(inputs.widened(high) > most, np.nextafter(high, -top), high)
-    one, zero = inputs.cast([1, 0], dtype)
-    return np.where(output.open, one, low), np.where(output.open, zero, high)
-
-
-def _literal(number: Any) -> str:
-    if number.dtype.kind != "f":
-        return "INT64_MIN" if int(number) == -(2**63) else str(number)
-    if not np.isfinite(number):
-        return str(number).upper().replace("INF", "INFINITY")
-    return str(number) + ("f" if number.dtype == np.float32 else "")
-
-
-def _wrapped(text: str, indent: str) -> str:
-    further = indent or "    "
-    return textwrap.fill(
-        text, 100, initial_indent=indent, subsequent_indent=further, break_on_hyphens=False
-    )
-
-
-def _string(text: str) -> str:
-    """In octal, all that could end the literal, or start a trigraph or a comment."""
-    data: Sequence[int] = text.encode(errors="backslashreplace")[:_LONGEST_TEXT]
-    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?*' else f"\\{b:03o}" for b in data)
-    return f'"{"".join(plain)}"'

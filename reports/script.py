@@ -20,6 +20,7 @@ from poolcheck.reports.script_checks import checks
 from poolcheck.reports.script_inputs import Feeder, case_source
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
+from poolcheck.validity import validity
 
 _IMPORTS = [
     *("import contextlib", "import faulthandler", "import os", "import sys"),
@@ -131,11 +132,14 @@ class _Writer:
             return [*made, "before = x.copy()", *called, check]
         if kind == "accepts-invalid" or reference is None:
             body = tidy.without_unused([*made, *called], {"y"})
+            check = "raise AssertionError(f'want an error, got {y!r}')"
+            if self.finding.outcome == "fail" and validity(case, self.witness.dialect).open:
+                check = "assert y.size == 0, f'want an error or an empty output, got {y!r}'"
             return [
                 *_or_refused(body),
                 "else:",
                 f"    # {printable(self.finding.symptom or 'invalid')}",
-                "    raise AssertionError(f'want an error, got {y!r}')",
+                f"    {check}",
             ]
         if kind == "gradient" and self.witness.element:
             called = _with_upstream(called, reference.shape)

@@ -38,8 +38,9 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
     due = number(rounded[at])
     if np.isnan(want[at]):
         right = "np.isnan(got)"
-    elif isinstance(reference, Quantized) and reference.low[at] != reference.high[at]:
-        right = f"{reference.low[at]} <= got <= {reference.high[at]}"
+    elif isinstance(reference, Quantized) and (steps := reference.bound[at]):
+        middle = reference.centre[at]
+        right = f"{int(middle - steps)} <= got <= {int(middle + steps)}"
     elif bound is None or isinstance(reference, Quantized) or _is_exact(rounded[at], bound[at]):
         right = f"got == {due}" if _is_plain(rounded[at]) else f"got == {want[at].item()!r}"
     else:

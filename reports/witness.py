@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.adapters.user import User
 from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.notation import is_inside
@@ -41,9 +41,13 @@ class Witness:
     def adapter(self) -> Adapter:
         # A path as it was typed still holds in a checkout elsewhere than the one that ran.
         is_here = self.spec.file is not None and self.spec.file.exists()
+        spec = self.spec
         if self.backend.target and not is_here:
-            return User(self.backend.target)
-        return self.spec.adapter()
+            spec = replace(spec, target=self.backend.target)
+        adapter = spec.adapter()
+        adapter.adopt(self.dialect)
+        adapter.interface = self.backend.interface or {}
+        return adapter
 
     @cached_property
     def reading(self) -> Reading | None:

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 
@@ -212,18 +213,17 @@ def run_main(folder, body):
     return compiled_and_run(folder, "main.c").stdout
 
 
-def test_the_header_passes_a_right_c_kernel_and_fails_wrong_ones(tmp_path):
-    narrowed = "--quantized", "--op=max", "--op=avg", "--rank=2", "--dtype=int8", "--suite=grid"
-    ran = poolcheck(tmp_path, "export", "--out=.", "--format=c", "--kilobytes=128", *narrowed)
+def test_a_shim_builds_against_the_vectors_of_what_it_offers(tmp_path):
+    path = ROOT / "examples/int8_pool.c"
+    ran = poolcheck(tmp_path, "export", "--out=.", "--format=c", "--kilobytes=128", "-b", path)
     assert "did not fit in 128 kB" in ran.out
-    assert [path.name for path in tmp_path.iterdir()] == ["poolcheck_vectors.h"]
-    example = (ROOT / "examples/int8_pool.c").read_text()
-    right = example.replace("-INT8_MAX", "INT8_MIN")
-    truncating = right.replace("count / 2", "0")
-    for source, status in (right, 0), (example, 1), (truncating, 1):
+    right = path.read_text().replace("-INT8_MAX", "INT8_MIN")
+    wrong = path.read_text(), right.replace("count / 2", "0"), right.replace("p->clamp_max", "127")
+    for source in right, *wrong:
         (tmp_path / "kernel.c").write_text(source)
-        done = compiled_and_run(tmp_path, ROOT / "examples/int8_pool_test.c", "kernel.c")
-        assert (done.returncode, "FAIL" in done.stdout) == (status, bool(status)), source
+        done, fails = compiled_and_run(tmp_path, "poolcheck_main.c", "kernel.c"), source != right
+        assert (done.returncode, "FAIL" in done.stdout) == (fails, fails), source
+        assert re.search(r"^(\d+) of \1 vectors ran", done.stdout, re.M)
     assert (tmp_path / "test").stat().st_size < 128 * 1024 + 100_000  # Relocations and the code.
 
 
