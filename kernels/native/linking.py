@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from poolcheck.compiling import compiled
@@ -29,9 +30,10 @@ def link(name: str, arity: int, emit: Callable[..., None]) -> int:
 
     # A cache file for each function: processes that compile at once cannot mix them up.
     locate.__qualname__ = name
-    dispatcher = compiled(no_cfunc_wrapper=True)(locate)
-    _loaded.append(dispatcher)
-    return dispatcher()
+    with global_compiler_lock:  # A fork must also wait for the imports that Numba makes here.
+        dispatcher = compiled(no_cfunc_wrapper=True)(locate)
+        _loaded.append(dispatcher)
+        return dispatcher()
 
 
 def call(address: Value, *arguments: Value) -> None:

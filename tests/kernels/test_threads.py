@@ -82,3 +82,36 @@ def test_a_bad_index_is_refused_whichever_thread_meets_it(monkeypatch):
 def test_precompile_leaves_nothing_to_compile_and_a_forked_child_gets_its_own_threads():
     done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr.decode()
+
+
+FORKING_IN_THE_FIRST_CALL = """
+import os, signal, threading, time
+import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
+from poolcheck import kernels
+
+x, started = np.ones((1, 1, 8, 8), "f4"), threading.Event()
+def first_call():
+    with global_compiler_lock:  # As loading or compiling holds it, but for a known time.
+        started.set()
+        time.sleep(0.3)
+    kernels.max_pool(x, 2)
+
+threading.Thread(target=first_call).start()
+started.wait()
+children = []
+for _ in range(3):  # The later ones fall in the call itself.
+    if (child := os.fork()) == 0:
+        signal.alarm(120)
+        os._exit(int(kernels.max_pool(x, 2).sum() != 49))
+    children.append(child)
+    time.sleep(0.02)
+assert [os.waitpid(child, 0)[1] for child in children] == [0, 0, 0]
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_during_the_first_call_does_not_hang():
+    command = [sys.executable, "-c", FORKING_IN_THE_FIRST_CALL]
+    done = subprocess.run(command, capture_output=True, timeout=300)
+    assert done.returncode == 0, done.stderr.decode()
