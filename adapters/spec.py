@@ -96,7 +96,7 @@ class Spec:
             places.append(self.target)
         found += [file for place in places if place and (file := _source_of(place))]
         if (dialect := self.option("dialect")).lower().endswith(".toml"):
-            found += _dialect_files(Path(dialect).expanduser())
+            found += dialect_files(Path(dialect).expanduser())
         return found
 
     def name_from(self, folder: Path) -> str:
@@ -150,7 +150,7 @@ def _source_of(target: str) -> Path | None:
     return Path(origin) if origin else None
 
 
-def _dialect_files(path: Path) -> list[Path]:
+def dialect_files(path: Path) -> list[Path]:
     """It, and those that it extends."""
     files: list[Path] = []
     while path.suffix.lower() == ".toml" and path.resolve() not in files:

@@ -7,7 +7,7 @@ from typer import Argument
 
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.cli import options as o
-from poolcheck.cli.outputs import Outputs
+from poolcheck.cli.outputs import Outputs, files_read
 from poolcheck.errors import UsageError
 from poolcheck.runner import comparison
 from poolcheck.suites.files import read_cases_and_backends
@@ -23,7 +23,7 @@ def run(
     setting: o.Setting,
 ) -> None:
     """Check backends against the oracles. With no -b, every installed framework."""
-    baseline = outputs.open(selection.files)
+    baseline = outputs.open(files_read(selection.files, backend, setting.dialect))
     plan = outputs.applied_to(selection.plan(profile, minutes))
     with setting.runner(o.chosen_specs(backend)) as runner:
         report = runner.run(plan, baseline)
@@ -38,7 +38,7 @@ def replay(
     setting: o.Setting,
 ) -> None:
     """Run the cases of files, or the findings of a report, and give each one's outcome."""
-    baseline = outputs.open(files)
+    baseline = outputs.open(files_read(files, backend, setting.dialect))
     loaded = [stored for file in files for stored in read_cases_and_backends(file)]
     if not loaded:
         raise UsageError("the report has no findings, so there is nothing to replay")
@@ -81,7 +81,7 @@ def compare(
     setting: o.Setting,
 ) -> None:
     """Which findings a release fixes, brings or keeps. Only a new failure exits 1."""
-    baseline = outputs.open(selection.files)
+    baseline = outputs.open(files_read(selection.files, [old, new], setting.dialect))
     plan = outputs.applied_to(selection.plan(profile, minutes and minutes / 2))
     with setting.runner(o.chosen_specs([old, new])) as runner:
         report = comparison.compare(runner, plan, baseline)

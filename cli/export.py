@@ -2,22 +2,33 @@
 
 from importlib import util
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from poolcheck import suites
+from poolcheck.adapters.native.abi import HEADER
 from poolcheck.adapters.registry import install_hint
 from poolcheck.adapters.spec import parse_spec
+from poolcheck.case import Case
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note, output
-from poolcheck.dialect import dialect_of
+from poolcheck.cli.outputs import files_read
+from poolcheck.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError, choose
 from poolcheck.notation import counted
 from poolcheck.reports import c_header, onnx_tests, vectors
+from poolcheck.reports.folder import Folder
 from poolcheck.reports.terminal import line
 from poolcheck.space import Space
 from poolcheck.suites.blocks import suite_names
 
 _FORMATS = ("jsonl", "onnx", "c")
+# How each file starts, by which one is known that is in no record, as those of release 0.2 are.
+_FORMS = {
+    vectors.FILE_NAME: rb'\{"format": 1, "dialect": ',
+    c_header.FILE_NAME: rb"/\* Pooling test vectors, written by poolcheck ",
+    c_header.MAIN_NAME: rb"#define POOLCHECK_MAIN\s+#include \S+\s*\Z",
+    HEADER.name: rb"/\*[^\n]*poolcheck.*#define POOLCHECK_H\b",
+}
 Formats = Annotated[
     list[str] | None,
     o.option(None, "jsonl, onnx (the default two) or c. Repeat for more.", "NAME", "--format"),
@@ -61,13 +72,36 @@ def export(
         for suite in suite_names(plan.suites)
         for case in suites.cases_within(space, suite, plan.profile, plan.seed)
     )
-    cases = vectors.exportable(drawn, rules)
+    names = [vectors.FILE_NAME] if "jsonl" in chosen else []
     if "c" in chosen:
-        header = c_header.write(cases, rules, out, kilobytes, interface)
-        _wrote(header.vectors, "vector", out / c_header.FILE_NAME)
-        if header.left_out:
-            more = f"{counted(header.left_out, 'further case')} did not fit in {kilobytes:,} kB"
-            output().print(line(f"{more}. To have them, raise --kilobytes"))
+        names += c_header.file_names(interface)
+    inputs = files_read(selection.files, [backend] if backend else None, dialect)
+    folder = Folder(out, "export", inputs)
+    for name in names:
+        folder.adopt(name, _FORMS[name])
+        folder.check(name)
+    cases = vectors.exportable(drawn, rules)
+    with folder.replacing(names):
+        if "c" in chosen:
+            _write_header(cases, rules, out, kilobytes, interface)
+        _write_vectors(cases, rules, out, chosen, with_onnx)
+    for remark in folder.remarks():
+        note(remark)
+
+
+def _write_header(
+    cases: list[Case], rules: Dialect, out: Path, kilobytes: int, interface: dict[str, Any]
+) -> None:
+    header = c_header.write(cases, rules, out, kilobytes, interface)
+    _wrote(header.vectors, "vector", out / c_header.FILE_NAME)
+    if header.left_out:
+        more = f"{counted(header.left_out, 'further case')} did not fit in {kilobytes:,} kB"
+        output().print(line(f"{more}. To have them, raise --kilobytes"))
+
+
+def _write_vectors(
+    cases: list[Case], rules: Dialect, out: Path, chosen: set[str], with_onnx: bool
+) -> None:
     if chosen >= {"jsonl", "onnx"}:
         tests = vectors.export(cases, rules, out, with_onnx).onnx_tests
     elif "jsonl" in chosen:

@@ -7,21 +7,33 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from poolcheck.adapters.spec import dialect_files, parse_spec
 from poolcheck.cli.console import note, output
 from poolcheck.cli.options import option
 from poolcheck.errors import UsageError
-from poolcheck.files import check_writable, write_atomically
+from poolcheck.files import check_not_read, is_same_file, is_stream, write_atomically
 from poolcheck.notation import printable
 from poolcheck.report import Report
 from poolcheck.report_schema import report_json
 from poolcheck.reports.junit import junit_xml
+from poolcheck.reports.ownership import check_replaceable
 from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.terminal import print_report
 from poolcheck.runner.gate.baseline import Baseline, lock_path, read_baseline
 from poolcheck.runner.gate.update import Revision, check_updatable, update_baseline
 from poolcheck.runner.plan import Plan
+from poolcheck.suites.files import case_files
 
 _OUTPUT = "Output"
+
+
+def files_read(
+    paths: Sequence[Path], backends: Sequence[str] | None = None, dialect: str | None = None
+) -> list[Path]:
+    """Every file behind a command's arguments."""
+    files = [file for path in paths for file in (case_files(path) if path.is_dir() else [path])]
+    files += [file for text in backends or () for file in parse_spec(text, must_exist=False).files]
+    return files + dialect_files(Path((dialect or "").strip()).expanduser())
 
 
 @dataclass
@@ -70,29 +82,37 @@ class Outputs:
         """Check every path, so that no run is lost to a slip in one, and read the baseline."""
         if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE.toml")
-        paths = [path for path in (self.json, self.junit, self.html, self.markdown) if path]
         gate = [self.baseline, lock_path(self.baseline)] if self.baseline else []
-        used = [path.resolve() for path in (*paths, *inputs, *gate)]
-        for path in paths:
-            check_writable(path)
-            if used.count(path.resolve()) > 1:
-                raise UsageError(f"cannot write {path}: this command uses that file twice")
+        paths = list(self._writers().values())
+        for number, path in enumerate(paths):
+            check_not_read(path, [*inputs, *gate])
+            check_replaceable(path)
+            if not is_stream(path) and any(is_same_file(path, other) for other in paths[:number]):
+                raise UsageError(f"cannot write {path}: two outputs name that file")
         if self.baseline and self.update_baseline:
+            for path in gate:
+                check_not_read(path, inputs)
             check_updatable(self.baseline)
         self._read = read_baseline(self.baseline, self.update_baseline) if self.baseline else None
         return self._read
 
-    def finish(self, report: Report, revisions: Sequence[Revision]) -> NoReturn:
-        updated = self._update(report, revisions) if self.update_baseline else []
-        writers: dict[Callable[[Report], str | bytes], Path | None] = {
+    def _writers(self) -> dict[Callable[[Report], str | bytes], Path]:
+        paths: dict[Callable[[Report], str | bytes], Path | None] = {
             report_json: self.json,
             junit_xml: self.junit,
             html_page: self.html,
             markdown_summary: self.markdown,
         }
-        for write, path in writers.items():
-            if path:
+        return {write: path for write, path in paths.items() if path}
+
+    def finish(self, report: Report, revisions: Sequence[Revision]) -> NoReturn:
+        updated = self._update(report, revisions) if self.update_baseline else []
+        for write, path in self._writers().items():
+            try:
+                check_replaceable(path)  # Someone may have saved a file there during the run.
                 write_atomically(path, write(report))
+            except UsageError as error:  # The other outputs are still worth having.
+                report.error = report.error or str(error)
         print_report(output(), report, str(self.json) if self.json else None, self.verbose)
         for text in updated:
             note(text)

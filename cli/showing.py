@@ -8,8 +8,9 @@ from typer import Argument, Exit
 
 from poolcheck.adapters import registry
 from poolcheck.cli import options as o
-from poolcheck.cli.console import output
+from poolcheck.cli.console import note, output
 from poolcheck.dialect import dialect_of
+from poolcheck.notation import counted
 from poolcheck.report_schema import read_report
 from poolcheck.reports.explain import Shown, print_explanation, print_finding
 from poolcheck.reports.repro import write_reproductions
@@ -45,7 +46,9 @@ def explain(
 
 def _shown(judged: CaseResult) -> Shown:
     verdict, why = judged.judgement, in_words(judged)
-    text = f"{verdict.outcome} ({judged.dialect.name} dialect)" + f": {why}" * bool(why)
+    text = f"{verdict.outcome} ({judged.dialect.name} dialect)"
+    if why:
+        text += f": {why}"
     wrong = {
         d.kind: d.mask for d in verdict.differences if d.mask is not None and d.outcome == "fail"
     }
@@ -56,8 +59,9 @@ def repro(
     report: Annotated[Path, Argument(metavar="REPORT", help="From --json.")], out: o.Out
 ) -> None:
     """Write a script and a Markdown bug report for each finding of a report."""
-    written = write_reproductions(read_report(report), out)
-    output().print(plain(f"Wrote {len(written)} scripts and their bug reports to {out}"))
+    written = write_reproductions(read_report(report), out, [report], note)
+    scripts = counted(len(written), "script with its bug report", "scripts with their bug reports")
+    output().print(plain(f"Wrote {scripts} to {out}"), soft_wrap=True)
 
 
 def backends() -> None:

@@ -7,10 +7,11 @@ import json
 import os
 import re
 import shutil
+import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -21,6 +22,7 @@ MAX_NESTING = 32
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |\r?$)", re.M)
 _BLANK = re.compile(r"\s*")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[{])|([\]}])')
+_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 _TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
 
 
@@ -111,10 +113,24 @@ def check_writable(path: Path) -> None:
     with located(f"cannot write {path}"):
         if path.is_dir():
             raise UsageError("it is a folder")
-        if path.exists() and not os.access(path, os.W_OK):
+        if (descriptor := _descriptor(path)) is not None:
+            os.write(descriptor, b"")
+        elif path.exists() and not os.access(path, os.W_OK):
             raise UsageError("it is read-only")
-        if not _is_stream(path):
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+        elif not is_stream(path):
+            tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent).close()
+
+
+def check_not_read(path: Path, inputs: Iterable[Path]) -> None:
+    if any(is_same_file(path, each) for each in inputs):
+        raise UsageError(f"cannot write {path}: this command reads that file. Choose another path")
+
+
+def is_same_file(one: Path, other: Path) -> bool:
+    """Through links of both kinds, and whether or not it is there yet. A device is no file."""
+    with suppress(OSError):
+        return one.samefile(other) and one.is_file()
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def make_folder(path: Path) -> None:
@@ -125,10 +141,10 @@ def make_folder(path: Path) -> None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """What is written takes the place of `path` only if the block ends well."""
+    """What is written replaces `path` only if the block ends well. A stream is appended to."""
     with located(f"cannot write {path}"):
-        if _is_stream(path):
-            with path.open("wb") as file:
+        if is_stream(path):
+            with _appending(path) as file:
                 yield file
             return
         target = path.resolve()
@@ -150,6 +166,34 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         )
 
 
-def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout, which must be written to and never replaced."""
-    return path.exists() and not path.is_file()
+def is_stream(path: Path) -> bool:
+    """Whether others write to it too: a device, a pipe, a redirected output or a job summary."""
+    is_device = path.exists() and not path.is_file()
+    return is_device or _descriptor(path) is not None or _is_job_summary(path)
+
+
+def _is_job_summary(path: Path) -> bool:
+    summary = os.environ.get("GITHUB_STEP_SUMMARY")
+    return summary is not None and is_same_file(path, Path(summary))
+
+
+def _descriptor(path: Path) -> int | None:
+    """The one by which this process has it open already, as after `>> log`."""
+    if named := _DESCRIPTOR.fullmatch(path.as_posix()):
+        return int(named[1])
+    for descriptor in 1, 2:
+        with suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    return None
+
+
+def _appending(path: Path) -> BinaryIO:
+    if (descriptor := _descriptor(path)) is not None:
+        # Opened anew it would have a position of its own, and later output would overwrite ours.
+        sys.stdout.flush()
+        return open(descriptor, "ab", closefd=False)
+    file = path.open("ab")
+    if path.is_file() and file.tell():
+        file.write(b"\n\n")  # Ends the Markdown block that came before.
+    return file

@@ -43,6 +43,10 @@ class Header(NamedTuple):
     left_out: int  # For want of room.
 
 
+def file_names(interface: Mapping[str, Any]) -> list[str]:
+    return [FILE_NAME, HEADER.name, MAIN_NAME] if "functions" in interface else [FILE_NAME]
+
+
 def write(
     cases: Iterable[Case],
     dialect: Dialect,

@@ -137,9 +137,11 @@ def _files_of(case: Case) -> dict[str, bytes]:
         for number, (name, array) in enumerate(arrays.items()):
             tensor = numpy_helper.from_array(array, name)
             files[f"{_DATA}/{kind}_{number}.pb"] = tensor.SerializeToString()
-    if reference.bound is not None and not case.quantization:  # ONNX's runner reads this file.
+    # ONNX's runner reads this file. Its default would let an index above 1,000 be off by one.
+    slack: dict[str, float] = {"atol": 0, "rtol": 0}
+    if reference.bound is not None and not case.quantization:
         inexact = output.bounds > 0
         reach = output.bounds[inexact] + np.abs(output.values[inexact] - reference.values[inexact])
         slack = {"atol": reach.max(initial=0), "rtol": 2 * inputs.RANGES[case.dtype].roundoff}
-        files["data.json"] = json.dumps(slack).encode()
+    files["data.json"] = json.dumps(slack).encode()
     return files

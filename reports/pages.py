@@ -11,6 +11,7 @@ from poolcheck.errors import Unsupported
 from poolcheck.ops import VARIANTS
 from poolcheck.report import SEVERITIES, Finding, Report
 from poolcheck.reports import bug_words
+from poolcheck.reports.ownership import sealed
 from poolcheck.reports.picture import Grid, grids, legend
 from poolcheck.reports.script import reproduction
 from poolcheck.reports.templating import render
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 
 
 def markdown_summary(report: Report) -> str:
-    return render("summary.md.jinja", report=report)
+    return sealed(render("summary.md.jinja", report=report))
 
 
 def html_page(report: Report) -> str:
@@ -44,7 +45,7 @@ def html_page(report: Report) -> str:
         "backend": [backend.spec for backend in report.backends],
         "op": _in_order(judged_ops | {op for row in rows for op in row.ops}),
     }
-    return render(
+    page = render(
         "page.html.jinja",
         report=report,
         rows=rows,
@@ -53,6 +54,7 @@ def html_page(report: Report) -> str:
         new_in={(r.finding.backend, op) for r in rows if r.status == "new" for op in r.ops},
         legend=legend,
     )
+    return sealed(page)
 
 
 def _in_order(ops: set[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,52 +12,105 @@ import numpy as np
 from poolcheck.adapters.native.abi import HEADER
 from poolcheck.adapters.native.described import Described
 from poolcheck.errors import Unsupported
-from poolcheck.files import make_folder, write_atomically
+from poolcheck.files import write_atomically
 from poolcheck.report import Finding, Report
+from poolcheck.reports.folder import Folder
 from poolcheck.reports.native_repro import standalone
 from poolcheck.reports.script import reproduction
 from poolcheck.reports.templating import render
 from poolcheck.reports.verdict import ranked
 from poolcheck.reports.witness import Witness
 
+# A finding's files, the script first, and what its bug report is to show of them.
+_Made = tuple[dict[str, str | bytes], dict[str, object]]
 
-def write_reproductions(report: Report, folder: Path) -> list[Path]:
-    make_folder(folder)
-    written: list[Path] = []
+_INDEX = "index.md"
+# How the files look of a release that kept no record. With a line added, one is a person's.
+_INDEX_FORM = (
+    rb"# Findings\n\n[^\n]*(failing finding|[Jj]udged|Error: |Interrupted)[^\n]*\n"
+    rb"((## Failing|## Unspecified|(New before known|These break no rule|\|)[^\n]*|)\n)*\Z"
+)
+_FORMS = {
+    ".md": rb"# .*\nFound by poolcheck [^\n]*\n\Z",
+    ".py": rb"# .*\nprint\('ok'\)\n\Z",
+    ".npz": rb"PK",
+    ".c": rb"/\* .*poolcheck\.h",
+    ".jsonl": rb"\{",
+}
+
+
+def write_reproductions(
+    report: Report, path: Path, inputs: Sequence[Path] = (), say: Callable[[str], None] = print
+) -> list[Path]:
+    """In place of those of an earlier report. A finding with an edited file stays as it is."""
+    files, scripts = _files(report, path)
+    folder = Folder(path, "repro", inputs)
+    _adopt_unrecorded(folder)
+    earlier = sorted({*folder.digests, *folder.unrecorded})
+    edited = [name for name in earlier if folder.is_edited(name)]
+    kept = {Path(name).stem for name in edited}
+    fresh = {name: content for name, content in files.items() if Path(name).stem not in kept}
+    stale = [name for name in earlier if name not in files and Path(name).stem not in kept]
+    with folder.replacing(fresh, stale):
+        for name, content in fresh.items():
+            write_atomically(path / name, content)
+        if any(name.endswith(".c") for name in scripts) and not (path / HEADER.name).exists():
+            write_atomically(path / HEADER.name, HEADER.read_text())
+    for name in edited:
+        beside = "" if name == _INDEX else ", with that finding's other files"
+        say(f"Kept {path / name}{beside}, as it has been edited. To have it renewed, delete it")
+    for remark in folder.remarks():
+        say(remark)
+    return [path / name for name in scripts if name in fresh]
+
+
+def _adopt_unrecorded(folder: Folder) -> None:
+    """Without a record, the index says which files were ours."""
+    folder.adopt(_INDEX, _INDEX_FORM)
+    if _INDEX not in folder.unrecorded:
+        return
+    index = (folder.path / _INDEX).read_text(encoding="utf-8", errors="replace")
+    for stem in re.findall(r"\| \[report\]\(([\w-]+)\.md\)", index):
+        for suffix, form in _FORMS.items():
+            folder.adopt(name := stem + suffix, form)
+            if name not in folder.unrecorded and (folder.path / name).is_file():
+                folder.digests.setdefault(name, "edited")
+
+
+def _files(report: Report, folder: Path) -> tuple[dict[str, str | bytes], list[str]]:
+    """By name, all that is to be written; and which of those are the scripts."""
+    files: dict[str, str | bytes] = {}
     rows: list[tuple[Witness, Path | None]] = []
     taken = {"index"}
     for finding in ranked(report.findings):
         witness, stem = Witness(report, finding), _file_stem(finding, taken)
-        write = _write_standalone if isinstance(witness.adapter, Described) else _write_script
+        make = _standalone_files if isinstance(witness.adapter, Described) else _script_files
         try:
-            path, bug = write(witness, folder, stem)
+            own, bug = make(witness, folder, stem)
         except Unsupported:  # No call of this backend says the case, so there is nothing to run.
             rows.append((witness, None))
             continue
-        text = render("bug.md.jinja", report=report, witness=witness, stem=stem, **bug)
-        write_atomically(path.with_suffix(".md"), text)
-        written.append(path)
-        rows.append((Witness(report, finding), path))  # Anew, to let go of large arrays.
-    write_atomically(folder / "index.md", render("index.md.jinja", report=report, rows=rows))
-    return written
+        files |= own
+        files[f"{stem}.md"] = render(
+            "bug.md.jinja", report=report, witness=witness, stem=stem, **bug
+        )
+        rows.append((Witness(report, finding), Path(next(iter(own)))))  # Anew: arrays are large.
+    files[_INDEX] = render("index.md.jinja", report=report, rows=rows)
+    return files, [script.name for _, script in rows if script]
 
 
-def _write_script(witness: Witness, folder: Path, stem: str) -> tuple[Path, dict[str, object]]:
-    """The file, and what its bug report is to show of it."""
-    script, path = reproduction(witness, folder), folder / f"{stem}.py"
-    write_atomically(path, script.source)
+def _script_files(witness: Witness, folder: Path, stem: str) -> _Made:
+    script = reproduction(witness, folder)
+    files: dict[str, str | bytes] = {f"{stem}.py": script.source}
     if script.arrays:
         np.savez_compressed(stream := io.BytesIO(), **script.arrays)  # type: ignore[arg-type]
-        write_atomically(path.with_suffix(".npz"), stream.getvalue())
-    return path, {"script": reproduction(witness), "standalone": None}
+        files[f"{stem}.npz"] = stream.getvalue()
+    return files, {"script": reproduction(witness), "standalone": None}
 
 
-def _write_standalone(witness: Witness, folder: Path, stem: str) -> tuple[Path, dict[str, object]]:
+def _standalone_files(witness: Witness, folder: Path, stem: str) -> _Made:
     source, suffix, _ = standalone(witness, stem, folder)
-    write_atomically(path := folder / f"{stem}{suffix}", source)
-    if suffix == ".c" and not (folder / HEADER.name).exists():
-        write_atomically(folder / HEADER.name, HEADER.read_text())
-    return path, {"standalone": standalone(witness, stem)}
+    return {f"{stem}{suffix}": source}, {"standalone": standalone(witness, stem)}
 
 
 def _file_stem(finding: Finding, taken: set[str]) -> str:

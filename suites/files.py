@@ -31,12 +31,13 @@ def read_cases(path: Path) -> list[Case]:
     return [stored.case for stored in read_cases_and_backends(path)]
 
 
+def case_files(folder: Path) -> list[Path]:
+    return sorted(f for f in folder.rglob("*") if f.suffix.lower() in _ENDINGS and f.name[0] != ".")
+
+
 def read_cases_and_backends(path: Path) -> list[Stored]:
     if path.is_dir():
-        files = sorted(
-            f for f in path.rglob("*") if f.suffix.lower() in _ENDINGS and f.name[0] != "."
-        )
-        if not files:
+        if not (files := case_files(path)):
             raise UsageError(f"{path}: the folder has no case files ({', '.join(_ENDINGS)})")
         return [pair for file in files if file.is_file() for pair in read_cases_and_backends(file)]
     with located(path):

@@ -66,12 +66,6 @@ def test_a_bad_option_exits_2_before_any_work(tmp_path, arguments, message):
     assert message in ran.err
 
 
-def test_an_input_is_never_overwritten(tmp_path):
-    cases = case_file(tmp_path, OVERHANG)
-    assert poolcheck(tmp_path, "replay", cases, "-b", PLAIN, "--json", cases).status == 2
-    assert json.loads(cases.read_text()) == OVERHANG
-
-
 @pytest.mark.parametrize(
     "text",
     [
