@@ -74,9 +74,8 @@ def test_an_unpool_vector_has_the_pooled_arrays():
 
 def test_only_what_the_dialect_leaves_open_is_open():
     ceil = {"stride": 2, "ceil_mode": True}
-    assert vector_of(line("avg", [1, 2, 3], 2, count_include_pad=True, **ceil), "onnx")["open"] == [
-        1
-    ]
+    overhang = line("avg", [1, 2, 3], 2, count_include_pad=True, **ceil)
+    assert [vector_of(overhang, name)["open"] for name in ("openvino", "onnx")] == [[1], []]
     assert (
         vector_of(line("max", [1, 2, 3], 2, auto_pad="VALID", **ceil), "onnx")["expect"]
         == "anything"
