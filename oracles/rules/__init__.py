@@ -4,10 +4,20 @@ Baselines store the names. Where several rules fit equally well, the first is ta
 compose in this order: pads, then sizes, then divisors, then values.
 """
 
-from poolcheck.oracles.rules import avg, clamp, lp, max, precision, quantized, unpool, windows
+from poolcheck.oracles.rules import (
+    avg,
+    clamp,
+    garbage,
+    lp,
+    max,
+    precision,
+    quantized,
+    unpool,
+    windows,
+)
 
 RULES = {
     name: rule
-    for family in (windows, clamp, avg, max, quantized, lp, unpool, precision)
+    for family in (windows, clamp, avg, max, quantized, lp, unpool, precision, garbage)
     for name, rule in family.RULES.items()
 }

@@ -15,7 +15,7 @@ from poolcheck.oracles.quantized import QuantizedAverage, QuantizedMax
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.rules.rule import Rule
 
-_EVERY_POOL = (Max, Average, QuantizedMax, QuantizedAverage, Lp, LpInfinity)
+EVERY_POOL = (Max, Average, QuantizedMax, QuantizedAverage, Lp, LpInfinity)
 
 
 def _ignoring(low: bool, high: bool) -> Callable[[Reading], Reading]:
@@ -37,7 +37,7 @@ def _clamps_input(reading: Reading) -> Reading:
 
 
 def _rule(text: str, change: Callable[[Reading], Reading]) -> Rule:
-    return Rule(text, _EVERY_POOL, change, ("value",))
+    return Rule(text, EVERY_POOL, change, ("value",))
 
 
 RULES = {

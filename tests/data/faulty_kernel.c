@@ -67,7 +67,7 @@ int poolcheck_forward(const poolcheck_pool *p, const void *input, void *output, 
         }
     }
 #ifdef FAULT_writes_input
-    ((float *)input)[0] = 12345;
+    if (image) ((float *)input)[0] = 12345;
 #endif
     return POOLCHECK_OK;
 }

@@ -73,6 +73,7 @@ def test_the_header_agrees_with_ctypes(tmp_path):
 def test_a_fault_is_one_finding_with_a_main_that_fails_until_it_is_mended(folder, fault):
     ran = poolcheck(folder, "run", "-b", "kernel.c", *QUICK, **flags(f"FAULT_{fault}", "PREPARES"))
     assert [finding["kind"] for finding in ran.failing] == [FAULTS[fault]]
+    assert (ran.failing[0]["rule"] == "keeps-garbage") == (FAULTS[fault] == "value")
     assert poolcheck(folder, "repro", "report.json", "--out=bugs").status == 0
     main = (folder / "bugs" / f"{ran.failing[0]['id']}.c").read_text()
     command = re.search(r"^ \* (cc .*)", main, re.M)[1].replace("cc ", "cc -Wall -Werror ", 1)

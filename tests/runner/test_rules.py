@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from poolcheck import Case, expected, inputs
-from poolcheck.dialect import PORTABLE, dialect_of
+from poolcheck.dialect import PORTABLE, Dialect, dialect_of
 from poolcheck.ops import OPS
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
@@ -49,6 +49,7 @@ def fault(case, values=None, dialect="portable", **parts):
     return case, dialect, parts | ({} if values is None else {"values": values})
 
 
+HALVES = line("avg", [-1, -2, 0, 1], 2, stride=2, **int8(1, 0))
 # Worked out from each rule's text. A part of the answer that is not given is right.
 FAULTS = {
     "same-ignores-dilation": fault(line("max", [1, 2, 3], 2, dilation=2, **UPPER), [3, 2]),
@@ -145,13 +146,22 @@ FAULTS = {
     "truncates-bfloat16": fault(line("avg", [128, 129, 129, 129], 4, dtype="bfloat16"), [128]),
     "nan-to-minus-infinity": fault(line("avg", [NAN, 1], 2), [-INF]),
     "clamps-to-finite": fault(line("max", [INF], 1), [HIGHEST]),
+    "ignores-clamp": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [-1, 9]),
+    "ignores-clamp-min": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [-1, 6]),
+    "ignores-clamp-max": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [0, 9]),
+    "clamps-input": fault(line("avg", [-1, 9], 2, clamp=[0, 6]), [3]),
+    "ties-to-even": fault(HALVES, [-2, 0], Dialect(quantized_ties="up")),
+    "ties-away": fault(HALVES, [-2, 1], Dialect(quantized_ties="up")),
+    "ties-up": fault(HALVES, [-1, 1], Dialect(quantized_ties="even")),
+    "ties-either-way": fault(HALVES, [-1, 0], Dialect(quantized_ties="away")),
+    "keeps-garbage": fault(line("max", [1, 2, 9], 1, clamp=[0, 6], **int8(1, 0)), [1, 123, -127]),
 }
 UNPREDICTABLE = ("accumulator-of-32-bits", "accumulator-of-16-bits")
 # These allow more answers than the oracle does, the right one among them.
 WIDENING = (
     *UNPREDICTABLE,
     *("one-step-off", "through-float32", "narrow-accumulator", "starts-from-finite"),
-    "truncates-bfloat16",
+    *("truncates-bfloat16", "ties-either-way", "keeps-garbage"),
 )
 
 
@@ -180,7 +190,7 @@ def test_a_rule_names_its_fault_and_not_the_right_answer(rule):
     assert (faulty.judgement.outcome, Diagnosis(faulty).follows((rule,))) == ("fail", True)
     assert (right.judgement.outcome, Diagnosis(right).follows((rule,))) == ("pass", False)
     if "values" in parts:  # A right index or gradient passes under any rule.
-        assert right.refutes((rule,)) == (rule not in WIDENING)
+        assert Diagnosis(right).refutes((rule,)) == (rule not in WIDENING)
 
 
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule not in UNPREDICTABLE])
