@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from poolcheck.compiling import compiled
@@ -92,7 +93,8 @@ def _one_band(size: int, length: int) -> Table:
 
 def _table(windows: Windows) -> Table:
     cells = np.empty((3, windows.size), np.int64)
-    _tabulate(cells, windows.backward, windows.gap, *windows.axis[:6])
+    with global_compiler_lock:  # A fork must wait for the imports that Numba first makes here.
+        _tabulate(cells, windows.backward, windows.gap, *windows.axis[:6])
     return table_of(cells)
 
 

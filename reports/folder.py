@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from poolcheck.errors import UsageError
-from poolcheck.files import check_not_read, check_writable, located, make_folder, write_atomically
+from poolcheck.files import check_not_read, check_writable, located, write_atomically
 
 BACKUPS = ".poolcheck-replaced"
 _PLAIN_NAME = re.compile(r"[\w-]+\.\w+")
@@ -59,11 +59,10 @@ class Folder:
 
     @contextmanager
     def replacing(self, names: Collection[str], stale: Collection[str] = ()) -> Iterator[None]:
-        """The block writes `names`, and `stale` go. Nothing is touched unless all may be."""
+        """The block makes the folder and writes `names`, and `stale` go. All are checked first."""
         stale = [name for name in stale if (self.path / name).is_file()]
         for name in *names, *stale:
             self.check(name)
-        make_folder(self.path)
         with located(f"cannot write to {self.path}"):
             copies = {name: self._copy(name) for name in self.unrecorded & {*names, *stale}}
         try:

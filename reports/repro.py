@@ -12,7 +12,7 @@ import numpy as np
 from poolcheck.adapters.native.abi import HEADER
 from poolcheck.adapters.native.described import Described
 from poolcheck.errors import Unsupported
-from poolcheck.files import write_atomically
+from poolcheck.files import make_folder, write_atomically
 from poolcheck.report import Finding, Report
 from poolcheck.reports.folder import Folder
 from poolcheck.reports.native_repro import standalone
@@ -52,6 +52,7 @@ def write_reproductions(
     fresh = {name: content for name, content in files.items() if Path(name).stem not in kept}
     stale = [name for name in earlier if name not in files and Path(name).stem not in kept]
     with folder.replacing(fresh, stale):
+        make_folder(path)
         for name, content in fresh.items():
             write_atomically(path / name, content)
         if any(name.endswith(".c") for name in scripts) and not (path / HEADER.name).exists():
