@@ -13,6 +13,7 @@ from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, is_filler, s
 from poolcheck.result import Array
 
 _ROUNDOFF = 2.0**-24
+_LOWEST = inputs.RANGES["float64"].lowest  # In place of an empty maximum's -inf.
 # By the dialect's `quantized_ties`, how the stored value is rounded.
 ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "even": np.rint,
@@ -25,6 +26,8 @@ class Quantized(Reference):
     """`exact` is the answer in output steps, neither rounded nor clamped."""
 
     bound: Array
+    low: Array
+    high: Array
     unanswered: Array  # The windows whose value is open.
 
     def requantize(self, steps: Array, sizes: Array, taps: Array | int) -> None:
@@ -34,7 +37,7 @@ class Quantized(Reference):
         self.ratio = float(np.float32(scale)) / float(np.float32(output_scale))
         self.steps = steps
         self.slack = ((taps + 5) * self.ratio * sizes + self.levels) * _ROUNDOFF
-        self.allow(np.nan_to_num(steps * self.ratio) + zero)
+        self.allow(np.maximum(steps * self.ratio, _LOWEST) + zero)
 
     @property
     def levels(self) -> int:
@@ -57,10 +60,9 @@ class Quantized(Reference):
             exact = ROUNDINGS[self.dialect.quantized_ties](exact)
             reach = self.dialect.quantized_steps
         # Clamped last, or a missing saturation would pass.
-        self.values, self.low, self.high = (
-            np.clip(array, limits.lowest, limits.highest).astype(np.int64)
-            for array in (np.rint(exact), np.ceil(exact - reach), np.floor(exact + reach))
-        )
+        ends = np.array([np.rint(exact), np.ceil(exact - reach), np.floor(exact + reach)])
+        ends = np.minimum(np.maximum(ends, limits.lowest), limits.highest)  # np.clip is slower.
+        self.values, self.low, self.high = ends.astype(np.int64)
         self.bound = (self.high - self.low) / 2
 
     def unclamped_centre(self) -> Array:

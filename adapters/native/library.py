@@ -120,7 +120,8 @@ class Library(Described):
             pool = abi.Pool(**abi.fields_of(case, None))
             self._call("prepare", pool)
             return pool
-        if invalidity(case, self.judged_by):  # In a dialect that was imposed on it.
+        # Its offer leaves out what its own dialect refuses, but another may have been imposed.
+        if self.judged_by != self.rules() and invalidity(case, self.judged_by):
             raise Unsupported(_NO_PREPARE)
         return abi.Pool(**abi.fields_of(case, self.judged_by))
 
@@ -133,7 +134,7 @@ class Library(Described):
             return _blank(shape, x.dtype), _blank(shape, _INDEX)
         if self._heap:
             self._heap.clear()
-        given, y = self._input(x), self._empty(shape, x.dtype)
+        given, y = self._as_given(x), self._empty(shape, x.dtype)
         indices = None if where is None else self._input(where.astype(_INDEX))
         if case.return_indices:
             indices = self._empty(shape, _INDEX)
@@ -144,7 +145,7 @@ class Library(Described):
     def backward(self, pool: abi.Pool, x: Array, shape: tuple[int, ...]) -> Array:
         if math.prod([side or 1 for side in shape]) > MAX_CELLS:
             return _blank(x.shape, x.dtype)
-        given, gradient = self._input(x), self._empty(x.shape, x.dtype)
+        given, gradient = self._as_given(x), self._empty(x.shape, x.dtype)
         upstream = self._input(upstream_gradient(shape).astype(x.dtype))
         self._call("backward", pool, given, upstream, gradient, self._scratch(pool))
         self._show_changes(given, x)
@@ -168,6 +169,11 @@ class Library(Described):
         buffer = self._empty(array.shape, array.dtype)
         buffer[...] = self.stored(array)
         return buffer
+
+    def _as_given(self, x: Array) -> Array:
+        """`x` comes fenced, so it serves as it is if it lies in the right order."""
+        stored = self.stored(x)
+        return stored if stored.flags.c_contiguous and not self._heap else self._input(x)
 
     def _show_changes(self, given: Array, x: Array) -> None:
         """The worker looks at `x` to see whether the kernel has written to its input."""

@@ -6,10 +6,12 @@ import ctypes
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,9 @@ _UNDEFINED = re.compile(r"^(.+?):(\d+):\d+: runtime error: (.*)", re.M)
 _ERROR = re.compile(r"ERROR: AddressSanitizer:? ([\w-]+)")
 _ACCESS = re.compile(r"\b(READ|WRITE)\b")
 _SIDE = re.compile(r"is located \d+ bytes (to the left of|before|to the right of|after)")
-_FRAME = re.compile(r"^ +#\d+ 0x\w+ in (\S+) (?!.*(?:libsanitizer|compiler-rt))(.+?):(\d+)", re.M)
+_FRAME = re.compile(r"^ +#\d+ 0x\w+ in (\S+) (.+?):(\d+)", re.M)
+_BARE_FRAME = re.compile(r"^ +#\d+ 0x\w+ +\((.+)\+(0x\w+)\)", re.M)
+_NOT_THEIRS = re.compile(r"libsanitizer|compiler-rt|libasan|libclang_rt|^/usr/(include|lib)/|^/lib")
 _MALLOC_ALIGNMENT = 16
 
 
@@ -39,7 +43,11 @@ def is_sanitized(binary: bytes) -> bool:
 
 def environment(binary: bytes, compiler: Sequence[str]) -> dict[str, str]:
     """AddressSanitizer must be the first library of the process, and Python has none."""
-    variables = {name: f"{ours}:{os.environ.get(name, '')}" for name, ours in _OPTIONS.items()}
+    # The runtime would read all of Python's debug information again for each crash.
+    symbolize = f"symbolize={int(not shutil.which('addr2line'))}"
+    variables = {
+        name: f"{ours}:{symbolize}:{os.environ.get(name, '')}" for name, ours in _OPTIONS.items()
+    }
     if b"__asan_init" not in binary:
         return variables
     if sys.platform != "linux":
@@ -75,9 +83,29 @@ def last_words(stderr: str) -> str:
     if side := _SIDE.search(report):
         is_before = side[1] in ("to the left of", "before")
         text += f" {'before the start' if is_before else 'past the end'} of a buffer"
-    if frame := _FRAME.search(report):
-        text += f" at {Path(frame[2]).name}:{frame[3]} in {frame[1]}"
+    for function, file, line in _frames(report):
+        if not _NOT_THEIRS.search(file):
+            return f"{text} at {Path(file).name}:{line} in {function}"
     return text
+
+
+def _frames(report: str) -> Iterator[tuple[str, str, str]]:
+    """The function, file and line of each frame that has them, the innermost first."""
+    yield from _FRAME.findall(report)
+    for module, offset in _BARE_FRAME.findall(report):
+        if "libffi" in module:  # From here on it is Python, which called the kernel.
+            return
+        if not _NOT_THEIRS.search(module):
+            yield from _source_of(module, offset)
+
+
+@lru_cache(maxsize=256)
+def _source_of(module: str, offset: str) -> list[tuple[str, str, str]]:
+    with suppress(OSError):
+        asked = ["addr2line", "--functions", "--inlines", "--demangle", "-e", module, offset]
+        printed = subprocess.run(asked, capture_output=True, errors="replace").stdout
+        return re.findall(r"^(.+)\n(.+):([1-9]\d*)", printed, re.M)
+    return []
 
 
 class Heap:

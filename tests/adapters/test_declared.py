@@ -41,6 +41,7 @@ def test_a_bad_attribute_is_named(key, value, words):
         offer(**{key: value})
 
 
+@pytest.mark.slow
 def test_a_run_keeps_to_what_is_required_and_gives_the_geometry(tmp_path):
     source = """
 def pool(case, x):

@@ -15,8 +15,8 @@ SOURCE = DATA / "faulty_kernel.c"
 QUICK = "--profile=quick", "--suite=grid", "--suite=invalid", "--jobs=1"
 # By fault, the kind of its finding.
 FAULTS = {
-    "reads_past": "crash",
     "unwritten": "value",
+    "reads_past": "crash",
     "reads_before": "crash",
     "writes_past_output": "crash",
     "writes_past_scratch": "crash",
@@ -69,7 +69,7 @@ def test_the_header_agrees_with_ctypes(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("fault", slow_after(2, FAULTS))
+@pytest.mark.parametrize("fault", slow_after(1, FAULTS))
 def test_a_fault_is_one_finding_with_a_main_that_fails_until_it_is_mended(folder, fault):
     ran = poolcheck(folder, "run", "-b", "kernel.c", *QUICK, **flags(f"FAULT_{fault}", "PREPARES"))
     assert [finding["kind"] for finding in ran.failing] == [FAULTS[fault]]
@@ -85,17 +85,15 @@ def test_a_fault_is_one_finding_with_a_main_that_fails_until_it_is_mended(folder
         assert (bool(done.returncode), b"error" in done.stderr) == (fails, False), done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "macros",
-    slow_after(
-        1,
-        [
-            ["FAULT_reads_past", 'SAYS="overread": 4'],
-            ["FAULT_aligned_load", 'SAYS="alignment": 16'],
-            ["PREPARES"],
-            ["PREPARES", "ABORTS", 'SAYS="rejects_by_abort": true'],
-        ],
-    ),
+    [
+        ["FAULT_reads_past", 'SAYS="overread": 4'],
+        ["FAULT_aligned_load", 'SAYS="alignment": 16'],
+        ["PREPARES"],
+        ["PREPARES", "ABORTS", 'SAYS="rejects_by_abort": true'],
+    ],
 )
 def test_a_kernel_that_keeps_to_what_it_says_passes(folder, macros):
     ran = poolcheck(folder, "run", "-b", "kernel.c", *QUICK, **flags(*macros))
@@ -126,6 +124,7 @@ def test_coverage_names_what_no_case_reached(folder, backend):
     assert f"kernel.c:{never}" in ran.out
 
 
+@pytest.mark.slow
 def test_a_library_is_loaded_writes_its_own_counts_and_is_not_taken_for_sanitised(folder):
     build_library(folder, "--coverage")
     cases = case_file(folder, SMALL)

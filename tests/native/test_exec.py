@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from driving import ROOT, case_file, line, poolcheck, program
+from driving import ROOT, case_file, line, poolcheck, program, slow_after
 
 from poolcheck.adapters.spec import parse_spec
 
@@ -38,13 +38,16 @@ def replay(folder, action, cases=CASES, timeout=20, **description):
 
 @pytest.mark.parametrize(
     ("action", "kind", "words"),
-    [
-        ("os.abort()", "crash", "SIGABRT"),
-        ("raise IndexError('no such cell')", "crash", "IndexError: no such cell"),
-        ("reply = {'error': 'not today'}", "rejects-valid", "not today"),
-        ("reply['values'] = [7]", "dtype", "flat list of 2"),
-        ("reply['values'] = [7, None]", "dtype", "null is not a number"),
-    ],
+    slow_after(
+        1,
+        [
+            ("os.abort()", "crash", "SIGABRT"),
+            ("raise IndexError('no such cell')", "crash", "IndexError: no such cell"),
+            ("reply = {'error': 'not today'}", "rejects-valid", "not today"),
+            ("reply['values'] = [7]", "dtype", "flat list of 2"),
+            ("reply['values'] = [7, None]", "dtype", "null is not a number"),
+        ],
+    ),
 )
 def test_what_goes_wrong_in_a_call_is_a_finding_of_that_case(tmp_path, action, kind, words):
     ran = replay(tmp_path, action)
@@ -52,6 +55,7 @@ def test_what_goes_wrong_in_a_call_is_a_finding_of_that_case(tmp_path, action, k
     assert words in ran.out
 
 
+@pytest.mark.slow
 def test_a_hang_is_a_finding_and_leaves_no_grandchild(tmp_path):
     sleeper = "[sys.executable, '-c', 'import time; time.sleep(99)', __file__]"
     ran = replay(tmp_path, f"subprocess.run({sleeper})", CASES[:1], timeout=2)
@@ -63,11 +67,13 @@ def test_a_chatty_child_passes(tmp_path):
     assert ran.outcomes == ["pass", "pass"]
 
 
+@pytest.mark.slow
 def test_a_reply_that_is_no_json_stops_the_run(tmp_path):
     ran = replay(tmp_path, "print('[7, 2', flush=True); continue")
     assert (ran.status, "it printed '[7, 2'" in ran.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_an_abort_may_be_its_way_to_reject(tmp_path):
     ran = replay(tmp_path, "os.abort()", [line("max", [7], 1, stride=0)], rejects_by_abort=True)
     assert ran.outcomes == ["pass"]

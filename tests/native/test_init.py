@@ -1,13 +1,14 @@
-"""What `init` writes passes as it is, and so does the mended int8 example."""
+"""What `init` writes passes as it is, and the int8 example fails as its page says."""
 
 import re
 import shlex
 
 import pytest
-from driving import ROOT, poolcheck, slow_after
+from driving import ROOT, poolcheck
 
 
-@pytest.mark.parametrize("kind", slow_after(1, ["c", "python", "exec"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["c", "python", "exec"])
 def test_the_command_of_its_ci_job_passes(tmp_path, kind):
     assert poolcheck(tmp_path, "init", kind).status == 0
     workflow = (tmp_path / ".github/workflows/poolcheck.yml").read_text()
