@@ -22,7 +22,7 @@ def run(
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
-    """Check backends against the oracles. With no -b, every installed framework."""
+    """Test backends against reference loops. With no -b, test the installed frameworks."""
     baseline = outputs.open(files_read(selection.files, backend, setting.dialect))
     plan = outputs.applied_to(selection.plan(profile, minutes))
     with setting.runner(o.chosen_specs(backend)) as runner:
@@ -37,7 +37,7 @@ def replay(
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
-    """Run the cases of files, or the findings of a report, and give each one's outcome."""
+    """Run stored cases, or the findings of a report, and say of each whether it passes."""
     baseline = outputs.open(files_read(files, backend, setting.dialect))
     loaded = [stored for file in files for stored in read_cases_and_backends(file)]
     if not loaded:
@@ -71,8 +71,8 @@ def replay(
 
 
 def compare(
-    old: Annotated[str, Argument(metavar="OLD_SPEC")],
-    new: Annotated[str, Argument(metavar="NEW_SPEC")],
+    old: Annotated[str, Argument(metavar="OLD_SPEC", help="The old backend, written as for -b.")],
+    new: Annotated[str, Argument(metavar="NEW_SPEC", help="The new one.")],
     *,
     selection: o.Selection,
     profile: o.GateProfile = None,
@@ -80,7 +80,7 @@ def compare(
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
-    """Which findings a release fixes, brings or keeps. Only a new failure exits 1."""
+    """Show what a new version fixes, breaks or leaves. Only a new failure exits 1."""
     baseline = outputs.open(files_read(selection.files, [old, new], setting.dialect))
     plan = outputs.applied_to(selection.plan(profile, minutes and minutes / 2))
     with setting.runner(o.chosen_specs([old, new])) as runner:

@@ -35,9 +35,13 @@ Formats = Annotated[
 ]
 Backend = Annotated[
     str | None,
-    o.option(None, "Only what this backend offers, in its dialect.", "SPEC", "--backend", "-b"),
+    o.option(
+        None, "Only the cases that this backend supports, by its rules.", "SPEC", "--backend", "-b"
+    ),
 ]
-Clamped = Annotated[bool, o.option(None, "Cases with a clamp alone.", None, "--clamped")]
+Clamped = Annotated[
+    bool, o.option(None, "Only cases with a fused activation, such as ReLU6.", None, "--clamped")
+]
 Kilobytes = Annotated[
     int, o.option(None, "The most constant data that the C header may hold.", "N", min=1)
 ]
@@ -54,7 +58,7 @@ def export(
     formats: Formats = None,
     kilobytes: Kilobytes = c_header.DEFAULT_KILOBYTES,
 ) -> None:
-    """Write suites with expected outputs: as JSON Lines, ONNX test directories or a C header."""
+    """Write cases with their expected outputs, as JSON Lines, ONNX tests or a C header."""
     plan, rules = selection.plan(profile), dialect_of(dialect or "portable")
     chosen = {choose("format", name, _FORMATS) for name in formats or _FORMATS[:2]}
     if not (with_onnx := util.find_spec("onnx") is not None) and "onnx" in chosen:

@@ -40,13 +40,37 @@ def _in_our_words(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    *(checking.run, checking.replay, checking.compare, model.model),
-    *(showing.explain, showing.repro, export.export, showing.backends),
-    *(starting.init, starting.header),
-):
-    app.command()(_in_our_words(with_groups(command)))
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
+    checking.run: [
+        "run -b my_pool.py:pool --profile quick",
+        "run -b my_pool.py:pool --baseline known.toml --update-baseline",
+        "run -b torch -b onnxruntime --op max --html report.html",
+    ],
+    checking.replay: ["replay report.json", "replay cases.jsonl -b torch"],
+    checking.compare: ["compare onnxruntime@python=old/bin/python onnxruntime"],
+    model.model: ["model net.onnx -b onnxruntime --dim height=200..260"],
+    showing.explain: ["explain report.json -b my_pool.py:pool"],
+    showing.repro: ["repro report.json --out bugs"],
+    export.export: ["export --op avg --format c --out vectors"],
+    showing.backends: ["backends"],
+    starting.init: ["init c"],
+    starting.header: ["header > poolcheck.h"],
+}
+
+
+def _epilog(examples: list[str]) -> str:
+    """Only a blank line survives as a line break."""
+    return "\n\n".join(f"Example: poolcheck {example}" for example in examples)
+
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    epilog=_epilog(["init python", "run -b kernel.py:pool"]),
+)
+for command, examples in _EXAMPLES.items():
+    app.command(epilog=_epilog(examples))(_in_our_words(with_groups(command)))
 
 
 def _show_version(asked: bool) -> None:
@@ -62,6 +86,8 @@ def _about(
     ] = False,
 ) -> None:
     """Conformance tests for pooling operators.
+
+    A backend is what gets tested: a framework, a converter or your own kernel.
 
     Exit status: 0 no new failure, 1 a new failure, 2 the run could not be done as asked.
     """

@@ -61,7 +61,8 @@ Backends = Annotated[
     list[str] | None,
     option(
         None,
-        "NAME or NAME@option=value,...; file.py:object for your own. Repeat for more.",
+        "What to test: file.py:function, kernel.c, libkernel.so, exec:COMMAND, or a name that "
+        "`poolcheck backends` lists. Options follow as @name=value,... Repeat for more.",
         "SPEC",
         "--backend",
         "-b",
@@ -69,18 +70,28 @@ Backends = Annotated[
 ]
 Dialect = Annotated[
     str | None,
-    option(None, "Judge by this dialect: a name such as torch, or a .toml file.", "NAME"),
+    option(
+        None,
+        "Whose rules hold where frameworks disagree: a name such as torch, or a .toml file. "
+        "By default, each backend's own.",
+        "NAME",
+    ),
 ]
-Profile = Annotated[str, option(_RUN, "quick, default or thorough.", "NAME")]
+Profile = Annotated[str, option(_RUN, "How many cases: quick, default or thorough.", "NAME")]
 GateProfile = Annotated[
     str | None,
-    option(_RUN, "quick, default or thorough. With a baseline, the one that it recorded.", "NAME"),
+    option(
+        _RUN,
+        "How many cases: quick, default or thorough. With a baseline, by default the one "
+        "that it recorded.",
+        "NAME",
+    ),
 ]
 Minutes = Annotated[
-    float | None, option(_RUN, "Keep drawing new cases until this time is up, and stop then.", "N")
+    float | None, option(_RUN, "Run for this long, with ever new random cases.", "N")
 ]
 Timeout = Annotated[
-    float, option(_WHERE, "How long one small case may take before it is a hang.", "SECONDS")
+    float, option(_WHERE, "How long one small case may take before it counts as a hang.", "SECONDS")
 ]
 Out = Annotated[Path, option(None, "The folder to write to.", "DIR", show_default=False)]
 
@@ -91,15 +102,21 @@ class Selection:
         list[str] | None,
         option(
             _RUN,
-            "search, grid, invalid, regressions (the default four), upstream, large or a path.",
+            "Which cases: search (random), grid (systematic), invalid (bad arguments) and "
+            "regressions (past bugs) are the default. Also upstream (from other projects' tests), "
+            "large, or a case file or folder. Repeat for more.",
             "NAME",
         ),
     ] = None
-    seed: Annotated[int, option(_RUN, "Seeds the search suite.", "N")] = 0
-    op: Annotated[list[str] | None, option(_RUN, "Only this op. Repeat for more.", "NAME")] = None
+    seed: Annotated[int, option(_RUN, "The seed of the random cases.", "N")] = 0
+    op: Annotated[
+        list[str] | None, option(_RUN, "Only this op, such as max or avg. Repeat for more.", "NAME")
+    ] = None
     rank: Annotated[list[int] | None, option(_RUN, "Only this many spatial axes.", "N")] = None
-    dtype: Annotated[list[str] | None, option(_RUN, "Only this type.", "NAME")] = None
-    quantized: Annotated[bool, option(_RUN, "Quantised cases alone.", None, "--quantized")] = False
+    dtype: Annotated[
+        list[str] | None, option(_RUN, "Only this element type, such as float16.", "NAME")
+    ] = None
+    quantized: Annotated[bool, option(_RUN, "Only quantised cases.", None, "--quantized")] = False
 
     @property
     def files(self) -> list[Path]:

@@ -39,13 +39,14 @@ def files_read(
 @dataclass
 class Outputs:
     baseline: Annotated[
-        Path | None, option(None, "Known faults, which do not fail the run.", "FILE.toml")
+        Path | None,
+        option(None, "A file of known faults. Only a new fault then fails the run.", "FILE.toml"),
     ] = None
     update_baseline: Annotated[
         bool,
         option(
             None,
-            "Add the new faults to the baseline, and drop the fixed.",
+            "Record this run in the baseline: add the new faults, and drop the fixed ones.",
             None,
             "--update-baseline",
         ),
@@ -57,19 +58,22 @@ class Outputs:
         bool,
         option(
             None,
-            "Do not look for small witnesses or causes, except for an update. The exit status is "
-            "the same.",
+            "Faster: do not reduce failing cases or look for their causes. The exit status is "
+            "the same. It has no effect with --update-baseline.",
             None,
             "--no-shrink",
         ),
     ] = False
-    json: Annotated[Path | None, option(_OUTPUT, "The whole report.", "FILE", "--json")] = None
+    json: Annotated[
+        Path | None,
+        option(_OUTPUT, "The whole report, which replay and repro read.", "FILE", "--json"),
+    ] = None
     junit: Annotated[Path | None, option(_OUTPUT, "JUnit XML.", "FILE")] = None
     html: Annotated[Path | None, option(_OUTPUT, "One self-contained page.", "FILE")] = None
     markdown: Annotated[Path | None, option(_OUTPUT, "A summary for a CI job page.", "FILE")] = None
-    verbose: Annotated[bool, option(_OUTPUT, "Print every finding in full.", None, "--verbose")] = (
-        False
-    )
+    verbose: Annotated[
+        bool, option(_OUTPUT, "Print everything in full, known faults too.", None, "--verbose")
+    ] = False
 
     @property
     def shrinks(self) -> bool:
@@ -126,7 +130,7 @@ class Outputs:
         accepted = report.accepted()
         if accepted.status == 2:
             report.error = accepted.trouble
-            return [f"{self.baseline} is left as it was, since the run is not whole."]
+            return [f"{self.baseline} is left as it was, since the run gave no verdict."]
         try:
             update_baseline(self._read, revisions)
         except UsageError as error:
@@ -139,11 +143,11 @@ class Outputs:
 def _in_words(baseline: Baseline, revisions: Sequence[Revision]) -> Iterator[str]:
     added, fixed = (sum(len(getattr(r, name)) for r in revisions) for name in ("added", "fixed"))
     yield f"Updated {baseline.path}: {added} added, {fixed} removed as fixed."
-    yield f"  Commit it together with {lock_path(baseline.path)}, which holds the pins."
+    yield f"  Commit it together with {lock_path(baseline.path)}, which has the recorded answers."
     for revision in revisions:
         lines = [
             *(f"added {fault.id}: {fault.cause}" for fault in revision.added),
-            *(f"{fault.id} now holds other cases" for fault in revision.widened),
+            *(f"{fault.id} now covers other cases" for fault in revision.widened),
             *(f"{id_} is now part of {heir}" for id_, heir in revision.merged.items()),
             *(f"removed {id_}, which is fixed" for id_ in revision.fixed),
             *(f"on {revision.spec.text}, {remark}" for remark in revision.remarks),

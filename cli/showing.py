@@ -28,7 +28,7 @@ def explain(
     dialect: o.Dialect = None,
     timeout: o.Timeout = DEFAULT_TIMEOUT,
 ) -> None:
-    """A case's windows, taps and divisors, and the answer of each -b beside them."""
+    """Work a case out window by window, with each backend's answer beside the right one."""
     stored, rules = read_cases_and_backends(file), dialect_of(dialect or "portable")
     cases = [each.case for each in stored]
     specs = o.chosen_specs(backend) if backend else []
@@ -56,7 +56,8 @@ def _shown(judged: CaseResult) -> Shown:
 
 
 def repro(
-    report: Annotated[Path, Argument(metavar="REPORT", help="From --json.")], out: o.Out
+    report: Annotated[Path, Argument(metavar="REPORT", help="A report that --json wrote.")],
+    out: o.Out,
 ) -> None:
     """Write a script and a Markdown bug report for each finding of a report."""
     written = write_reproductions(read_report(report), out, [report], note)

@@ -52,7 +52,7 @@ def init(
     where = "" if out == Path() else f", in {out}"
     output().print(line(f"Put your kernel in {next(iter(files))}. Then{where}:"))
     output().print(line(f"  poolcheck run -b {shlex.quote(backend)}"))
-    output().print(line("The CI job installs poolcheck from requirements-dev.txt: list it there."))
+    output().print(line(f"The CI job needs a source for poolcheck: see the top of {_WORKFLOW}"))
 
 
 def header() -> None:

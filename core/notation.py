@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from poolcheck.case import Case
+from poolcheck.feature_words import in_plain_words, without_implied
 from poolcheck.features import ODDITIES
 from poolcheck.report import Finding
 from poolcheck.result import Array
 
 _SHOWN = 16
 _LISTED_CALLS = 3
-_IMPLIED = {
-    **dict.fromkeys(("SAME", "VALID"), "auto_pad"),
-    **dict.fromkeys(("SAME_LOWER", "negative SAME total"), "SAME"),
-    **dict.fromkeys(("uneven pads", "pad above half the kernel", "empty window"), "padding"),
-    **dict.fromkeys(("overhang", "dropped window"), "ceil mode"),
-    "pad of a whole kernel": "pad above half the kernel",
-    "batch": "several planes",
-    "+inf": "infinity",
-}
 _IN_THE_OP = ("3D", "several axes", "quantized", "invalid")
+_NEEDS = re.compile(r"((?:only )?with(?:out)? [^:]*): ")
+_MOST_NEEDS = 5  # More would hide the sentence. The page has the whole region.
 
 
 def printable(text: str) -> str:
@@ -130,14 +125,42 @@ def call(case: Case, around: Sequence[int] | None = None) -> str:
 
 def conditions(finding: Finding) -> list[str]:
     """The features that it needs, less those that its op or another feature implies."""
-    needs = [name for name in finding.triggers if name in ODDITIES]
-    implied = {_IMPLIED.get(name) for name in needs}
-    implied |= {"integers"} if finding.case.quantization else set()
-    return [name for name in needs if name not in implied and name not in _IN_THE_OP]
+    needs = without_implied(name for name in finding.triggers if name in ODDITIES)
+    if finding.case.quantization:
+        needs = [name for name in needs if name != "integers"]
+    return [name for name in needs if name not in _IN_THE_OP]
+
+
+def needs(finding: Finding) -> str:
+    """Such as "only with channels last and a gradient", or "" if it needs nothing that we know."""
+    if not finding.confirmed:  # Its triggers are then just what its case happens to have.
+        return ""
+    terms = [t for t in without_implied(finding.triggers) if t not in ("quantized", "invalid")]
+    present = [in_plain_words(term) for term in terms if not term.startswith("not ")]
+    absent = [in_plain_words(term[4:]) for term in terms if term.startswith("not ")]
+    if len(present) > _MOST_NEEDS:
+        present[_MOST_NEEDS - 1 :] = [f"{len(present) - _MOST_NEEDS + 1} more conditions"]
+    parts = [f"with {listed(present)}"] if present else []
+    if absent:
+        parts.append(f"without {' or '.join(absent)}")
+    is_whole = parts and len(finding.region) <= 1
+    return ("only " if is_whole else "") + ", and ".join(parts)
+
+
+def says_its_needs(finding: Finding) -> bool:
+    return finding.kind == "accepts-invalid" or bool(_NEEDS.match(why(finding)))
+
+
+def variants(finding: Finding) -> list[str]:
+    """Every op that shows it, its own case's first, with the quantised told from the float."""
+    own = str(finding.case.variant)
+    if op_and_rank(finding.case) in finding.seen_in:
+        return list(dict.fromkeys([own, *(at.rpartition(" ")[0] for at in finding.seen_in)]))
+    return [own, *(op for op in finding.ops if op not in (own, finding.case.op))]
 
 
 def headline(finding: Finding) -> str:
-    others = [op for op in finding.ops if op not in (finding.case.op, str(finding.case.variant))]
+    others = variants(finding)[1:]
     text = op_and_rank(finding.case) + (f" (and {', '.join(others)})" if others else "")
     return ", ".join([text, *conditions(finding)])
 
@@ -149,7 +172,7 @@ def kinds(finding: Finding) -> list[str]:
 def open_point(finding: Finding) -> str:
     """What the dialect leaves open, for an `unspecified` finding."""
     asks = finding.kind == "accepts-invalid"
-    return f"whether it refuses: {finding.symptom}" if asks else finding.symptom
+    return f"whether to reject this: {finding.symptom}" if asks else finding.symptom
 
 
 def why(finding: Finding) -> str:
@@ -162,7 +185,9 @@ def why(finding: Finding) -> str:
 def cause(finding: Finding) -> str:
     """Its cause, unless that only repeats the error."""
     error = finding.detail.removeprefix("in the backward pass, ")[:24]
-    return "" if error and error in finding.cause and not finding.got else finding.cause
+    if not (error and error in finding.cause) or finding.got:
+        return finding.cause
+    return needed[1] if (needed := _NEEDS.match(finding.cause)) else ""
 
 
 def movement(finding: Finding) -> str:
@@ -174,6 +199,19 @@ def movement(finding: Finding) -> str:
         return text
     faults = "faults" if len(finding.inside) > 1 else "fault"
     return f"{text}; it lies inside the known {faults} {listed(finding.inside)}"
+
+
+def progress(finding: Finding) -> str:
+    """Of a known fault that is partly fixed."""
+    if not finding.mended:
+        return ""
+    verb = "fails" if finding.mended == 1 else "fail"
+    return f"{finding.mended:,} of its recorded cases no longer {verb}"
+
+
+def beside(finding: Finding) -> list[str]:
+    """The wrong answer that the same fault gives on a case that it survives."""
+    return list(map(printable, finding.beside))
 
 
 def earlier_calls(finding: Finding) -> list[str]:
@@ -197,7 +235,7 @@ def witness(finding: Finding) -> list[str]:
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
     lines = [*earlier_calls(finding), ("then " if finding.earlier else "") + call(case, at_input)]
     if case.definition.inverts:
-        lines[-1] += "  (it is given the maxima of x)"
+        lines[-1] += "  (max-pooled, then unpooled)"
     if finding.want:
         lines.append(f"want {finding.want}{' (input gradient)' if backward else part}")
     error = abridged(finding.detail, 240)
@@ -216,24 +254,22 @@ def explanation(finding: Finding) -> list[str]:
     remarks = {
         "cause": "" if is_open else cause(finding),
         "differs": finding.cause if differs else "",
-        "open in its dialect": open_point(finding) if is_open else "",
-        "about": "" if invalid in finding.cause else invalid,
+        "left open": open_point(finding) if is_open else "",
+        "detail": "" if invalid in finding.cause else invalid,
         "changed": movement(finding),
+        "partly fixed": progress(finding) if finding.count or finding.detail else "",
         "note": "  ".join(filter(None, (finding.reason, finding.link))),
     }
-    beside = [f"  {text}" for text in finding.beside]
-    if beside:
-        beside.insert(0, "where it does not crash:")
-    return (
-        witness(finding)
-        + beside
-        + [printable(f"{k}: {text}") for k, text in remarks.items() if text]
-    )
+    lines = witness(finding)
+    if finding.beside:
+        lines.append("where it does not crash, it gives a wrong answer:")
+        lines += [f"  {text}" for text in beside(finding)]
+    return lines + [printable(f"{name}: {text}") for name, text in remarks.items() if text]
 
 
 def describe(finding: Finding, backend: str) -> str:
     word = "KNOWN" if finding.known and finding.outcome == "fail" else finding.outcome.upper()
-    count = counted(finding.count, "case") if finding.count else "its witness"
+    count = counted(finding.count, "case") if finding.count else "its recorded case"
     first = f"{word}  {backend}  {', '.join(kinds(finding))}  {headline(finding)}  ({count})"
     if finding.severity:
         first += f"  severity: {finding.severity}"

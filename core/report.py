@@ -90,6 +90,7 @@ class BackendReport:
     matrix: dict[str, dict[str, int]] = field(default_factory=dict)  # By "max 2D" and outcome.
     unsupported: dict[str, int] = field(default_factory=dict)  # By reason.
     coverage: dict[str, int] = field(default_factory=dict)  # Cases judged, by edge class.
+    dtypes: dict[str, int] = field(default_factory=dict)  # Cases judged, by type.
     notes: list[str] = field(default_factory=list)
     dialect_rules: dict[str, Any] = field(default_factory=dict)  # Where it departs from `portable`.
     with_output: int = 0  # The judged cases that have an answer with at least one element.

@@ -12,6 +12,7 @@ from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import User
 from poolcheck.dialect import PORTABLE
 from poolcheck.errors import Unsupported, UsageError
+from poolcheck.feature_words import in_plain_words
 from poolcheck.features import features
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.rules import RULES
@@ -27,34 +28,13 @@ _EFFECTS = {
     "index": "returns wrong indices",
     "gradient": "gives a wrong gradient",
     "rejects-valid": "raises an error on a valid input",
-    "accepts-invalid": "accepts an invalid input",
+    "accepts-invalid": "accepts invalid arguments",
     "crash": "crashes the process",
     "timeout": "hangs",
     "nondeterministic": "gives different answers to the same call",
     "input-modified": "overwrites its input",
     "unsupported": "no longer supports a case",
 }
-_RULES_BY_KIND = {
-    "dtype": "The output and the gradient are arrays of the input's type; indices are integers.",
-    "index": "An index names a cell of its own window that equals the output. An empty window's "
-    "index may be negative, but names no cell.",
-    "gradient": "The gradient is the derivative of the output, to within rounding: it reaches only "
-    "the cells that an output depends on, each by its share.",
-    "rejects-valid": "A valid pool that the API can express is computed, not refused.",
-    "crash": "No argument crashes the process: a bad one raises an error.",
-    "timeout": "A call returns.",
-    "nondeterministic": "The same call gives the same answer twice.",
-    "input-modified": "A call leaves its input as it was.",
-    "unsupported": "What a backend offered when the baseline was recorded, it still offers.",
-}
-_RULES_BY_FAMILY = {
-    "max": "The maximum of a window is the largest of its input cells, exactly, -inf included.",
-    "avg": "An average is the sum of a window's input cells over {divisor}, to within rounding.",
-    "lp": "An Lp pool is the p-th root of the sum of the p-th powers of a window's input cells.",
-    "unpool": "Unpooling puts each value in the cell that its index names, and 0 in all others.",
-}
-_QUANTIZED = " The real result is rounded to the nearest output step, and saturates."
-_CLAMPED = " The clamp is applied last."
 # By kind, the features that bring in a rule of the dialect.
 _GOVERNED = {
     "shape": {"last_ceil_window": {"dropped window"}},
@@ -81,10 +61,10 @@ def title(witness: Witness) -> str:
     if finding.kind == "accepts-invalid":
         return f"{text} ({finding.symptom})"
     if invalid := invalidity(finding.case, witness.dialect):
-        return f"{text} on an invalid input ({invalid})"
+        return f"{text} on invalid arguments ({invalid})"
     needs = [word for word in notation.conditions(finding) if word not in ("gradient", "indices")]
     if needs:
-        text += f" with {notation.listed(needs[:4])}"
+        text += f" with {notation.listed(list(map(in_plain_words, needs[:3])))}"
     return f"{text} after earlier calls" if finding.earlier else text
 
 
@@ -122,34 +102,9 @@ def _effect(finding: Finding) -> str:
         return f"raises {error[0]} {place}"
     signal = re.search(r"\bSIG[A-Z]+", finding.detail) if finding.kind == "crash" else None
     text = _EFFECTS[finding.kind] + (f" ({signal[0]})" if signal else "")
+    if finding.kind == "crash" and (stray := re.search(r"it (reads|writes)\b", finding.detail)):
+        text = f"{stray[1]} out of bounds"
     return f"{text} in the backward pass" if finding.stage == "backward" else text
-
-
-def broken_rule(finding: Finding) -> str:
-    case = finding.case
-    if finding.outcome != "fail":
-        return f"None. Its dialect leaves open {notation.open_point(finding)}."
-    if finding.kind == "accepts-invalid":
-        return f"An invalid pool is refused. Here: {finding.symptom}."
-    if finding.kind == "value":
-        divisor = "its input and pad taps" if case.count_include_pad else "its input taps"
-        divisor = divisor if case.divisor_override is None else "divisor_override"
-        rule = _RULES_BY_FAMILY[case.definition.family].format(divisor=divisor)
-        return rule + (_QUANTIZED if case.quantization else "") + (_CLAMPED if case.clamp else "")
-    if finding.kind != "shape":
-        return _RULES_BY_KIND[finding.kind]
-    if finding.symptom == DECLARED:
-        return "A graph returns the shape that it declares."
-    if not case.is_sliding or case.definition.inverts:
-        return "The output has the size that was asked for."
-    if "SAME" in case.auto_pad:
-        return "Under SAME the output size is ceil(length / stride), whatever the dilation."
-    if case.ceil_mode and case.auto_pad == "NOTSET":
-        return (
-            "In ceil mode the output size is ceil((length + pads - span) / stride) + 1, less one "
-            "where the dialect drops a last window that starts past the input."
-        )
-    return "The output size is floor((length + pads - span) / stride) + 1."
 
 
 def source(witness: Witness) -> str:

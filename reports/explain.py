@@ -24,6 +24,7 @@ from poolcheck.oracles.reference import Reference
 from poolcheck.oracles.unpool import Unpool
 from poolcheck.report import Finding, Report
 from poolcheck.reports import bug_words
+from poolcheck.reports.broken_rules import broken_rule
 from poolcheck.reports.terminal import details, line
 from poolcheck.reports.upstream import upstream_link
 from poolcheck.reports.witness import Witness
@@ -48,10 +49,10 @@ def print_finding(console: Console, report: Report, finding: Finding) -> None:
     source, link = bug_words.source(Witness(report, finding)), upstream_link(finding)
     region = " or ".join(f"({', '.join(clause)})" for clause in finding.region)
     remarks = {
-        "rule broken": bug_words.broken_rule(finding),
+        "rule broken": broken_rule(finding),
         "source": source,
-        "region": region,
-        "reported": link * (link != finding.link),
+        "cases with": region,
+        "reported": "" if link == finding.link else link,
         **{f"on {spec}": answer for spec, answer in finding.others.items()},
     }
     more = [line(f"  {name}: {text}") for name, text in remarks.items() if text]
@@ -78,6 +79,11 @@ def print_explanation(
                 f"  axis {at}: size {axis.size}, span {axis.span}, pads {axis.begin} and {axis.end}"
             )
         console.print(_table(reference, answers))
+        if case.is_sliding and not case.definition.inverts:
+            say(
+                "  In cells, p is padding and o lies past the padding. ! marks a wrong answer.",
+                "dim",
+            )
     for spec, (verdict, result, _, own_indices) in answers.items():
         say(f"On {spec}: {verdict}", "red" if verdict.startswith("fail") else "")
         if result and (reference is None or result.values.shape != reference.shape):
@@ -103,7 +109,10 @@ def _gradients(reference: Reference, answers: Mapping[str, Shown]) -> Iterator[t
     yield f"  want {excerpt(want, first)}", ""
     for spec, (_, result, wrong, _) in answers.items():
         if result and result.gradient is not None:
-            yield f"  on {spec} {excerpt(result.gradient, first)}", "red" * ("gradient" in wrong)
+            yield (
+                f"  on {spec} {excerpt(result.gradient, first)}",
+                "red" if "gradient" in wrong else "",
+            )
 
 
 def _table(reference: Reference, answers: Mapping[str, Shown]) -> Table:
@@ -119,7 +128,7 @@ def _table(reference: Reference, answers: Mapping[str, Shown]) -> Table:
     table = Table(box=None, pad_edge=False)
     for at in sorted(list(dict.fromkeys(itertools.chain(wrong, first)))[:_ROWS]):
         cells = {"output": str(list(at)), **_working(reference, at), "want": number(want[at])}
-        for heading in [*cells, *answers] * (not table.columns):
+        for heading in () if table.columns else (*cells, *answers):
             table.add_column(line(heading), overflow="fold")
         table.add_row(*map(line, cells.values()), *(_answer(a, at) for a in answers.values()))
     if want.size > _ROWS:
@@ -152,7 +161,7 @@ def _working(reference: Reference, at: tuple[int, ...]) -> dict[str, str]:
 
 
 def _few(words: Sequence[str]) -> str:
-    return " ".join(words[:_TAPS]) + " ..." * (len(words) > _TAPS) or "none"
+    return " ".join(words if len(words) <= _TAPS else [*words[:_TAPS], "..."]) or "none"
 
 
 def _cells(case: Case, dialect: Dialect, position: Sequence[int], window: list[range]) -> str:
@@ -185,4 +194,4 @@ def _answer(shown: Shown, at: tuple[int, ...]) -> Text:
         text += f" @{number(indices[at])}"
     masks = [mask for kind, mask in shown.wrong.items() if kind != "gradient"]
     wrong = any(is_inside(at, mask.shape) and mask[at] for mask in masks)
-    return line(f"{text} !" if wrong else text, "bold red" * wrong)
+    return line(f"{text} !", "bold red") if wrong else line(text)

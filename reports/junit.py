@@ -8,6 +8,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from poolcheck import notation
 from poolcheck.report import BackendReport, Report
+from poolcheck.reports import remarks
 from poolcheck.reports.verdict import closing_line, ranked
 
 
@@ -16,6 +17,8 @@ def junit_xml(report: Report) -> bytes:
     for backend in report.backends:
         suite = TestSuite(notation.printable(backend.spec))
         suite.add_testcases(_tests(report, backend))
+        for name, text in _properties(report, backend).items():
+            suite.add_property(name, notation.printable(text))
         document.add_testsuite(suite)
     if changed := {node.name: node.changed for node in report.nodes or () if node.changed}:
         document.add_testsuite(_suite("the export", changed, Failure))
@@ -27,6 +30,17 @@ def junit_xml(report: Report) -> bytes:
     stream = io.BytesIO()
     document.write(stream)
     return stream.getvalue()
+
+
+def _properties(report: Report, backend: BackendReport) -> dict[str, str]:
+    fixed = [finding.id for finding in report.fixed if finding.backend == backend.spec]
+    found = {
+        "verdict": closing_line(report),
+        "changes": remarks.movement(report, backend),
+        "fixed": ", ".join(fixed),
+        "source coverage": "; ".join(remarks.source_coverage(backend)),
+    }
+    return {name: text for name, text in found.items() if text}
 
 
 def _suite(title: str, messages: dict[str, str], result: type) -> TestSuite:
@@ -52,8 +66,11 @@ def _tests(report: Report, backend: BackendReport) -> list[TestCase]:
     for finding in ranked(report.findings):
         if finding.backend == backend.spec and finding.outcome == "fail":
             message = f"{finding.kind}: {notation.headline(finding)}"
-            message += f" ({finding.severity})" * bool(finding.severity)
-            text = notation.describe(finding, backend.title)
+            if finding.severity:
+                message += f" ({finding.severity})"
+            if finding.change:
+                message += f": {notation.movement(finding)}"
+            text = remarks.described(report, finding)
             if finding.known:
                 add(finding.id, Skipped, f"known: {finding.reason or message}", text)
             else:
@@ -74,7 +91,9 @@ def _tests(report: Report, backend: BackendReport) -> list[TestCase]:
                 None if counts.get("pass") or counts.get("unspecified") else Skipped,
                 "unsupported",
             )
-    for finding in report.untested:
+    if backend.gating:
+        add("the gate", Skipped, f"{backend.gating}: {closing_line(report)}")
+    for finding in remarks.not_rechecked(report):
         if finding.backend == backend.spec and finding.outcome == "fail":
             add(finding.id, Skipped, "known, but not replayed")
     return tests

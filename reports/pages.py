@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from poolcheck import notation
 from poolcheck.errors import Unsupported
+from poolcheck.feature_words import in_plain_words
 from poolcheck.ops import VARIANTS
 from poolcheck.report import SEVERITIES, Finding, Report
-from poolcheck.reports import bug_words
+from poolcheck.reports import bug_words, remarks
 from poolcheck.reports.ownership import sealed
 from poolcheck.reports.picture import Grid, grids, legend
 from poolcheck.reports.script import reproduction
@@ -25,7 +27,7 @@ class Row(NamedTuple):
     finding: Finding
     status: str
     anchor: str
-    ops: list[str]
+    places: list[str]  # Such as "quantized avg 2D": the cells of the matrix that it accounts for.
     source: str
     grids: list[Grid]
     script: str  # Empty if it would need a file beside it.
@@ -43,7 +45,8 @@ def html_page(report: Report) -> str:
         "status": list(dict.fromkeys(row.status for row in rows)),
         "severity": [s for s in SEVERITIES if any(row.finding.severity == s for row in rows)],
         "backend": [backend.spec for backend in report.backends],
-        "op": _in_order(judged_ops | {op for row in rows for op in row.ops}),
+        "op": _in_order(judged_ops | {op for row in rows for op in notation.variants(row.finding)}),
+        "rank": [f"{rank}D" for rank in remarks.RANKS],
     }
     page = render(
         "page.html.jinja",
@@ -51,10 +54,17 @@ def html_page(report: Report) -> str:
         rows=rows,
         choices=choices,
         judged_ops=_in_order(judged_ops),
-        new_in={(r.finding.backend, op) for r in rows if r.status == "new" for op in r.ops},
+        only_known=_cells(rows, "known") - _cells(rows, "new"),
+        anchors={id(row.finding): row.anchor for row in rows},
+        key_of=id,
         legend=legend,
+        in_plain_words=in_plain_words,
     )
     return sealed(page)
+
+
+def _cells(rows: list[Row], status: str) -> set[tuple[str, str]]:
+    return {(row.finding.backend, at) for row in rows if row.status == status for at in row.places}
 
 
 def _in_order(ops: set[str]) -> list[str]:
@@ -64,8 +74,8 @@ def _in_order(ops: set[str]) -> list[str]:
 def _rows(report: Report) -> Iterator[Row]:
     groups = {
         "new": failing(report, known=False),
-        "known": failing(report, known=True),
-        "not replayed": ranked(report.untested),
+        "known": [*failing(report, known=True), *remarks.superseded(report)],
+        "not replayed": ranked(remarks.not_rechecked(report)),
         "fixed": ranked(report.fixed),
         "changed": report.changed,
         "unspecified": [finding for finding in report.findings if finding.outcome != "fail"],
@@ -82,10 +92,10 @@ def _rows(report: Report) -> Iterator[Row]:
                 anchor += "-"
             anchors.add(anchor)
             source = bug_words.source(witness)
-            yield Row(finding, status, anchor, _ops(finding), source, grids(witness), script)
+            yield Row(finding, status, anchor, _places(finding), source, grids(witness), script)
 
 
-def _ops(finding: Finding) -> list[str]:
-    """In the matrix's words, which tell a quantised op from a plain one."""
-    seen = [place.rpartition(" ")[0] for place in finding.seen_in] or finding.ops
-    return list(dict.fromkeys([str(finding.case.variant), *seen]))
+def _places(finding: Finding) -> list[str]:
+    if notation.op_and_rank(finding.case) in finding.seen_in:
+        return finding.seen_in
+    return [f"{op} {finding.case.rank}D" for op in notation.variants(finding)]

@@ -20,11 +20,12 @@ Position: TypeAlias = tuple[int, ...]
 _SIDE, _SLICES = 9, 3
 LEGEND = {
     "tap": "in the window",
-    "feeds": "feeds the wrong cell",
+    "feeds": "feeds the cell that differs",
     "pad": "padding or overhang",
     "right": "should be",
     "wrong": "wrong",
-    "focus": "the first wrong cell",
+    "differs": "differs, and both are allowed",
+    "focus": "the first cell that differs",
 }
 
 
@@ -68,6 +69,10 @@ def grids(witness: Witness) -> list[Grid]:
     return given + _answers(witness, focus)
 
 
+def _looks(**holds: object) -> str:
+    return " ".join(look for look, is_so in holds.items() if is_so)
+
+
 def _window(witness: Witness, reference: Reference, output: Position) -> list[Grid]:
     assert witness.reading
     window = reference.window(output[2:])
@@ -77,7 +82,7 @@ def _window(witness: Witness, reference: Reference, output: Position) -> list[Gr
     x, marked = witness.case.values(), witness.element is not None
 
     def look(at: Position) -> str:
-        return "tap" * (marked and all(i in taps for i, taps in zip(at[2:], window, strict=True)))
+        return _looks(tap=marked and all(i in taps for i, taps in zip(at[2:], window, strict=True)))
 
     sides = list(zip(x.shape[2:], window, strict=True))
     extents = [range(min(0, taps.start), max(side, taps.stop)) for side, taps in sides]
@@ -105,10 +110,10 @@ def _feeding(reference: Reference, cell: Position) -> list[Grid]:
 
     def in_input(at: Position) -> str:
         read = all(any(i in taps for taps in own) for i, own in zip(at[2:], reads, strict=True))
-        return "tap" * read + " focus" * (at == cell)
+        return _looks(tap=read, focus=at == cell)
 
     def in_output(at: Position) -> str:
-        return "feeds" * all(i in own for i, own in zip(at[2:], outputs, strict=True))
+        return _looks(feeds=all(i in own for i, own in zip(at[2:], outputs, strict=True)))
 
     fed = all(outputs)
     title = (
@@ -127,7 +132,7 @@ def _unpooled(witness: Witness, reference: Unpool, cell: Position) -> list[Grid]
     focus = (*cell[:2], *map(int, np.unravel_index(names_it.argmax(), names_it.shape)))
 
     def look(at: Position) -> str:
-        return "feeds" * bool(witness.element and names_it[at[2:]])
+        return _looks(feeds=witness.element and names_it[at[2:]])
 
     indices = chosen if numbering is None else as_own(numbering, chosen)
     return [
@@ -148,17 +153,21 @@ def _answers(witness: Witness, focus: Position) -> list[Grid]:
 
     def marking(look: str, other: Array) -> Callable[[Position], str]:
         # Of two shapes, the cells that the other lacks.
-        return lambda at: (
-            look * (at in wrong or not is_inside(at, other.shape))
-            + " focus" * (at == element and len(wrong) > 1)
+        return lambda at: _looks(
+            **{look: at in wrong or not is_inside(at, other.shape)},
+            focus=at == element and len(wrong) > 1,
         )
 
     part = {"index": "indices", "gradient": "gradient"}.get(finding.kind, "output")
-    expected = _grid(f"expected {part}", want, focus, marking("right", got))
-    actual = _grid(f"actual {part}", got, focus, marking("wrong", want))
-    drawn = sum("wrong" in c.look for s in actual.slices for _, row in s.rows for c in row)
+    fails = finding.outcome == "fail"
+    ours, theirs = ("right", "wrong") if fails else ("differs", "differs")
+    title = f"expected {part}" if fails else f"a plain loop's {part}"
+    expected = _grid(title, want, focus, marking(ours, got))
+    actual = _grid(f"actual {part}", got, focus, marking(theirs, want))
+    drawn = sum(theirs in c.look for s in actual.slices for _, row in s.rows for c in row)
     if (unseen := len(wrong) - drawn) > 0:
-        more = f"{notation.counted(unseen, 'more wrong cell')} elsewhere"
+        noun = "more wrong cell" if fails else "more differing cell"
+        more = f"{notation.counted(unseen, noun)} elsewhere"
         actual = actual._replace(remark="; ".join(filter(None, [actual.remark, more])))
     return [expected, actual]
 
@@ -195,6 +204,7 @@ def _grid(
         Slice(depth, columns, [(row, [cell(depth, row, at) for at in columns]) for row in rows])
         for depth in depths
     ]
-    remarks = [f"plane {list(plane)}"] * (array.shape[:2] != (1, 1))
-    remarks += [f"part of {notation.sizes(array.shape[2:])}"] * (spans != list(whole))
+    remarks = [] if array.shape[:2] == (1, 1) else [f"image {plane[0]}, channel {plane[1]}"]
+    if spans != list(whole):
+        remarks.append(f"part of {notation.sizes(array.shape[2:])}")
     return Grid(title, ", ".join(remarks), slices)

@@ -14,7 +14,7 @@ from poolcheck.adapters.program import STAGES, literal
 from poolcheck.adapters.user import User
 from poolcheck.case import Case
 from poolcheck.notation import printable
-from poolcheck.reports import tidy
+from poolcheck.reports import script_memory, tidy
 from poolcheck.reports.bug_words import title
 from poolcheck.reports.script_checks import checks
 from poolcheck.reports.script_inputs import Feeder, case_source
@@ -23,18 +23,13 @@ from poolcheck.result import Array
 from poolcheck.validity import validity
 
 _IMPORTS = [
-    *("import contextlib", "import faulthandler", "import os", "import sys"),
+    *("import contextlib", "import ctypes", "import faulthandler", "import mmap"),
+    *("import os", "import sys"),
     *("from pathlib import Path", "import ml_dtypes", "import numpy as np"),
 ]
 _UPSTREAM = [
     "def upstream(shape):",
     "    return (np.arange(np.prod(shape, dtype=int)) % 61 + 1.0).reshape(shape)",
-]
-_VARIED_HEAP = [
-    "# What a stray read or write meets depends on the heap, so vary that.",
-    "held = []",
-    "for size in np.random.randint(1, 150, 500):",
-    "    held = held[-15:] + [np.random.rand(size)]",
 ]
 _MEMORY_LIMIT = [
     "if sys.platform == 'linux':  # spare the machine",
@@ -74,7 +69,8 @@ def reproduction(witness: Witness, folder: Path | None = None) -> Reproduction:
         setup[-1] = setup[-1].replace("backend,", "_,", 1)
         setup[-1] = setup[-1] if "backward" in used else setup[-1].replace("backward =", "_ =", 1)
     lines = [f"# {printable(title(witness))}"]
-    lines += [*tidy.used_imports([*_IMPORTS, *setup], "\n".join(body)), "", *body]
+    opening = [*_IMPORTS, *writer.restart, *setup]
+    lines += [*tidy.used_imports(opening, "\n".join(body)), "", *body]
     source = "\n".join(part for line in lines for part in tidy.wrapped(line))
     return Reproduction(source + "\n", writer.feeder.filed)
 
@@ -109,6 +105,7 @@ class _Writer:
     def __init__(self, witness: Witness) -> None:
         self.witness, self.finding, self.adapter = witness, witness.finding, witness.adapter
         self.feeder = Feeder(self.adapter, witness.dialect)
+        self.restart: list[str] = []  # What must run before the backend is imported.
 
     def earlier(self) -> list[str]:
         lines: list[str] = []
@@ -165,14 +162,25 @@ class _Writer:
             return [*_MEMORY_LIMIT, *_or_refused([*made, *called]), *_MEMORY_CHECK]
         if finding.kind == "crash" and _CERTAIN.search(finding.detail):
             return ["# This kills the process.", *guarded([*made, *called])]
-        # A new input each time, so that it has new neighbours.
-        again = ["x = x.copy('K')", *called]
+        if finding.kind == "crash" and isinstance(self.adapter, User):
+            self.restart = script_memory.GUARDED_RESTART
+            # Inside the loop, so that a call is checked even if it then refuses the case.
+            loop = ["for x in guarded_copies(given, backend):", *_indented(guarded(called))]
+            return [*made, "given = x", *loop]
+        fence, again = [], ["x = x.copy('K')", *called]  # A new input has new neighbours.
         if finding.kind == "crash":
-            return guarded([*made, "", *_VARIED_HEAP, *_indented(again)])
+            self.restart = script_memory.CHECKED_RESTART
+            fence, again[0] = script_memory.fencing(self.adapter, finding.detail), "x = fenced(x)"
+            if "it reads" not in finding.detail:
+                return [
+                    *fence,
+                    *guarded([*made, "", *script_memory.VARIED_HEAP, *_indented(again)]),
+                ]
         record = f"answers.add(repr([{', '.join(f'{part}.tolist()' for part in parts)}]))"
         return [
+            *fence,
             "answers = set()",
-            *guarded([*made, "", *_VARIED_HEAP, *_indented([*again, record])]),
+            *guarded([*made, "", *script_memory.VARIED_HEAP, *_indented([*again, record])]),
             "assert len(answers) <= 1, f'{len(answers)} different answers to one call'",
         ]
 

@@ -11,7 +11,8 @@ from markupsafe import Markup
 
 from poolcheck import notation
 from poolcheck.notation import printable
-from poolcheck.reports import bug_words, terminal, verdict
+from poolcheck.reports import bug_words, remarks, verdict
+from poolcheck.reports.broken_rules import broken_rule
 from poolcheck.reports.nodes import node_lines
 from poolcheck.reports.upstream import upstream_link
 
@@ -75,8 +76,9 @@ def _environment(html: bool) -> Environment:
     environment.globals |= {
         "notation": notation,
         "words": bug_words,
+        "broken_rule": broken_rule,
         "verdict": verdict,
-        "terminal": terminal,
+        "remarks": remarks,
         "node_lines": node_lines,
         "upstream_link": upstream_link,
     }

@@ -9,14 +9,15 @@ from typing import Literal, NamedTuple
 from poolcheck.notation import counted, listed, printable
 from poolcheck.report import NOT_GATED, PARTIAL, SEVERITIES, Finding, Report
 from poolcheck.reports.nodes import nodes_summary
+from poolcheck.reports.remarks import not_rechecked
 
 LITTLE_EVIDENCE = 300  # Cases with an output.
 SEVERITY_MEANS = {
-    "memory": "It crashes, hangs, or reads or writes where it must not",
+    "memory": "It crashes, hangs, or reads or writes out of bounds",
     "wrong": "A silently wrong answer on ordinary finite input",
     "edge": "A wrong answer that needs NaN, infinity, extreme values or an empty window",
     "refusal": "It rejects a valid case",
-    "lax": "It accepts an invalid one",
+    "lax": "It accepts invalid arguments",
 }
 
 
@@ -33,10 +34,12 @@ def verdict(report: Report) -> Verdict:
         word = "No verdict" if report.complete or report.trouble else "Interrupted"
         return Verdict("void", word, sentence)
     word = "failed" if report.failed else "passed"
-    gatings = {backend.gating for backend in report.backends}
-    is_gate = report.baseline and gatings != {NOT_GATED}
-    word = f"Gate {word}" if is_gate else word.capitalize()
+    word = f"Gate {word}" if is_gate(report) else word.capitalize()
     return Verdict("red" if report.failed else "green", word, sentence)
+
+
+def is_gate(report: Report) -> bool:
+    return bool(report.baseline) and {each.gating for each in report.backends} != {NOT_GATED}
 
 
 def closing_line(report: Report) -> str:
@@ -50,7 +53,7 @@ def _limits(report: Report) -> str:
     for gating, text in (NOT_GATED, "{} is not gated."), (PARTIAL, "The gate on {} is partial."):
         said += [text.format(each.spec) for each in report.backends if each.gating == gating]
     if excused := sum(backend.flaky for backend in report.backends):
-        said.append(f"Flaky entries excused {counted(excused, 'pinned case')}.")
+        said.append(f"Baseline entries marked flaky excused {counted(excused, 'pinned case')}.")
     if report.is_stale:
         said.append("Known faults now pass, which --strict fails: add --update-baseline.")
     return printable(" ".join(said))
@@ -63,9 +66,9 @@ def _sentences(*texts: str) -> str:
 def against(report: Report) -> str:
     """What told new findings from known ones."""
     if report.command == "compare" and report.backends:
-        also = f" and the baseline {report.baseline}" * bool(report.baseline)
+        also = f" and the baseline {report.baseline}" if report.baseline else ""
         return printable(f"against {report.backends[0].title}{also}")
-    return printable(f"against the baseline {report.baseline}") * bool(report.baseline)
+    return printable(f"against the baseline {report.baseline}") if report.baseline else ""
 
 
 def extent(report: Report) -> str:
@@ -73,14 +76,16 @@ def extent(report: Report) -> str:
     if not (judged := sum(backend.judged for backend in report.backends)):
         return ""
     text = f"Judged {counted(judged, 'case')}"
-    text += f" on {len(report.backends)} backends" * (len(report.backends) > 1)
+    if len(report.backends) > 1:
+        text += f" on {len(report.backends)} backends"
     if skipped := sum(backend.skipped for backend in report.backends):
         text += f", and skipped {skipped:,}"
     # Release 0.1.0 did not count the cases with an output.
     if report.command in ("run", "compare") and not report.poolcheck.startswith("0.1."):
         thin = [b for b in report.backends if b.with_output < LITTLE_EVIDENCE]
         named = [f"{counted(b.with_output, 'case')} on {b.spec}" for b in thin]
-        text += f". Little evidence: only {listed(named)} had an output" * bool(thin)
+        if thin:
+            text += f". Little evidence: only {listed(named)} had an output"
     elif idle := [backend.spec for backend in report.backends if not backend.judged]:
         text += f", but none on {listed(idle)}"
     return printable(f"{text}.")
@@ -105,7 +110,7 @@ def partly_fixed(report: Report) -> list[Finding]:
 
 def _trouble(report: Report) -> str:
     if report.trouble:
-        cut_short = "Incomplete. " * (not report.complete)
+        cut_short = "" if report.complete else "Incomplete. "
         return printable(f"{cut_short}Error: {report.trouble.rstrip('.')}.")
     if not report.complete:
         return "Interrupted, so incomplete."
@@ -117,14 +122,14 @@ def _tally(report: Report, by_severity: bool = False) -> str:
     new, known = failing(report, known=False), len(failing(report, known=True))
     if not new and (_trouble(report) or report.failed):  # That it found nothing is then no news.
         return ""
-    is_new = "new " * bool(known or report.fixed or report.untested)
-    text = f"{len(new) or 'No'} {is_new}failing finding{'s' * (len(new) != 1)}"
+    noun = "new failing finding" if known or report.fixed or report.untested else "failing finding"
+    text = counted(len(new), noun) if new else f"No {noun}s"
     if by_severity and (severities := Counter(f.severity for f in new if f.severity)):
         text += printable(f" ({', '.join(f'{n} {name}' for name, n in severities.items())})")
     others = {
         "unchanged" if report.command == "compare" else "known": known,
         "fixed": sum(finding.outcome == "fail" for finding in report.fixed),
         "partly fixed": len(partly_fixed(report)),
-        "not replayed": sum(finding.outcome == "fail" for finding in report.untested),
+        "not replayed": sum(finding.outcome == "fail" for finding in not_rechecked(report)),
     }
     return ", ".join([text, *(f"{n} {word}" for word, n in others.items() if n)]) + "."

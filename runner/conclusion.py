@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from poolcheck.features import EDGE_CLASSES
+from poolcheck.inputs import DTYPES
 from poolcheck.ops import VARIANTS
 from poolcheck.region import Region
 from poolcheck.report import NOT_GATED, OUTCOMES, PARTIAL, BackendReport, Finding, Report, ResultRow
@@ -109,6 +110,7 @@ class Conclusion:
         reasons = sorted(tally.unsupported.items(), key=lambda pair: (-pair[1], pair))
         summary.unsupported = dict(reasons[:_MOST_REASONS])
         summary.coverage = {name: tally.coverage[name] for name in EDGE_CLASSES}
+        summary.dtypes = {name: tally.coverage[name] for name in DTYPES}
         summary.with_output, summary.skipped = counts["with output"], counts["skipped"]
         summary.broke, summary.moved = counts["broke"] + counts["lost"], counts["moved"]
         summary.mended, summary.flaky = counts["mended"], counts["flaky"]

@@ -58,7 +58,7 @@ PROBES = (
         _line("avg", (1, 2, 3), 2, 2, ceil_mode=True, count_include_pad=True),
     ),
     Probe(
-        "A pad above half the kernel is taken, or refused.",
+        "A pad above half the kernel is accepted by some and refused by others.",
         "pad_above_half",
         _line("max", (1, 2, 3), 3, pads=(2, 2)),
     ),
@@ -68,18 +68,18 @@ PROBES = (
         _line("max", (1, 2, 3), 2, 2, auto_pad="VALID", ceil_mode=True),
     ),
     Probe(
-        "Which cells a negative SAME total skips is not agreed.",
+        "Where the SAME formula gives a total pad below 0, they skip different cells.",
         "negative_same_total",
         _line("avg", (1, 2, 3, 4), 1, 4, auto_pad="SAME_UPPER"),
     ),
     Probe("NaN may win a maximum or not.", "max_over_nan", _line("max", (9, math.nan, 1), 3)),
     Probe(
-        "The maximum of an empty window is not agreed.",
+        "The maximum of a window that holds only padding differs.",
         "empty_max",
         _line("max", (1, 2), 2, pads=(1, 1), dilation=(3,)),
     ),
     Probe(
-        "The average of an empty window, all of it padding, is not agreed.",
+        "The average of a window that holds only padding differs.",
         "empty_window",
         _line("avg", (1, 2), 1, pads=(1, 1)),
     ),

@@ -21,14 +21,14 @@ def pins_left_out(run: BackendRun) -> bool:
 def on_the_run(run: BackendRun) -> Iterator[str]:
     backend, schedule, counts = run.backend, run.schedule, run.tally.counts
     if run.plan.drawn and schedule.is_slow:
-        yield "It is slow, so it ran the cases that cover most, and its findings are shrunk less"
+        yield "It is slow, so it got fewer cases, and its failing cases were reduced less"
     elif run.plan.drawn and schedule.share < 1:
-        yield f"It is slow, so it ran {schedule.share:.0%} of the profile"
+        yield f"It is slow, so it got {schedule.share:.0%} of the profile's cases"
     if not backend.is_guarded and "LD_PRELOAD" not in backend.adapter.environment():
         why = allocator.build().obstacle or "it cannot be loaded into that process"
         yield (
-            f"The guarding allocator is off, as {why}. A write out of bounds of what the backend "
-            "allocates itself may show late, or not at all"
+            f"The guarding allocator is off, as {why}. An out-of-bounds write to memory that the "
+            "backend allocates itself may show late, or not at all"
         )
     if counts["out of time"] and run.plan.minutes:
         yield "Time was up before the suites had all run"
@@ -40,11 +40,11 @@ def on_the_run(run: BackendRun) -> Iterator[str]:
     if counts["stalls"]:
         yield (
             f"{counted(counts['stalls'], 'call')} timed out or got SIGKILL, and went well when run "
-            "again. That is put down to the machine"
+            "again. That is put down to the machine, and fails nothing"
         )
     groups = run.triage.groups.values()
     if run.plan.shrinks and any(not group.is_shrunk and not group.changes for group in groups):
-        yield "Shrinking was cut short, so some findings may hold several faults"
+        yield "Shrinking was cut short, so one finding may stand for several faults"
     if runs_users_code(backend.spec) and run.plan.drawn:
         yield from _on_supports(run)
 
@@ -53,11 +53,11 @@ def _on_supports(run: BackendRun) -> Iterator[str]:
     space = run.backend.space
     if undrawn := {*space.values.get("op", ())} - {variant.op for variant in space.variants}:
         yield (
-            f"Its supports names {', '.join(sorted(undrawn))}, but leaves no case of that to draw. "
+            f"Its `supports` names {', '.join(sorted(undrawn))}, but rules out every case of it. "
             'An average of integers needs "quantization": [True]'
         )
     if more := space.could_name():
-        yield f"If it offers them, its supports can also switch on {listed(more)}"
+        yield f"To test more, add to its `supports`: {listed(more)}"
 
 
 def on_the_baseline(run: BackendRun) -> Iterator[str]:
@@ -66,17 +66,17 @@ def on_the_baseline(run: BackendRun) -> Iterator[str]:
         yield "The baseline has no record of it, so it is not gated. --update-baseline records it"
     elif not gate.lock.tasks and run.plan.drawn:
         yield (
-            "The baseline has no pinned suites for it, which is weaker: a second fault can hide "
-            f"in a known region. {_UPDATE}"
+            "The baseline has no pinned cases (recorded answers) for it, which is weaker: a new "
+            f"fault can hide among the cases of a known one. {_UPDATE}"
         )
     elif counts["unpinned"] and run.plan.drawn:
-        yield f"{counts['unpinned']:,} of its fixed cases have no pin. {_UPDATE}"
+        yield f"{counts['unpinned']:,} of its cases have no pin (a recorded answer). {_UPDATE}"
     if pins_left_out(run):
-        yield "The gate is partial, as some pinned cases lie outside what was asked for"
+        yield "The gate is partial, as your options leave out some of the pinned cases"
     if run.schedule.left_out and run.plan.drawn:
         yield (
             f"The baseline does not cover {', '.join(run.schedule.left_out)}, so the run left "
-            "that out. --update-baseline takes it in"
+            "that out. --update-baseline adds it"
         )
     if flaky := [fault.id for fault in gate.faults if fault.flaky]:
         yield f"flaky = true on {listed(flaky)} excused {counted(counts['flaky'], 'pinned case')}"

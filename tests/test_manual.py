@@ -2,13 +2,18 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
 from driving import ROOT, slow_after
+from typer.testing import CliRunner
+
+from poolcheck.cli.main import app
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 
@@ -35,10 +40,28 @@ def test_the_commands_of_a_page_in_order(tmp_path, page):
             stderr=subprocess.STDOUT,
             text=True,
         )
-        fails = re.search("FAIL|CHANGED", done.stdout) or "!" in "".join(shown)
-        assert done.returncode == bool(fails), done.stdout
+        stated = re.search(r"# exits? (\d+)$", command)  # Without such a comment, it is 0.
+        assert done.returncode == (int(stated[1]) if stated else 0), f"{command}\n{done.stdout}"
         printed = [text.split() for text in done.stdout.splitlines()]
         assert [t for t in shown if t != "..." and t.split() not in printed] == [], done.stdout
+
+
+COMMANDS = typer.main.get_command(app).commands
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_s_help_has_an_example_that_parses(name):
+    shown = CliRunner().invoke(app, [name, "--help"], env={"COLUMNS": "200"}).output
+    examples = re.findall(rf"Example: poolcheck {name}\b([^>\n]*)", shown)
+    assert examples
+    for example in examples:
+        COMMANDS[name].make_context(name, shlex.split(example))
+
+
+def test_the_example_workflow_and_that_of_init_install_poolcheck_alike():
+    paths = ROOT / "examples/github-workflow.yml", ROOT / "cli/starters/workflow.yml.txt"
+    example, starter = (re.search(r"steps:.*?name: Check", p.read_text(), re.S)[0] for p in paths)
+    assert example == starter and "pip install" in example
 
 
 def test_the_kernels_example():

@@ -3,7 +3,8 @@
 const form = document.getElementById("filters");
 const list = document.getElementById("list");
 const rows = [...document.querySelectorAll(".finding")];
-const EXACT = ["status", "severity", "backend", "op"];
+const notice = document.getElementById("notice");
+const EXACT = ["status", "severity", "backend", "op", "rank"];
 
 function state() {
   const hash = location.hash.slice(1);
@@ -20,11 +21,39 @@ function change(changes, how = "replaceState") {
   show();
 }
 
+// So that "ceil mode" finds ceil_mode, and either spelling of quantised finds both.
+function folded(text) {
+  return text.toLowerCase().replace(/[\s_]+/g, " ").replaceAll("quantis", "quantiz");
+}
+
 function matches(row, chosen) {
-  const has = (name) => (name === "op" ? row.dataset.op.split("|") : [row.dataset[name]]);
-  const words = row.firstElementChild.textContent + row.querySelector(".words").textContent;
-  return EXACT.every((name) => !chosen.get(name) || has(name).includes(chosen.get(name)))
-    && words.toLowerCase().includes((chosen.get("text") ?? "").toLowerCase());
+  const fits = (name, value) => !chosen.get(name) || chosen.get(name) === value;
+  const inPlace = (place) => fits("op", place.slice(0, -3)) && fits("rank", place.slice(-2));
+  const text = folded(`${row.firstElementChild.textContent} ${row.querySelector(".words").textContent}`);
+  const terms = [...(chosen.get("text") ?? "").matchAll(/"([^"]*)"?|\S+/g)];
+  return ["status", "severity", "backend"].every((name) => fits(name, row.dataset[name]))
+    && row.dataset.places.split("|").some(inPlace)
+    && terms.every(([word, phrase]) => text.includes(folded(phrase ?? word)));
+}
+
+// A section, or a finding by its anchor or by its id as the terminal prints it.
+function placeOf(at) {
+  return document.getElementById(at) ?? rows.find((row) => row.dataset.id === at);
+}
+
+function tell(chosen) {
+  const at = chosen.get("at");
+  const absent = EXACT.find((name) => form && chosen.get(name) && form.elements[name].value !== chosen.get(name));
+  let text = "";
+  if (at && !placeOf(at)) {
+    text = `This report has no finding ${at.replace(/^finding-/, "")}. It may be fixed, or the link may be to another run.`;
+  } else if (absent) {
+    text = `This report has no finding whose ${absent} is ${chosen.get(absent)}.`;
+  } else if (rows.length && rows.every((row) => row.hidden)) {
+    text = "No finding matches these filters.";
+  }
+  notice.textContent = text;
+  notice.hidden = !text;
 }
 
 function sortKey(row, name) {
@@ -49,18 +78,22 @@ function sort(order) {
 }
 
 function show() {
-  if (!form) return;
   const chosen = state();
-  for (const name of [...EXACT, "text"]) form.elements[name].value = chosen.get(name) ?? "";
-  for (const row of rows) row.hidden = !matches(row, chosen);
-  sort(chosen.get("sort") ?? "");
-  const shown = rows.filter((row) => !row.hidden).length;
-  document.getElementById("shown").textContent = `${shown} of ${rows.length}`;
+  if (form) {
+    for (const name of [...EXACT, "text"]) form.elements[name].value = chosen.get(name) ?? "";
+    const linked = placeOf(chosen.get("at"));
+    for (const row of rows) row.hidden = row !== linked && !matches(row, chosen);
+    sort(chosen.get("sort") ?? "");
+    const shown = rows.filter((row) => !row.hidden).length;
+    document.getElementById("shown").textContent = `${shown} of ${rows.length}`;
+  }
+  tell(chosen);
 }
 
 function arrive() {
-  const place = document.getElementById(state().get("at"));
-  if (!place) return;
+  const at = state().get("at");
+  if (!at) return;
+  const place = placeOf(at) ?? document.getElementById("findings");
   if (rows.includes(place)) place.open = true;
   place.scrollIntoView();
   (rows.includes(place) ? place.firstElementChild : place).focus({ preventScroll: true });
@@ -89,7 +122,8 @@ onClick("nav a", (link, event) => {
   arrive();
 });
 onClick(".matrix button", ({ dataset }) => {
-  change({ ...NO_FILTER, backend: dataset.backend, op: dataset.op, at: "findings" }, "pushState");
+  const { backend, op, rank } = dataset;
+  change({ ...NO_FILTER, backend, op, rank, at: "findings" }, "pushState");
   arrive();
 });
 onClick(".finding > summary", ({ parentElement: row }) => {

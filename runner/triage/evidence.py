@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck import inputs, notation
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
@@ -26,7 +27,7 @@ from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
 from poolcheck.workers.wire import DEATHS, Answer
 
-_PARTS = {"value": ("output",), "index": ("index", "indices"), "gradient": ("gradient cell",)}
+_SMALL_ERROR = 0.05  # Below this, an error reads as lost precision, and is given as a ratio.
 
 
 def show(finding: Finding, failure: CaseResult, adapter: Adapter) -> None:
@@ -38,7 +39,14 @@ def show(finding: Finding, failure: CaseResult, adapter: Adapter) -> None:
     finding.detail = failure.difference.detail
     with np.errstate(all="ignore"):
         how = _show_arrays(finding, failure, adapter) or _in_words(failure)
-    finding.cause = finding.cause or how
+    if finding.cause:
+        return
+    # What an invalid case needs is what makes it invalid, and `how` says that.
+    is_plain = finding.outcome == "fail" and not invalidity(failure.case, failure.dialect)
+    needs = notation.needs(finding) if is_plain else ""
+    finding.cause = f"{needs}: {how}" if needs else how
+    if finding.earlier:
+        finding.cause += ", but only after earlier calls"
 
 
 def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
@@ -68,7 +76,7 @@ def _in_words(failure: CaseResult) -> str:
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
         return f"{who} raises {abridged(failure.answer.message, 110)}"
     if kind == "accepts-invalid":
-        return f"it answers although the pool is invalid: {symptom}"
+        return f"it accepts invalid arguments: {symptom}"
     if kind == "dtype":
         return (
             f"{symptom}: {detail}" if failure.answer.result is None else f"in {symptom}, {detail}"
@@ -80,7 +88,7 @@ def _in_words(failure: CaseResult) -> str:
     text = {"crash": died, "timeout": "the call does not return within --timeout"}.get(kind, detail)
     text = "it takes memory without bound" if symptom == OUT_OF_MEMORY else text
     invalid = invalidity(failure.case, failure.dialect)
-    return text + f", on an invalid pool: {invalid}" * bool(invalid)
+    return f"{text}, on invalid arguments: {invalid}" if invalid else text
 
 
 def _show_arrays(finding: Finding, failure: CaseResult, adapter: Adapter) -> str:
@@ -121,34 +129,55 @@ def _show_arrays(finding: Finding, failure: CaseResult, adapter: Adapter) -> str
         part = {"index": "the indices are", "gradient": "the gradient is"}.get(
             kind, "the output is"
         )
-        return f"{part} {sizes(got.shape) or 'a scalar'}, where {sizes(want.shape)} is due"
+        return f"{part} {sizes(got.shape) or 'a scalar'}, not {sizes(want.shape)}"
     at = tuple(finding.element)
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
-    finding.detail += f", {difference.detail}" * bool(difference.detail)
-    share = f"{mask.sum():,} of {counted(mask.size, *_PARTS[kind])}"
-    share = share.replace("1 of 1 ", "its one ") if mask.size == 1 else share
-    verb = "differs" if mask.sum() == 1 else "differ"
-    how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
-    return f"{share} {verb}{how}"
+    if difference.detail:
+        finding.detail += f", {difference.detail}"
+    if kind == "index":
+        return _how_indices_differ(reference, result.indices, mask)
+    return _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
+
+
+def _how_indices_differ(reference: Reference, got: Array | None, mask: Array) -> str:
+    """`got` numbers the cells of each plane, as the oracle does."""
+    assert reference.indices is not None
+    if (reference.indices[mask] < 0).all():
+        return "a window that holds only padding is given the index of a cell"
+    if got is None or got.shape != mask.shape or got.dtype.kind not in "iu":
+        return "an index is not that of the maximum"
+    at = tuple(map(int, np.argwhere(mask)[0]))
+    sides, index = reference.case.input_shape[2:], int(got[at])
+    if not 0 <= index < math.prod(sides):
+        return "an index points outside its channel"
+    cell = np.unravel_index(index, sides)
+    if not all(int(i) in taps for i, taps in zip(cell, reference.window(at[2:]), strict=True)):
+        return "an index points outside its window"
+    return "an index points to a cell of the window that is not its maximum"
 
 
 def _how(reference: Reference, kind: str, want: Array, got: Array) -> str:
     """What all the wrong elements have in common."""
-    if kind == "index":
-        return ": an empty window is given a cell" if (want < 0).all() else ""
+    part = "the gradient" if kind == "gradient" else "the output"
     limits = inputs.RANGES[reference.case.dtype]
     if same(got, got[0]).all():
         names = {limits.lowest: "the lowest finite value", limits.highest: "the highest value"}
         if not np.isfinite(got[0]) or got[0] == 0 or (got[0] in names and limits.roundoff):
-            return f": it gives {names.get(got[0]) or number(got[0]).replace('nan', 'NaN')}"
+            value = names.get(got[0]) or number(got[0]).replace("nan", "NaN")
+            return f"{part} has {value} in place of {number(want[0]).replace('nan', 'NaN')}"
     error = np.abs(got.astype(float) - want)
+    if np.isnan(want).all():
+        return f"{part} has a number in place of NaN"
     if not np.isfinite(error).all():
-        return ": it gives a number where NaN is due" * bool(np.isnan(want).all())
+        return f"{part} is wrong about which values are finite"
+    side = "off"
+    if (got > want).all() or (got < want).all():
+        side = "too high" if got[0] > want[0] else "too low"
     if reference.case.quantization:
-        return f", by up to {counted(int(error.max()), 'step')}"
-    if want.all() and (relative := (error / np.abs(want)).max()) < 0.05:
-        return f", by up to {relative:.1e} of the right value"
-    return f", by up to {error.max():.3g}"
+        return f"{part} is {side} by up to {counted(int(error.max()), 'quantization step')}"
+    if want.all() and (relative := (error / np.abs(want)).max()) < _SMALL_ERROR:
+        return f"{part} is {side} by a relative error of up to {relative:.1e}"
+    return f"{part} is {side} by up to {error.max():.3g}"
 
 
 def _wanted(reference: Reference, kind: str, adapter: Adapter) -> Array:

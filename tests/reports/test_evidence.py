@@ -15,7 +15,10 @@ from poolcheck.region import Clause
 from poolcheck.report import KINDS
 from poolcheck.report_schema import read_report
 from poolcheck.reports import bug_words, upstream
+from poolcheck.reports.broken_rules import broken_rule
 from poolcheck.reports.explain import print_explanation
+from poolcheck.reports.junit import junit_xml
+from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.picture import grids, legend
 from poolcheck.reports.repro import write_reproductions
 from poolcheck.reports.witness import Witness
@@ -59,16 +62,45 @@ def test_indices_are_shown_as_the_backend_numbers_them(judged, tmp_path):
 @pytest.mark.parametrize(
     ("change", "sentence"),
     [
-        ("y[..., 1:] = np.nan", "2 of 3 outputs differ: it gives NaN"),
-        ("y[..., 0] += 0.5", "1 of 3 outputs differs, by up to 0.5"),
-        ("y *= 1.01", "3 of 3 outputs differ, by up to 1.0e-02 of the right value"),
-        ("y = y[..., 1:]", "the output is 1x1x2, where 1x1x3 is due"),
+        ("y[..., 1:] = np.nan", "the output has NaN in place of 2"),
+        ("y[..., 0] += 0.5", "the output is too high by up to 0.5"),
+        ("y *= 0.99", "the output is too low by a relative error of up to 1.0e-02"),
+        ("y = y[..., 1:]", "the output is 1x1x2, not 1x1x3"),
         ("raise KeyError(7)", "it raises KeyError: 7"),
     ],
 )
 def test_a_fault_that_no_rule_explains_says_how_it_differs(judged, tmp_path, change, sentence):
     report = judged(spoiling(tmp_path, change), line("max", [1, 2, 3], 1))
     assert report.findings[0].cause == sentence
+
+
+@pytest.mark.parametrize(
+    ("index", "how"),
+    [
+        (2, "to a cell of the window that is not its maximum"),
+        (3, "outside its window"),
+        (-1, "outside its channel"),
+    ],
+)
+def test_a_fault_that_no_rule_explains_says_what_it_needs(judged, tmp_path, index, how):
+    spec = spoiling(tmp_path, f"y[1][..., 0] = {index}")
+    case = line("max", [5, 5, 1, 5], 3, return_indices=True)
+    terms = ["channels last", "gradient", "not uneven pads"]
+    (finding,) = judged(spec, case, triggers=terms, region=[["max", *terms]]).findings
+    needs = "with channels last and a gradient, and without asymmetric pads"
+    assert finding.cause == f"only {needs}: an index points {how}"
+    finding.region.append(["avg"])
+    assert notation.needs(finding) == needs
+    finding.confirmed = False
+    assert notation.needs(finding) == ""
+
+
+def test_a_wrong_answer_is_shown_beside_a_crash(made_up, printed, tmp_path):
+    report = made_up({"kind": "crash", "beside": ["max 2D  x = 8x8", "want [4]", "got  [3]"]})
+    (script,) = write_reproductions(report, tmp_path)
+    texts = "\n".join(printed(report)), script.with_suffix(".md").read_text()
+    for text in *texts, html_page(report), markdown_summary(report), junit_xml(report).decode():
+        assert "x = 8x8" in text and "got  [3]" in text
 
 
 def test_the_picture_keeps_a_far_wrong_cell_and_marks_them_all(judged, tmp_path):
@@ -143,8 +175,30 @@ def test_every_kind_has_a_title_a_rule_and_a_source(made_up, dialect):
     for finding in report.findings:
         witness = Witness(report, finding)
         assert bug_words.title(witness).startswith("torch: max_pool1d ")
-        assert bug_words.broken_rule(finding).endswith(".")
-        assert bug_words.source(witness) not in ["", *open_sources]
+        assert broken_rule(finding).endswith(".")
+        # An open rule about invalid arguments still says which answers there are.
+        misfits = [] if finding.kind == "accepts-invalid" else open_sources
+        assert bug_words.source(witness) not in ["", *misfits]
+
+
+@pytest.mark.parametrize(
+    ("case", "fields", "said", "unsaid"),
+    [
+        (line("max", [1, 2], 2), {}, "largest", "inf"),
+        (line("max", ["-inf"], 1), {}, "-inf", "NaN"),
+        (line("max", ["nan", 1], 2), {}, "NaN", "inf"),
+        (line("max", [1, 2], 2, **INT8), {}, "largest", "rounded"),
+        (line("avg", [1], 2, stride=2, ceil_mode=True, count_include_pad=True), {}, "past", "NaN"),
+        (line("max", [1, 2], 2), {"kind": "index"}, "its own window", "padding"),
+        (line("max", [1], 1, pads=1), {"kind": "index", "want": "[-1 0 -1]"}, "padding", "NaN"),
+        (line("max", [1], 1), {"kind": "crash"}, "valid call", "error"),
+        (line("max", [1], 1, stride=0), {"kind": "crash"}, "error", "valid call"),
+        (line("max", [1], 1), {"kind": "crash", "detail": "it writes past"}, "buffers", "error"),
+    ],
+)
+def test_a_quoted_rule_fits_its_case(made_up, case, fields, said, unsaid):
+    rule = broken_rule(made_up({"case": Case.from_dict(case)} | fields).findings[0])
+    assert said in rule and unsaid not in rule
 
 
 def test_upstream_reports_are_written_in_our_words():

@@ -1,11 +1,15 @@
 """The HTML report of real runs, in real Chromium."""
 
 import subprocess
+from dataclasses import replace
 
 import pytest
 from driving import COMMAND, HOSTILE, backend_file, case_file, line, poolcheck, program
 from playwright.sync_api import expect, sync_playwright
 
+from poolcheck import Case
+from poolcheck.features import EDGE_CLASSES
+from poolcheck.report import Picture
 from poolcheck.reports.pages import html_page
 
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 667}
@@ -172,3 +176,98 @@ def test_a_known_fault_that_was_not_replayed_stays_on_the_page(visit, folder, ma
     report = made_up(untested=made_up({"known": True}).findings)
     (folder / "untested.html").write_text(html_page(report), encoding="utf-8")
     expect(visit("untested").locator(".finding .tag")).to_have_text("not replayed")
+
+
+@pytest.fixture(scope="module")
+def mixed(folder, made_up):
+    """mixed.html: findings that span ops, on so many backends that the tables scroll."""
+    int8 = {"dtype": "int8", "quantization": {"scale": 1, "zero_point": 0}}
+    quantized = Case.from_dict(line("avg", [1, 2], 2, **int8))
+    picture = {"picture": Picture([1, 1, 1], [2], [1, 1, 1], [1], [0]), "element": [0, 0, 0]}
+    report = made_up(
+        {"seen_in": ["max 1D", "lp 3D", "avg 2D"], "cause": "a headline that goes on" * 12},
+        {"case": quantized, "seen_in": ["quantized avg 1D"], "cause": "ceil_mode rounds wrongly"},
+        {"outcome": "unspecified", "severity": "", "symptom": "an open point", **picture},
+        {"change": "was wrong in another way", "inside": ["id-4"]},
+        {"known": True, "cause": "the old cause"},
+    )
+    (first,) = report.backends
+    first.matrix = {at: {"fail": 1} for at in ("max 1D", "lp 3D", "avg 2D", "quantized avg 1D")}
+    first.coverage = dict.fromkeys(EDGE_CLASSES, 1) | {"uneven pads": 0}
+    first.dtypes = {"float32": 1, "bfloat16": 0}
+    report.backends += [replace(first, spec=f"torch@threads={n}") for n in range(1, 12)]
+    (folder / "mixed.html").write_text(html_page(report), encoding="utf-8")
+    return "mixed"
+
+
+def ids_shown(page):
+    return page.locator(".finding:visible").evaluate_all("rows => rows.map(r => r.dataset.id)")
+
+
+def test_a_row_names_every_op_and_quantised_pools_stay_apart(visit, mixed):
+    page = visit(mixed)
+    expect(page.locator("#finding-id-0 .ops")).to_have_text("max 1D also lp, avg")
+    for op, due in ("avg", ["id-0"]), ("quantized avg", ["id-1"]), ("lp", ["id-0"]):
+        page.select_option("[name=op]", op)
+        assert ids_shown(page) == due
+    page.select_option("[name=rank]", "2D")
+    expect(page.locator("#notice")).to_have_text("No finding matches these filters.")
+    page.click(".matrix button[data-op='quantized avg'][data-backend=torch]")
+    assert ids_shown(page) == ["id-1"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "due"),
+    [
+        ("wrongly  Quantised", ["id-1"]),
+        ('"ceil mode" torch', ["id-1"]),
+        ('"rounds ceil"', []),
+        ("lp headline", ["id-0"]),
+    ],
+)
+def test_search_takes_words_in_any_order_and_phrases(visit, mixed, typed, due):
+    page = visit(mixed)
+    page.fill("[name=text]", typed)
+    assert ids_shown(page) == due
+
+
+def test_an_unspecified_answer_is_not_drawn_as_wrong(visit, mixed):
+    card = visit(mixed).locator("[data-status=unspecified]")
+    card.locator("summary").first.click()
+    expect(card.locator("td.differs")).to_have_text(["2", "1"])
+    expect(card.locator(".wrong, .right")).to_have_count(0)
+    expect(card.locator(".picture")).not_to_contain_text("wrong")
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+def test_headlines_are_whole_and_tables_keep_their_labels(visit, mixed, size):
+    page = visit(mixed, size)
+    assert page.locator("#finding-id-0 .why").evaluate("e => e.scrollWidth <= e.clientWidth")
+    page.click("text=How many judged cases")
+    for table, label in (".matrix", "quantized avg"), (".features", "+inf"):
+        box = page.locator(".scroll", has=page.locator(table))
+        box.evaluate("e => { e.scrollIntoView({block: 'end'}); e.scrollTo(9999, 9999); }")
+        assert box.evaluate("e => e.scrollLeft") > 0
+        expect(box.get_by_role("rowheader", name=label, exact=True)).to_be_in_viewport(ratio=0.9)
+        expect(box.get_by_text("torch@threads=11")).to_be_in_viewport(ratio=0.9)
+
+
+def test_a_link_says_if_its_finding_is_missing_and_may_be_a_bare_id(visit, mixed):
+    page = visit(mixed, NARROW)
+    address = page.url
+    expect(page.locator("#notice")).to_be_hidden()
+    page.goto(f"{address}#finding-gone")
+    expect(page.locator("#notice")).to_contain_text("no finding gone")
+    expect(page.locator("#notice")).to_be_in_viewport()
+    page.goto(f"{address}#backend=paddle")
+    expect(page.locator("#notice")).to_contain_text("backend is paddle")
+    page.goto(f"{address}#status=new&at=id-3")
+    expect(page.locator("#finding-id-3 .words")).to_contain_text("the old cause")
+    page.click("#finding-id-3 .known-fault")
+    expect(page.locator("#finding-id-4").get_by_role("link", name="id-3")).to_be_in_viewport()
+
+
+def test_the_page_lists_all_that_was_not_tested(visit, mixed):
+    listed = visit(mixed).locator(".not-tested").first
+    for text in "max 2D and 3D", "max_unpool", "quantized max", "bfloat16", "asymmetric pads":
+        expect(listed).to_contain_text(text)

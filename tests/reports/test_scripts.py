@@ -1,13 +1,14 @@
 """A script fails for the reason that it states, and passes once the fault is fixed."""
 
 import ast
+import re
 import runpy
 import warnings
 
 import ml_dtypes
 import numpy as np
 import pytest
-from driving import ROOT, backend_file, line, run_script
+from driving import ROOT, backend_file, line, program, run_script
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -146,3 +147,58 @@ def test_what_no_check_reads_is_left_out():
     assert tidy.without_unused(lines, {"y"}) == ["a = 1", "if a:", "    y = a"]
     setup = ["import os, re", "from m import a, b as c", "import os", "os.x = 1"]
     assert tidy.used_imports(setup, "c()") == ["import os", "from m import b as c", "os.x = 1"]
+
+
+STRAY = """
+import ctypes
+from poolcheck import empty
+def touch(array, at):
+    if os.environ.get("MENDED"):
+        return
+    cell = ctypes.c_float.from_address(array.ctypes.data + 4 * at)
+    cell.value = cell.value + 1
+class Pool:
+    def forward(self, case, x):
+        {forward}
+        return plain.forward(case, x)
+    def backward(self, case, x, grad_output):
+        {backward}
+        return plain.backward(case, x, grad_output)
+pool = Pool()
+"""
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward"),
+    [
+        ("touch(x, -1)", ""),
+        ("", "touch(empty(3), 3)"),
+        ("", "touch(np.zeros(3, 'f4'), 3)"),
+    ],
+)
+def test_a_script_brings_out_a_stray_access_that_a_plain_call_survives(
+    made_up, tmp_path, monkeypatch, forward, backward
+):
+    program("cc")
+    spec = backend_file(tmp_path, STRAY.format(forward=forward, backward=backward))
+    case = Case.from_dict(line("max", [1, 2, 3], 1, gradient=True))
+    detail = "it writes past the end of a buffer of 12 bytes"
+    report = made_up({"backend": spec, "kind": "crash", "case": case, "detail": detail})
+    (script,) = write_reproductions(report, tmp_path / "bugs")
+    failed = run_script(script)
+    assert failed.returncode and re.search("a buffer of 12 bytes|signal 11", failed.stderr)
+    monkeypatch.setenv("MENDED", "1")
+    assert run_script(script).stdout == "ok\n"
+
+
+@pytest.mark.parametrize(("side", "at"), [("before the start", -1), ("past the end", 3)])
+def test_a_framework_s_script_fences_its_input_with_numpy_alone(made_up, tmp_path, side, at):
+    detail = f"it reads {side} of a buffer of 12 bytes"
+    case = Case.from_dict(line("max", [1, 2, 3], 1))
+    report = made_up({"backend": "onnxruntime", "kind": "crash", "case": case, "detail": detail})
+    (script,) = write_reproductions(report, tmp_path)
+    source, fencing = script.read_text(), "    x = fenced(x)\n"
+    assert "poolcheck" not in source and run_script(script).stdout == "ok\n"
+    stray = f"    ctypes.c_float.from_address(x.ctypes.data + 4 * {at}).value\n"
+    script.write_text(source.replace(fencing, fencing + stray))
+    assert run_script(script).returncode < 0

@@ -46,7 +46,7 @@ def test_a_run_that_exits_2_is_never_green(made_up, trouble):
 
 
 def test_a_run_that_judged_nothing_is_not_green(made_up):
-    report = made_up(command="replay")
+    report = made_up(command="replay", results=[])
     report.backends[0].counts.update({"pass": 0, "unsupported": 3})
     assert (verdict(report).tone, closing_line(report)) == ("void", "Nothing was judged.")
 
@@ -92,3 +92,53 @@ def test_a_node_that_the_export_changed_is_red_in_every_report(made_up, printed)
     for text in "\n".join(lines), html_page(report), markdown_summary(report):
         assert "pool_7" in text and "it gains a window" in text
     assert JUnitXml.fromstring(junit_xml(report)).failures == 1
+
+
+def in_every_format(report, printed):
+    texts = "\n".join(printed(report)), html_page(report), markdown_summary(report)
+    return [*texts, junit_xml(report).decode()]
+
+
+def test_against_a_baseline_only_the_verdict_and_what_is_new_are_printed(made_up, printed):
+    unspecified = {"outcome": "unspecified", "symptom": "an open point"}
+    report = made_up({"known": True}, {"id": "regression"}, unspecified, baseline="known.toml")
+    report.backends[0].unsupported = {"only on a GPU": 3}
+    brief, full = ("\n".join(printed(report, verbose=verbose)) for verbose in (False, True))
+    assert "regression" in brief and "1 known" in brief
+    for rest in "id-0", "an open point", "only on a GPU", "dialect":
+        assert rest in full and rest not in brief
+
+
+@pytest.mark.parametrize("gating", ["not gated", "partial"])
+def test_a_gate_that_is_not_whole_says_so_everywhere(made_up, printed, gating):
+    report = made_up(baseline="known.toml")
+    report.backends[0].gating = gating
+    assert gating in printed(report)[0] and gating in printed(report)[-1]
+    assert all(gating in text for text in in_every_format(report, printed))
+
+
+def test_what_has_moved_since_the_baseline_is_said_everywhere(made_up, printed):
+    moved = {"change": "was wrong in another way", "inside": ["old"]}
+    report = made_up(moved, {"known": True, "mended": 7, "count": 2}, baseline="known.toml")
+    report.untested = made_up({"id": "old", "known": True, "cause": "the old cause"}).findings
+    (backend,) = report.backends
+    backend.broke, backend.moved, backend.mended, backend.flaky = 4, 5, 7, 6
+    missed = {"missed": ["k.c:4", "k.c:9"], "partly": ["k.c:9"]}
+    backend.source_coverage = {"lines": [8, 9], "branches": [1, 2], **missed}
+    for text in in_every_format(report, printed):
+        assert "4 cases newly failing, 5 cases wrong in another way, 7 cases no longer" in text
+        assert "6 cases excused as flaky" in text and "the old cause" in text
+        assert "7 of its recorded cases no longer fail" in text
+        assert "8 of 9 lines" in text and "no case reached: k.c:4" in text
+        assert "never taken at: k.c:9" in text and "1 not replayed" not in text
+
+
+def test_what_was_not_tested_is_named_in_plain_words(made_up, printed):
+    report = made_up()
+    (backend,) = report.backends
+    backend.matrix = {f"max {rank}D": {"pass": 1} for rank in (1, 2)} | {"avg 1D": {"pass": 0}}
+    backend.coverage, backend.dtypes = {"uneven pads": 0, "ties": 1}, {"float32": 2, "int8": 0}
+    lines = printed(report, verbose=True)
+    ops, *rest = lines[lines.index("Not tested on torch") + 1 :][:3]
+    assert ops.startswith("  ops: max 3D; ") and "; avg; " in ops and "quantized avg" in ops
+    assert rest == ["  types: int8", "  cases with: asymmetric pads"]

@@ -1,0 +1,87 @@
+"""Features as a reader would say them. Their short names are for regions, which are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from poolcheck.region import alternatives
+
+# Each follows "with". A feature that is not here reads well as it is.
+_PLAIN = {
+    "uneven pads": "asymmetric pads",
+    "pad above half the kernel": "a pad above half the kernel",
+    "pad of a whole kernel": "a pad as large as the kernel",
+    "explicit pad above half the kernel": "an explicit pad above half the kernel",
+    "explicit pad of a whole kernel": "an explicit pad as large as the kernel",
+    "overhang": "a window that overhangs the padded input",
+    "dropped window": "a ceil-mode window that would start past the input",
+    "empty window": "a window that holds only padding",
+    "SAME": "SAME padding",
+    "VALID": "VALID padding",
+    "negative SAME total": "a SAME total pad below 0",
+    "upsampling": "an adaptive output larger than the input",
+    "uneven windows": "adaptive windows of unequal sizes",
+    "unread tail": "last cells that no window reads",
+    "kernel longer than input": "a kernel longer than the input",
+    "kernel longer than padded input": "a kernel longer than the padded input",
+    "long window": "a window of 64 or more cells",
+    "window past 25 taps": "a window of over 25 cells",
+    "window past 255 taps": "a window of over 255 cells",
+    "wide output": "8 or more outputs along an axis",
+    "deep output": "8 or more outputs along the first axis",
+    "large plane": "over 256 cells a channel",
+    "unlike axes": "arguments that differ between axes",
+    "even kernel": "an even kernel",
+    "pads counted": "count_include_pad",
+    "pads not counted": "count_include_pad off",
+    "negative divisor": "a negative divisor",
+    "indices": "return_indices",
+    "no indices": "return_indices off",
+    "gradient": "a gradient",
+    "several axes": "2D or 3D input",
+    **{f"{rank}D": f"{rank}D input" for rank in (1, 2, 3)},
+    "several planes": "several channels or images",
+    "batch": "a batch above 1",
+    "empty batch": "an empty batch",
+    "empty axis": "an axis of size 0",
+    "unbatched": "no batch axis",
+    "contiguous": "contiguous input",
+    "transposed": "transposed input",
+    "invalid": "invalid arguments",
+    "quantized": "quantization",
+    "zero point": "a nonzero zero point",
+    "output zero point": "a nonzero output zero point",
+    "requantized": "another scale or zero point for the output",
+    "clamp": "a clamp",
+    "other clamp": "a clamp that is no ReLU",
+    "ties": "equal values",
+    "fractions": "values that are not whole",
+    "extreme values": "values near the type's limits",
+    "lowest value": "the type's lowest value",
+    "special values": "NaN, infinite, extreme or subnormal values",
+    "no window fits": "no window that fits",
+}
+# By feature, another that every case with it has, and that need not be said as well.
+_IMPLIED = {
+    **dict.fromkeys(("SAME", "VALID"), "auto_pad"),
+    **dict.fromkeys(("SAME_LOWER", "negative SAME total"), "SAME"),
+    **dict.fromkeys(("uneven pads", "pad above half the kernel", "empty window"), "padding"),
+    **dict.fromkeys(("overhang", "dropped window"), "ceil mode"),
+    "pad of a whole kernel": "pad above half the kernel",
+    "batch": "several planes",
+    "+inf": "infinity",
+    "quantized": "integers",
+    "3D": "several axes",
+}
+
+
+def without_implied(terms: Iterable[str]) -> list[str]:
+    terms = list(terms)
+    implied = {_IMPLIED.get(term) for term in terms}
+    return [term for term in terms if term not in implied]
+
+
+def in_plain_words(term: str) -> str:
+    """A feature, or several with "or" between them."""
+    words = (_PLAIN.get(name, name) for name in alternatives(term))
+    return " or ".join(word.replace("spelled ", "arguments spelled as ") for word in words)
