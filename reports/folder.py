@@ -85,11 +85,8 @@ class Folder:
         ]
 
     def _copy(self, name: str) -> Path:
-        (folder := self.path / BACKUPS).mkdir(exist_ok=True)
-        paths = (folder / f"{name}.{number}.bak" for number in itertools.count(1))
-        free = next(path for path in paths if not os.path.lexists(path))
-        shutil.copy2(self.path / name, free)
-        return free
+        shutil.copy2(self.path / name, copy := backup_path(self.path, name))
+        return copy
 
     def _drop_needless(self, copies: dict[str, Path]) -> None:
         for name, copy in copies.items():
@@ -99,6 +96,13 @@ class Folder:
                 self._backups.append(copy)
         with suppress(OSError):  # It is absent, or holds copies.
             (self.path / BACKUPS).rmdir()
+
+
+def backup_path(folder: Path, name: str) -> Path:
+    """A free one, with an ending that no reader of case files takes up."""
+    (folder / BACKUPS).mkdir(exist_ok=True)
+    paths = (folder / BACKUPS / f"{name}.{number}.bak" for number in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def _digest(path: Path) -> str:

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import json
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -20,6 +21,7 @@ from poolcheck.case import Case
 from poolcheck.dialect import dialect_of
 from poolcheck.files import located, make_folder, write_atomically
 from poolcheck.reports.expectation import expectation
+from poolcheck.reports.folder import backup_path
 from poolcheck.space import Space
 
 Written: TypeAlias = dict[str, dict[str, str]]  # By test, the digest of each of its files.
@@ -40,6 +42,8 @@ def write(cases: Sequence[Case], folder: Path, earlier: Written) -> int:
     """Removes the `earlier` tests first, and returns how many it wrote."""
     tests, written = folder / FOLDER_NAME, Written()
     with located(f"cannot write to {tests}"):
+        if earlier and not (folder / _MANIFEST).exists():
+            _keep_copies(folder, earlier)
         for name, digests in earlier.items():
             _remove(tests / name, digests)
         try:
@@ -76,6 +80,14 @@ def _named_by_vectors(folder: Path) -> Written:
         if (stems[model.parent.name] or stems[re.sub(r"_\d+$", "", model.parent.name)] > 1)
         and _GRAPH_NAME in model.read_bytes()
     }
+
+
+def _keep_copies(folder: Path, tests: Written) -> None:
+    """With no record, an edit to one of them cannot be told."""
+    with zipfile.ZipFile(backup_path(folder, "onnx.zip"), "x") as archive:
+        for name, digests in tests.items():
+            for file in digests:
+                archive.write(folder / FOLDER_NAME / name / file, f"{name}/{file}")
 
 
 def _remove(test: Path, digests: dict[str, str]) -> None:

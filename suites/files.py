@@ -32,7 +32,12 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def case_files(folder: Path) -> list[Path]:
-    return sorted(f for f in folder.rglob("*") if f.suffix.lower() in _ENDINGS and f.name[0] != ".")
+    files = (f for f in folder.rglob("*") if f.suffix.lower() in _ENDINGS and f.name[0] != ".")
+    return sorted(f for f in files if not _is_tolerance_of_onnx_test(f))
+
+
+def _is_tolerance_of_onnx_test(file: Path) -> bool:
+    return file.name == "data.json" and file.with_name("model.onnx").exists()
 
 
 def read_cases_and_backends(path: Path) -> list[Stored]:

@@ -23,9 +23,10 @@ def restart_guarded(script: dict[str, Any]) -> None:
     if library := allocator.build().path:
         preload = f"{library} {os.environ.get('LD_PRELOAD', '')}".strip()
         environment = os.environ | {"LD_PRELOAD": preload, _RESTARTED: "1"}
-        if status := subprocess.run([sys.executable, file], env=environment).returncode:
-            sys.exit(status if status > 0 else f"the call was killed by signal {-status}")
-        sys.exit(0)
+        status = subprocess.run([sys.executable, file], env=environment).returncode
+        if status < 0:  # End as it did.
+            os.kill(os.getpid(), -status)
+        sys.exit(status)
 
 
 def guarded_copies(x: Array, backend: object) -> Iterator[Array]:

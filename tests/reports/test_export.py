@@ -166,6 +166,7 @@ def test_a_used_folder_loses_our_old_tests_and_nothing_else(tmp_path, by_first_r
     assert onnx_tests_in(tmp_path) == ["test_a_2", "test_mine", "test_mine_1"]
     assert (files_in(tmp_path / "onnx/test_mine"), note.read_text()) == (mine, "mine")
     assert not (tmp_path / "onnx/test_a").exists()
+    assert (tmp_path / ".poolcheck-replaced/onnx.zip.1.bak").exists() == by_first_release
 
 
 def test_a_test_that_the_user_has_changed_stays(tmp_path):

@@ -1,7 +1,6 @@
 """A script fails for the reason that it states, and passes once the fault is fixed."""
 
 import ast
-import re
 import runpy
 import warnings
 
@@ -155,8 +154,7 @@ from poolcheck import empty
 def touch(array, at):
     if os.environ.get("MENDED"):
         return
-    cell = ctypes.c_float.from_address(array.ctypes.data + 4 * at)
-    cell.value = cell.value + 1
+    ctypes.c_float.from_address(array.ctypes.data + 4 * at).value = 1
 class Pool:
     def forward(self, case, x):
         {forward}
@@ -186,7 +184,7 @@ def test_a_script_brings_out_a_stray_access_that_a_plain_call_survives(
     report = made_up({"backend": spec, "kind": "crash", "case": case, "detail": detail})
     (script,) = write_reproductions(report, tmp_path / "bugs")
     failed = run_script(script)
-    assert failed.returncode and re.search("a buffer of 12 bytes|signal 11", failed.stderr)
+    assert failed.returncode < 0 or (failed.returncode and "it writes" in failed.stderr)
     monkeypatch.setenv("MENDED", "1")
     assert run_script(script).stdout == "ok\n"
 
