@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.batching import Branch, input_numbers
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import LACKS as TORCH_LACKS
 from poolcheck.adapters.torch_call import torch_call
-from poolcheck.case import Case
+from poolcheck.case import Case, GraphCase
 from poolcheck.ops import OPS
 from poolcheck.validity import invalidity
 
@@ -19,11 +20,37 @@ LACKS = TORCH_LACKS | {"the converted model cannot be fed bfloat16 from numpy": 
 SHAPES = Option("static", ("static", "dynamic"))
 DYNAMIC_LACKS = {"an unpool's output size ties it to one input size": ["max_unpool"]}
 _EAGER = "module = Pool().eval()\nmodule(*examples)"
+_PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+_NUMBER = r"-?(?:inf|nan|\d+\.?\d*(?:e[+-]\d+)?)"
+_BORDER = re.compile(rf"# border \[(\d+(?:, \d+)+)\] ({'|'.join(_PAD_MODES)}) ({_NUMBER})\n")
+
+
+class _Border(NamedTuple):
+    """The cells of a case's input that a model's own Pad makes. The module makes them again."""
+
+    pads: list[int]
+    mode: str
+    value: float
+
+
+def border_line(pads: Sequence[int], mode: str, value: float) -> str:
+    """The comment that starts the graph of a case with a border. `mode` is numpy.pad's."""
+    return f"# border {list(pads)} {mode} {float(value)}"
+
+
+def _border(case: Case) -> _Border | None:
+    if isinstance(case, GraphCase) and (found := _BORDER.match(case.graph)):
+        return _Border(list(map(int, found[1].split(","))), _PAD_MODES[found[2]], float(found[3]))
+    return None
 
 
 def arrays(case: Case) -> list[str]:
     """Source for the module's inputs, as numpy arrays."""
-    return [name + "[0]" * case.unbatched for name in case.definition.operands]
+    if border := _border(case):
+        ends = [-pad or "" for pad in border.pads[case.rank :]]
+        inside = ", ".join(f"{begin}:{end}" for begin, end in zip(border.pads, ends, strict=False))
+        return [f"x[:, :, {inside}].copy()"]
+    return [f"{name}[0]" if case.unbatched else name for name in case.definition.operands]
 
 
 def tensors(case: Case) -> str:
@@ -44,16 +71,23 @@ def module_program(case: Case, api: str) -> Program:
     call, unpools = torch_call(case, api), case.definition.inverts
     given = ["t", "where"] if unpools else ["t"]
     pooled = call.on(*given, *["output_size=$output_size"] * unpools)
+    values, pad = dict(call.values), ""
+    if border := _border(case):
+        sides = zip(border.pads[: case.rank], border.pads[case.rank :], strict=True)
+        values |= {"border": [n for pair in [*sides][::-1] for n in pair], "filler": border.value}
+        pad = f"        t = F.pad(t, $border, {border.mode!r}, $filler)"
     describe = lines(
         "class Pool(torch.nn.Module):",
         call.is_layer and "    def __init__(self):",
         call.is_layer and "        super().__init__()",
         call.is_layer and f"        self.{call.layer}\n",
         f"    def forward(self, {', '.join(given)}):",
+        pad,
         f"        return {'self.' * call.is_layer}{pooled}\n",
         f"examples = {tensors(case)}",
     )
-    values = call.values | ({"output_size": list(case.input_shape[2:])} if unpools else {})
+    if unpools:
+        values["output_size"] = list(case.input_shape[2:])
     return Program(describe, _EAGER, values=values)
 
 

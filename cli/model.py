@@ -8,38 +8,46 @@ from typer import Argument
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note
 from poolcheck.cli.outputs import Outputs
+from poolcheck.dialect import dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.models.checking import ModelCheck, why_no_verdict
 from poolcheck.models.readers import read_model
-from poolcheck.models.readers.sizes import parse_dims
+from poolcheck.models.readers.sizes import parse_dims, parse_shapes
+from poolcheck.models.routes import routed
 from poolcheck.notation import printable
 
-_DIM = "The size of a symbolic dimension, or the sizes to sweep: LOW..HIGH. Repeat for more."
-_AGAINST = "Compare each pool with the program that FILE was exported from."
+_FILE = "A .onnx, a .pt2, a .tflite, ncnn's .param, OpenVINO's .xml or Paddle's .json."
+_DIM = "The size of a dimension, or the sizes to sweep: LOW..HIGH or LOW..HIGH:STEP. Repeatable."
+_SHAPE = "The whole shape of one input, such as x=1,3,48,192. Repeatable."
+_AGAINST = "Compare FILE with the model that it was made from, in any of those formats."
+_ALLOW = "Let a pool or a size that could not be checked pass. Otherwise it exits 2."
 
 
 def model(
-    file: Annotated[Path, Argument(metavar="FILE", help="A .onnx, a .pt2, or ncnn's .param.")],
+    file: Annotated[Path, Argument(metavar="FILE", help=_FILE)],
     *,
     backend: o.Backends = None,
     dim: Annotated[list[str] | None, o.option(None, _DIM, "NAME=SIZE")] = None,
+    shape: Annotated[list[str] | None, o.option(None, _SHAPE, "INPUT=SIDES")] = None,
     against: Annotated[Path | None, o.option(None, _AGAINST, "SOURCE")] = None,
+    allow_skipped: Annotated[bool, o.option(None, _ALLOW, None, "--allow-skipped")] = False,
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
-    """Whether the backends compute the pooling nodes of a real model right, and alike."""
+    """Whether a real model's pooling computes the same on the backends as the model means."""
     baseline = outputs.open([file, *filter(None, [against])])
-    dims, specs = parse_dims(dim or ()), o.chosen_specs(backend)
-    found = read_model(file, dims, against)
+    dims, shapes, specs = parse_dims(dim or ()), parse_shapes(shape or ()), o.chosen_specs(backend)
+    found = read_model(file, dims, against, shapes)
     for text in found.notes:
         note(printable(text))
     if not any(size.model.pools or (size.source and size.source.pools) for size in found.sizes):
         raise UsageError(f"{file}: the model has no pooling node")
-    # What a torch program means is settled, whereas ONNX and ncnn leave points to the runtime.
-    with setting.runner(specs, "torch" if found.dialect == "torch" else None) as runner:
-        report = ModelCheck(runner, found).report(baseline, outputs.update_baseline)
-    if report.complete:
-        report.error = printable(
-            why_no_verdict(report, outputs.strict, all_are_targets=bool(backend))
-        )
+    meaning = dialect_of(setting.dialect or found.file.dialect)
+    typed = {routed(spec, found.file): spec.text for spec in specs}
+    with setting.runner(list(typed)) as runner:
+        check = ModelCheck(runner, found, meaning, {spec.text: typed[spec] for spec in typed})
+        report = check.report(baseline, outputs.update_baseline, outputs.shrinks, outputs.strict)
+    # A difference is a verdict, whatever else went unchecked.
+    if (report.accepted() if outputs.update_baseline else report).status == 0:
+        report.error = printable(why_no_verdict(report, allow_skipped, bool(backend)))
     outputs.finish(report, runner.revisions)

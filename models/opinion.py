@@ -1,31 +1,32 @@
-"""What one backend makes of a node: by its own dialect, and by what the model means."""
+"""What one backend makes of a node. The model's meaning judges; the backend's dialect names it."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from poolcheck import notation
 from poolcheck.case import Case, GraphCase
 from poolcheck.dialect import Dialect
 from poolcheck.models.probes import Probe, in_floats, probes, thinned
 from poolcheck.models.remedies import rewrites
-from poolcheck.oracles.differences import DECLARED, compare
-from poolcheck.oracles.reading import reading_of
+from poolcheck.models.spellings import spellings
+from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import Rule
 from poolcheck.runner.diagnosis import Diagnosis
-from poolcheck.runner.judge import Judgement, judge
+from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult
 from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
 
-AS_THE_ORACLE = "as the oracle"
-_WORST_FIRST = ("fail", "unsupported", "differs", "unspecified", "pass")
+_WORST_FIRST = ("fail", "differs", "unsupported", "unspecified", "pass")
 _SMALL = 4096
+_LOWEST = -(2.0**127)
 _MISREAD = {
     "Shape": "a Shape further on is folded to a size that the pool does not give",
     "Concat": "it infers a size that the pool does not give, and a node further on cannot take it",
@@ -35,11 +36,9 @@ _OPSET_22 = "export at opset 22 or later, where the size of a ceil pool is infer
 
 
 class Opinion(NamedTuple):
-    outcome: str  # One of the four, or "differs".
+    outcome: str  # One of the four, or "differs": the backend fails, but keeps its own dialect.
     detail: str = ""
-    answer: str = AS_THE_ORACLE  # In a few words, which are equal where the answers are alike.
     kinds: tuple[str, ...] = ()
-    has_answer: bool = True  # Not if it is unsupported, or rightly refused.
     witness: Case | None = None  # Of a failure, or of an open point.
     advice: str = ""
     note: str = ""
@@ -56,11 +55,11 @@ def opinions(nodes: Sequence[Probe], meaning: Dialect, backend: Backend) -> list
             for each in lists
         ]
         floats = f"{backend.spec.text} has no such quantised pool, so it is given floats"
-        explained = itertools.starmap(asker.explained, worst)
-        return [
-            opinion._replace(note=floats) if node != given and opinion.has_answer else opinion
-            for opinion, node, given in zip(explained, own, nodes, strict=True)
-        ]
+        explained = list(itertools.starmap(asker.explained, worst))
+        for number, (node, given) in enumerate(zip(nodes, own, strict=True)):
+            if node.case.quantization and not given.case.quantization:
+                explained[number] = explained[number]._replace(note=floats)
+        return explained
 
 
 def _rank(opinion: Opinion) -> int:
@@ -73,8 +72,21 @@ class _Asker:
         self._heard: dict[Probe, Opinion] = {}
 
     def offered(self, node: Probe) -> Probe:
-        is_qdq = node.case.quantization and node.excerpt and "QLinear" not in node.excerpt.operator
-        return in_floats(node) if is_qdq and self._refusal(node.case) else node
+        """The node in a form that the backend has, as its converter would write it."""
+        node = node._replace(case=self.backend.asked(node.case))
+        if node.excerpt and self.backend.spec.name == "pnnx":  # Its user gives it the shapes.
+            node = node._replace(excerpt=replace(node.excerpt, symbolic=()))
+        if not self._refusal(node.case):
+            return node
+        is_qlinear = node.excerpt and "QLinear" in node.excerpt.operator
+        forms = [node, in_floats(node)] if node.case.quantization and not is_qlinear else [node]
+        for form in forms:
+            if not self._refusal(form.case):
+                return form
+            for case in spellings(form.case, self.meaning):
+                if not self._refusal(case):
+                    return Probe(case)
+        return node
 
     def _refusal(self, case: Case) -> str | None:
         space = self.backend.space
@@ -91,73 +103,72 @@ class _Asker:
         cases = {}
         for probe in asked:
             if reason := self._refusal(probe.case):
-                self._heard[probe] = Opinion("unsupported", reason, "unsupported", has_answer=False)
+                self._heard[probe] = Opinion("unsupported", reason)
             elif probe not in self._heard:
                 cases[probe] = probe.asked()
         # A second call shows an answer that changes, and is cheap where the case is small.
-        calls = 1 + all(case.cells <= _SMALL for case in cases.values())
+        calls = 2 if all(case.cells <= _SMALL for case in cases.values()) else 1
         answers = self.session.answers(list(cases.values()), calls)
         for (probe, case), answer in zip(cases.items(), answers, strict=True):
             self._heard[probe] = self._judged(probe, case, answer)
         return [self._heard[probe] for probe in asked]
 
     def _judged(self, probe: Probe, case: Case, answer: Answer) -> Opinion:
-        dialect, declared = self.backend.dialect, answer.declared_shape
-        if probe.excerpt and probe.excerpt.opset < 22 and dialect.name == "onnx":
-            dialect = dialect.changed(last_ceil_window="open")
+        declared = answer.declared_shape
         if probe.excerpt:
             # A wrongly inferred size is a fault only where it does harm, which the excerpt shows.
             answer = answer._replace(declared_shape=None)
-        verdict = judge(case, dialect, answer)
-        if verdict.outcome == "unsupported":
-            return Opinion("unsupported", answer.message, "unsupported", has_answer=False)
+        verdict = judge(case, self.meaning, answer)
         if verdict.outcome == "fail":
-            why = _why(CaseResult(case, dialect, answer, verdict))
-            return Opinion("fail", why, "fails", tuple(verdict.kinds), witness=case)
-        witness = case if verdict.outcome == "unspecified" else None
+            outcome = "fail" if self._breaks_its_dialect(probe, case, answer) else "differs"
+            why = _why(CaseResult(case, self.meaning, answer, verdict))
+            return Opinion(outcome, why, tuple(verdict.kinds), case)
         if not (result := answer.result):
-            why = f"it is refused ({invalidity(case, dialect) or answer.message})"
-            return Opinion("differs", why, "refuses", has_answer=False, witness=witness)
-        meant = reading_of(case, self.meaning)
-        own = None if invalidity(case, dialect) else reading_of(case, dialect)
-        if witness or not own or own[2:] != meant[2:] or case.p is not None:
-            found = tuple(d for d in compare(meant.reference(), result) if d.outcome == "fail")
-            if found:
-                why = _why(CaseResult(case, self.meaning, answer, Judgement("fail", found)))
-                shape = f"shape {list(result.values.shape)}"
-                said = shape if found[0].mask is None else "other values"
-                said = notation.excerpt(result.values) if result.values.size <= 12 else said
-                return Opinion("differs", why, said, witness=witness)
-        if witness:
-            why = f"its dialect leaves open {verdict.differences[0].symptom}"
-            return Opinion("unspecified", why, "other values", witness=witness)
+            return Opinion("unsupported", answer.message)
+        if verdict.outcome == "unspecified":
+            why = f"the model leaves open {verdict.differences[0].symptom}"
+            return Opinion("unspecified", why, witness=case)
         if declared not in (None, result.values.shape) and probe.excerpt:
             note = "its size is inferred wrongly, but no later node relies on that"
             return Opinion("pass", note=note)
         return Opinion("pass")
 
+    def _breaks_its_dialect(self, probe: Probe, case: Case, answer: Answer) -> bool:
+        dialect = self.backend.dialect
+        if probe.excerpt and probe.excerpt.opset < 22 and dialect.name == "onnx":
+            dialect = dialect.changed(last_ceil_window="open")
+        return judge(case, dialect, answer).outcome == "fail"
+
     def explained(self, opinion: Opinion, probe: Probe) -> Opinion:
-        """With a witness that holds no more than it needs, and with what would avoid it."""
-        if opinion.outcome == "pass" or opinion.advice:
+        """With a witness that holds no more than it needs, and with what would avoid it.
+
+        The nodes of a sweep then share a few small witnesses.
+        """
+        if opinion.outcome == "pass":
+            return opinion
+        for smaller in probe.smallest(), probe._replace(case=thinned(probe.case, 0)):
+            [found] = self.ask([smaller])
+            if found[:3] == opinion[:3]:
+                opinion, probe = found, smaller
+                break
+        if opinion.outcome == "unspecified":
             return opinion
         if isinstance(opinion.witness, GraphCase) and probe.excerpt:
             [bare] = self.ask([Probe(probe.plain())])
-            if bare.outcome == opinion.outcome:
-                opinion = opinion._replace(witness=bare.witness)
-            else:
+            if bare.kinds != opinion.kinds or not bare.witness:
                 return self._due_to_the_file(opinion, probe)
+            opinion = opinion._replace(witness=bare.witness)
         return opinion._replace(advice=self._remedy(probe.case))
 
     def _due_to_the_file(self, opinion: Opinion, probe: Probe) -> Opinion:
         assert probe.excerpt
-        for smaller in probe.smallest(), probe._replace(case=thinned(probe.case, 0)):
-            [found] = self.ask([smaller])
-            if (found.outcome, found.kinds) == (opinion.outcome, opinion.kinds):
-                opinion = opinion._replace(witness=found.witness)
-                break
         if probe.is_padded:
             detail = f"only with the Pad before it: {opinion.detail}"
             advice = "keep the optimiser from merging the Pad into the pool"
+            if (padding := probe.excerpt.padding) and padding.value == -math.inf:
+                finite = replace(probe.excerpt, padding=padding._replace(value=_LOWEST))
+                if self.ask([probe._replace(excerpt=finite)])[0].outcome == "pass":
+                    advice = f"pad with {_LOWEST:.2g} in place of -inf"
             return opinion._replace(detail=detail, advice=advice)
         if probe.excerpt.followers:
             detail = _MISREAD["Shape" if "shape" in opinion.kinds else probe.excerpt.followers[0]]

@@ -51,7 +51,8 @@ def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
             yield f"turn ceil mode off, and give it the pads {list(plain.pads)}", plain
         return
     uncounted = case.replace(count_include_pad=False)
-    stop = "turn count_include_pad off" * case.count_include_pad
+    stop = "turn count_include_pad off" if case.count_include_pad else ""
+    also = f", and {stop}" if stop else ""
     if stop and not counts_pads:
         yield f"{stop}: with no pads, that computes the same", uncounted
     # Under floor, these ends give ceil mode's windows at every size.
@@ -63,7 +64,7 @@ def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
     if case.ceil_mode and not counts_pads:
         plain = uncounted.replace(pads=(*begins, *ends), ceil_mode=False)
         text = f"turn ceil mode off, and give it the pads {list(plain.pads)}"
-        yield text + f", and {stop}" * bool(stop), plain
+        yield text + also, plain
     more = [end - axis.end for end, axis in zip(ends, axes, strict=True)]
     if any(case.pads) and (counts_pads or case.is_max) and min(more) >= 0:
         shape = (*case.input_shape[:2], *(axis.length + axis.begin + axis.end for axis in axes))
@@ -71,12 +72,8 @@ def _geometric(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
             input_shape=shape, pads=(*[0] * case.rank, *more), ceil_mode=False
         )
         first = f"pad by {list(case.pads)} with {'-inf' if case.is_max else 0} in a node before it"
-        yield (
-            f"{first}, and give the pool the pads {list(plain.pads)}"
-            + ", with ceil mode off" * case.ceil_mode
-            + f", and {stop}" * bool(stop),
-            plain,
-        )
+        floor = ", with ceil mode off" if case.ceil_mode else ""
+        yield f"{first}, and give the pool the pads {list(plain.pads)}{floor}{also}", plain
     if case.ceil_mode:
         sides = [axis.length - axis.slack % axis.stride for axis in axes]
         if min(sides) > 0:

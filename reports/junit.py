@@ -9,6 +9,7 @@ from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 from poolcheck import notation
 from poolcheck.report import BackendReport, Report
 from poolcheck.reports import remarks
+from poolcheck.reports.nodes import failures
 from poolcheck.reports.verdict import closing_line, ranked
 
 
@@ -20,8 +21,9 @@ def junit_xml(report: Report) -> bytes:
         for name, text in _properties(report, backend).items():
             suite.add_property(name, notation.printable(text))
         document.add_testsuite(suite)
-    if changed := {node.name: node.changed for node in report.nodes or () if node.changed}:
-        document.add_testsuite(_suite("the export", changed, Failure))
+    for title, nodes in ("the export", report.nodes), ("the whole model", report.whole):
+        if found := failures(nodes):
+            document.add_testsuite(_suite(title, found, Failure))
     if report.status == 2:
         document.add_testsuite(_suite("poolcheck", {"the whole run": closing_line(report)}, Error))
     elif report.is_stale:

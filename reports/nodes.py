@@ -2,64 +2,100 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
+from poolcheck.notation import clipped, counted
 from poolcheck.report import Node, Report
 
-_WORST_FIRST = ("FAIL", "CHANGED", "differs", "skipped", "partly", "pass")
+_WORST_FIRST = ("FAIL", "CHANGED", "differs", "skipped", "partly", "open", "pass")
 _MOST_RUNS = 8
-_MOST_REMARKS = 8
+_MOST_SPANS = 16
+_FEW_REMARKS, _MOST_REMARKS = 3, 8
+_NUMBERS = re.compile(r"\[[^a-z]*\]|-?\d[\d.e+-]*")
+# GitHub shows no job summary past 1 MiB, and a character may take four bytes.
+_MOST_CHARACTERS = 150_000
+_WIDEST = 1000
 
 
 def node_lines(report: Report) -> list[str]:
     """A row for each node, and under it what each backend does otherwise, and at which sizes."""
-    groups = _by_node(report)
+    groups = [*_by_node(report.nodes), *_by_node(report.whole)]
     rows = [(_word(group), _name(group[0]), group[0].op_type, _shapes(group)) for group in groups]
     widths = [min(max(map(len, column)), 48) for column in zip(*rows, strict=True)]
-    lines = []
+    blocks, advised, reasons = [], set[str](), set[str]()
     for row, group in zip(rows, groups, strict=True):
-        lines.append("  ".join(map(str.ljust, row, widths)).rstrip())
-        lines += [f"    {remark}" for remark in _remarks(group)]
-    return ["".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines]
+        advice = dict.fromkeys(text for node in group for text in node.advice)
+        remarks = []
+        for remark in _remarks(group):
+            # What stops a model at a size stops all of its pools.
+            head, _, why = remark.partition(": ")
+            is_repeated = head.startswith("skipped") and why in reasons
+            remarks.append(f"{head}: as above" if is_repeated else remark)
+            reasons.add(why)
+        remarks += [f"to avoid it: {text}" for text in advice if text not in advised]
+        advised.update(advice)
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip(), *(f"    {r}" for r in remarks)]
+        blocks.append([clipped(_escaped(line), _WIDEST) for line in lines])
+    return _within_limit(blocks, [_WORST_FIRST.index(row[0]) for row in rows])
+
+
+def _escaped(line: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def _within_limit(blocks: Sequence[list[str]], ranks: Sequence[int]) -> list[str]:
+    """The worst rows are kept, and the last, which is the whole model's."""
+    kept, room = set(), _MOST_CHARACTERS
+    for number in sorted(range(len(blocks)), key=lambda n: (n < len(blocks) - 1, ranks[n])):
+        if (room := room - sum(len(line) + 1 for line in blocks[number])) < 0:
+            break
+        kept.add(number)
+    lines = [line for number in sorted(kept) for line in blocks[number]]
+    if left_out := len(blocks) - len(kept):
+        lines.append(f"and {counted(left_out, 'more node')}, which --json lists")
+    return lines
 
 
 def nodes_summary(report: Report) -> str:
-    """One sentence, or "" unless the report is of a model."""
-    if not (groups := _by_node(report)):
+    """One or two sentences, or "" unless the report is of a model."""
+    if not (groups := _by_node(report.nodes)):
         return ""
 
     def count(holds: Callable[[Node], object]) -> int:
         return sum(any(map(holds, group)) for group in groups)
 
     skipped = count(lambda node: node.status == "skipped")
-    partly = skipped + count(lambda node: node.status == "checked") - len(groups)
-    sizes = len({tuple(node.sizes.items()) for group in groups for node in group})
+    text = counted(len(groups), "pooling node")
+    if (sizes := len({tuple(node.sizes.items()) for group in groups for node in group})) > 1:
+        text += f" at {sizes} sizes"
+    text += f": {len(groups) - skipped} checked, {skipped} skipped"
+    if partly := skipped + count(lambda node: node.status == "checked") - len(groups):
+        text += f" ({partly} only at some sizes)"
     remarks = {
         "{} wrong on a backend": count(lambda node: "fail" in node.outcomes.values()),
         "{} changed by the export": count(lambda node: node.changed),
-        "{} on which a backend differs": count(_differs),
+        "{} on which a backend differs": count(lambda node: "differs" in node.outcomes.values()),
         "{} that a backend cannot run": count(_lacks_a_backend),
     }
-    return (
-        f"{len(groups)} pooling node{'s' * (len(groups) != 1)}"
-        + f" at {sizes} sizes" * (sizes > 1)
-        + f": {len(groups) - skipped} checked, {skipped} skipped"
-        + f" ({partly} only at some sizes)" * bool(partly)
-        + "".join(f"; {text.format(number)}" for text, number in remarks.items() if number)
-        + "."
-    )
+    text += "".join(f"; {words.format(number)}" for words, number in remarks.items() if number)
+    if any(node.changed or node.fails for node in report.whole or ()):
+        text += ". The whole model differs"
+    return f"{text}."
 
 
-def _by_node(report: Report) -> list[list[Node]]:
+def failures(nodes: Sequence[Node] | None) -> dict[str, str]:
+    """By name, what fails the run without being a finding."""
+    failing = (group for group in _by_node(nodes) if any(n.changed or n.fails for n in group))
+    return {group[0].name: "\n".join(_remarks(group)) for group in failing}
+
+
+def _by_node(nodes: Sequence[Node] | None) -> list[list[Node]]:
     groups: dict[str, list[Node]] = {}
-    for node in report.nodes or ():
+    for node in nodes or ():
         groups.setdefault(node.name, []).append(node)
     return list(groups.values())
-
-
-def _differs(node: Node) -> bool:
-    return not {"differs", "unspecified"}.isdisjoint(node.outcomes.values())
 
 
 def _lacks_a_backend(node: Node) -> bool:
@@ -68,11 +104,16 @@ def _lacks_a_backend(node: Node) -> bool:
 
 def _word(group: Sequence[Node]) -> str:
     def word(node: Node) -> str:
-        holds = (
-            *("fail" in node.outcomes.values(), node.changed, _differs(node)),
-            *(node.status == "skipped", _lacks_a_backend(node), True),
-        )
-        return next(text for text, so in zip(_WORST_FIRST, holds, strict=True) if so)
+        outcomes = node.outcomes.values()
+        holds = {
+            "FAIL": "fail" in outcomes,
+            "CHANGED": node.changed,
+            "differs": "differs" in outcomes,
+            "skipped": node.status == "skipped",
+            "partly": _lacks_a_backend(node),
+            "open": "unspecified" in outcomes,
+        }
+        return next((text for text, so in holds.items() if so), "pass")
 
     return min(map(word, group), key=_WORST_FIRST.index)
 
@@ -84,29 +125,40 @@ def _name(node: Node) -> str:
 def _shapes(group: Sequence[Node]) -> str:
     shapes = [node.input_shape for node in group if node.input_shape]
     ends = [(min(sides), max(sides)) for sides in zip(*shapes, strict=False)]
-    return "x".join(f"{low}" + f"..{high}" * (high > low) for low, high in ends) or "?"
+    return "x".join(_span(low, high) for low, high in ends) or "?"
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low}..{high}" if high > low else f"{low}"
 
 
 def _remarks(group: Sequence[Node]) -> Iterator[str]:
-    said: dict[tuple[str, str], list[Node]] = {}
+    """Of many remarks, those that differ only in their numbers are given as at the first size."""
+    are_many = len({remark for node in group for remark in _said_of(node)}) > _FEW_REMARKS
+    said: dict[tuple[str, str], list[tuple[Node, str]]] = {}
     for node in group:
-        for remark in _said_of(node):
-            said.setdefault(remark, []).append(node)
-    for (head, text), nodes in list(said.items())[:_MOST_REMARKS]:
+        for head, text in _said_of(node):
+            key = _NUMBERS.sub("", text) if are_many else text
+            said.setdefault((head, key), []).append((node, text))
+    for (head, _), found in list(said.items())[:_MOST_REMARKS]:
+        (first, text), nodes = found[0], [node for node, _ in found]
+        if any(other != text for _, other in found):
+            text += f" (the numbers{_where([first], group)})"
         yield f"{head}{_where(nodes, group)}: {text}"
+        if head in ("changed", "skipped"):
+            yield from (f"  {line}" for line in first.shown)
     if len(said) > _MOST_REMARKS:
         yield f"and {len(said) - _MOST_REMARKS} more, which --json lists"
-    for advice in dict.fromkeys(text for node in group for text in node.advice):
-        yield f"to avoid it: {advice}"
 
 
 def _said_of(node: Node) -> Iterator[tuple[str, str]]:
-    verbs = {"fail": "fails", "unsupported": "cannot run it"}
+    verbs = {"fail": " fails", "unsupported": " cannot run it", "pass": "", "unspecified": ""}
     if node.changed:
         yield "changed", node.changed
     for spec, outcome in node.outcomes.items():
-        if outcome != "pass" and (outcome != "unsupported" or node.status == "checked"):
-            yield f"{spec} {verbs.get(outcome, 'differs')}", node.details.get(spec, "")
+        is_news = outcome != "unsupported" or node.status == "checked"
+        if is_news and (outcome != "pass" or spec in node.details):
+            yield spec + verbs.get(outcome, " differs"), node.details.get(spec, "")
     if node.reason:
         yield "skipped" if node.status == "skipped" else "note", node.reason
 
@@ -115,10 +167,11 @@ def _where(nodes: Sequence[Node], group: Sequence[Node]) -> str:
     """The swept sizes of `nodes`, with the dimensions that make no difference left out."""
     values = {name: {node.sizes.get(name) for node in group} for name in group[0].sizes}
     names = [name for name in values if len(values[name]) > 1]
-    if len(nodes) == len(group):
-        return " at every size" * bool(names)
+    is_whole = not group[0].op_type  # It is run at some sizes only, so those are named.
+    if len(nodes) == len(group) and not is_whole:
+        return " at every size" if names else ""
     points = {tuple(node.sizes.get(name, 0) for name in names) for node in nodes}
-    for name in list(names):
+    for name in [] if is_whole else list(names):
         at = names.index(name)
         rest = {point[:at] + point[at + 1 :] for point in points}
         if len(rest) * len(values[name]) == len(points):
@@ -133,7 +186,7 @@ def _where(nodes: Sequence[Node], group: Sequence[Node]) -> str:
         " ".join(f"{name}={size}" for name, size in zip(names, (*others, _runs(last)), strict=True))
         for others, last in by_others.items()
     ]
-    return " at " + "; ".join(parts[:_MOST_RUNS]) + "; ..." * (len(parts) > _MOST_RUNS)
+    return " at " + "; ".join(parts if len(parts) <= _MOST_RUNS else [*parts[:_MOST_RUNS], "..."])
 
 
 def _runs(sizes: Sequence[int]) -> str:
@@ -143,4 +196,5 @@ def _runs(sizes: Sequence[int]) -> str:
     present = set(sizes)
     starts = [size for size in sizes if size - 1 not in present]
     ends = [size for size in sizes if size + 1 not in present]
-    return ", ".join(f"{a}" + f"..{b}" * (b > a) for a, b in zip(starts, ends, strict=True))
+    spans = list(map(_span, starts, ends))
+    return ", ".join(spans if len(spans) <= _MOST_SPANS else [*spans[:_MOST_SPANS], "..."])

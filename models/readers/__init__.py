@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from poolcheck.errors import UsageError
 from poolcheck.files import located
-from poolcheck.models.readers.isolation import isolated
-from poolcheck.models.readers.ncnn_reader import NcnnReader
-from poolcheck.models.readers.pools import Reader, Snapshot, first_line
-from poolcheck.models.readers.pt2_reader import Pt2Reader
-from poolcheck.models.readers.sizes import carried_over, count, sweep
+from poolcheck.models.engines.engine import first_line
+from poolcheck.models.isolation import Child
+from poolcheck.models.readers.formats import reader_for
+from poolcheck.models.readers.links import Link, carried_over, links
+from poolcheck.models.readers.pools import Reader, Shape, Snapshot
+from poolcheck.models.readers.sizes import count, defaults, sweep
 
 _SECONDS, _SECONDS_A_SIZE = 120, 10
+
+
+class File(NamedTuple):
+    path: Path
+    dialect: str
+    library: str
+    bits: int
 
 
 class Size(NamedTuple):
@@ -24,45 +32,98 @@ class Size(NamedTuple):
 
     sizes: dict[str, int]
     model: Snapshot
-    source: Snapshot | None
-    aligned: bool  # Whether the source has the same input shapes.
+    inputs: dict[str, Shape]  # Empty if a dimension has no size.
+    source: Snapshot | None = None
+    source_inputs: dict[str, Shape] | None = None
+    aligned: bool = False  # Whether the source has the same input shapes.
+    refusal: str = ""  # Why a dynamic source does not have them.
 
 
 class Model(NamedTuple):
-    dialect: str
-    source_dialect: str
+    file: File
     sizes: list[Size]
     notes: list[str]
+    source: File | None = None
+    links: tuple[Link, ...] = ()
+    anchor: Size | None = None  # The one size of a static source, if the model can take it.
 
 
-def read_model(path: Path, dims: Mapping[str, range], source: Path | None = None) -> Model:
+def read_model(
+    path: Path,
+    dims: Mapping[str, range],
+    source: Path | None = None,
+    shapes: Mapping[str, Shape] | None = None,
+) -> Model:
     """`dims` gives symbolic dimensions by name, and unnamed ones as `input:axis`."""
     seconds = _SECONDS + _SECONDS_A_SIZE * count(dims)
     try:
-        return isolated(partial(_read, path, dims, source), seconds)
+        with Child(forks=True) as child:
+            return child.call(partial(_read, path, dims, shapes or {}, source), seconds)
     except ChildProcessError as error:
-        raise UsageError(f"{path}{f' or {source}' * bool(source)}: {error}") from None
+        files = f"{path} or {source}" if source else path
+        raise UsageError(f"{files}: it cannot be read, as {error}") from None
 
 
-def _read(path: Path, dims: Mapping[str, range], source_path: Path | None) -> Model:
+def _read(
+    path: Path, dims: Mapping[str, range], shapes: Mapping[str, Shape], source_path: Path | None
+) -> Model:
     notes: list[str] = []
     with _reading(path):
-        reader = _reader(path)
+        reader = reader_for(path)
     with _reading(source_path or path):
-        source = _reader(source_path) if source_path else None
-    if source and isinstance(reader, NcnnReader):  # Its file seldom has an input shape.
-        reader.examples = carried_over(source, source.examples, reader)[0]
+        source = reader_for(source_path) if source_path else None
     with _reading(path):
-        found = [
-            Size(own, reader.at(own), None, False) for own in sweep(reader, dims, notes.append)
-        ]
-    if not source:
-        return Model(reader.dialect, "", found, notes)
-    with _reading(source_path or path):
-        for number, size in enumerate(found):
-            theirs, aligned = carried_over(reader, size.sizes, source)
-            found[number] = size._replace(source=source.at(theirs), aligned=aligned)
-    return Model(reader.dialect, source.dialect, found, notes)
+        if source:  # What the port leaves open is as in the source.
+            reader.examples = carried_over(source, defaults(source), reader)[0]
+        found = [_size(reader, own) for own in sweep(reader, dims, shapes, notes.append)]
+    if not source or not source_path:
+        return Model(_file(path, reader), found, notes)
+    with _reading(source_path):
+        found = [_beside(size, reader, source) for size in found]
+        anchor = _anchor(found, reader, source)
+    if not all(size.aligned or size.refusal for size in found):
+        notes.append(
+            f"{source_path} has a fixed input shape. At other sizes its pools are compared as they "
+            "are written, and it is not run. A source with dynamic shapes is compared in full."
+        )
+    linked = tuple(links(reader, source))
+    return Model(_file(path, reader), found, notes, _file(source_path, source), linked, anchor)
+
+
+def _file(path: Path, reader: Reader) -> File:
+    return File(path.absolute(), reader.dialect, reader.library, reader.bits)
+
+
+def _shapes(reader: Reader, sizes: Mapping[str, int]) -> dict[str, Shape]:
+    with suppress(UsageError):
+        return reader.shapes(sizes)
+    return {}
+
+
+def _size(reader: Reader, sizes: dict[str, int]) -> Size:
+    snapshot = reader.at(sizes)
+    try:
+        return Size(sizes, snapshot, reader.shapes(sizes))
+    except UsageError as error:
+        return Size(sizes, snapshot._replace(undefined=str(error)), {})
+
+
+def _beside(size: Size, reader: Reader, source: Reader) -> Size:
+    theirs, aligned = carried_over(reader, size.sizes, source)
+    snapshot = source.at(theirs)
+    if snapshot.undefined and not (own := source.at(defaults(source))).undefined:
+        return size._replace(source=own, refusal=snapshot.undefined)
+    return size._replace(source=snapshot, source_inputs=_shapes(source, theirs), aligned=aligned)
+
+
+def _anchor(sizes: list[Size], reader: Reader, source: Reader) -> Size | None:
+    if all(size.aligned for size in sizes):
+        return None
+    if aligned := next((size for size in sizes if size.aligned), None):
+        return aligned
+    own = sizes[0].sizes | carried_over(source, defaults(source), reader)[0]
+    anchor = _beside(_size(reader, own), reader, source)
+    return anchor if anchor.aligned else None
 
 
 @contextmanager
@@ -76,22 +137,3 @@ def _reading(path: Path) -> Iterator[None]:
             raise UsageError(
                 f"it is malformed, or in a form that poolcheck lacks ({found})"
             ) from None
-
-
-def _reader(path: Path) -> Reader:
-    if path.exists() and not path.is_file():
-        raise UsageError("it is not a file")
-    match path.suffix.lower():
-        case ".pt2":
-            return Pt2Reader(path)
-        case ".param":
-            return NcnnReader(path)
-        case ".pt" | ".pth":
-            raise UsageError("save the network as .pt2, with torch.export.export and .save")
-    try:
-        from poolcheck.models.readers.onnx_reader import OnnxReader
-    except ImportError:
-        raise UsageError(
-            "reading a model needs onnx: in a poolcheck checkout, pip install '.[onnx]'"
-        ) from None
-    return OnnxReader(path)

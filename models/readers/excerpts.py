@@ -10,13 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolcheck import geometry
+from poolcheck.adapters import onnx_graph
+from poolcheck.adapters.torch_converter import border_line
 from poolcheck.case import Case, GraphCase
 from poolcheck.inputs import cast
-from poolcheck.models.readers.pools import Excerpt
+from poolcheck.models.readers.pools import Excerpt, Pool
 
 _TYPES = {"float32": "float", "float64": "double"}
 _TYPE_NUMBERS = {"uint8": 2, "int8": 3, "int32": 6}
 _END = 2**31 - 1
+_OPSET, _IR_VERSION = 22, 10
 
 
 class _Chain:
@@ -31,7 +34,7 @@ class _Chain:
         name, listed = f"c{len(self.declared)}", isinstance(value, Sequence)
         array = cast(value if isinstance(value, Sequence) else [value], dtype)
         numbers = array.view(np.uint16) if dtype.endswith("float16") else array
-        kind = _TYPES.get(dtype, dtype) + f"[{len(array)}]" * listed
+        kind = _TYPES.get(dtype, dtype) + (f"[{len(array)}]" if listed else "")
         self.declared.append(f"{kind} {name} = {{{', '.join(map(str, numbers.tolist()))}}}")
         return name
 
@@ -43,8 +46,9 @@ class _Chain:
     ) -> str:
         source, self.last = on or self.last, f"t{len(self.lines)}"
         settings = ", ".join(f"{name}={_literal(value)}" for name, value in given.items())
-        call = f"{operator}{f'<{settings}>' * bool(given)}({', '.join([source, *others])})"
-        self.lines.append(f"{self.last}{f', {also}' * bool(also)} = {call}")
+        call = f"{operator}<{settings}>" if given else operator
+        results = f"{self.last}, {also}" if also else self.last
+        self.lines.append(f"{results} = {call}({', '.join([source, *others])})")
         return self.last
 
     def slice(self, starts: Sequence[int], ends: Sequence[int]) -> str:
@@ -61,6 +65,25 @@ def _literal(value: object) -> str:
 
 def _typed(dtype: str, sides: Sequence[object]) -> str:
     return f"{_TYPES.get(dtype, dtype)}[{','.join(map(str, sides))}]"
+
+
+def padded_excerpt(pool: Pool) -> Excerpt | None:
+    """For a pool of another format that has a Pad before it: the two as an exporter writes them."""
+    case, padding = pool.case, pool.padding
+    if not case or not padding or not any(padding.pads) or not case.is_sliding:
+        return None
+    if case.divisor_override or case.unbatched or case.dtype in ("int16", "int32", "int64"):
+        return None
+    listed = onnx_graph.attributes(case, _OPSET).items()
+    attributes = tuple((name, tuple(v) if isinstance(v, list) else v) for name, v in listed)
+    return Excerpt(
+        onnx_graph.OPERATORS[case.op],
+        _OPSET,
+        _IR_VERSION,
+        attributes,
+        padding=padding,
+        never_negative=pool.never_negative,
+    )
 
 
 def with_graph(case: Case, excerpt: Excerpt, padded: bool = False) -> GraphCase:
@@ -88,17 +111,23 @@ def with_graph(case: Case, excerpt: Excerpt, padded: bool = False) -> GraphCase:
     fed = geometry.output_shape(case) if case.definition.inverts else case.input_shape
     sides = [f"d{axis}" if axis in excerpt.symbolic else n for axis, n in enumerate(fed)]
     inputs = [f"{_typed(case.dtype, sides)} x"]
-    inputs += [f"{_typed('int64', sides)} where"] * case.definition.inverts
-    outputs = [f"{_typed(case.dtype, ())} y", *["int64[] indices"] * case.return_indices]
-    domain = excerpt.operator.rpartition(".")[0]
-    opsets = f'"" : {excerpt.opset}' + f', "{domain}" : 1' * bool(domain)
+    if case.definition.inverts:
+        inputs.append(f"{_typed('int64', sides)} where")
+    outputs = [f"{_typed(case.dtype, ())} y"]
+    if case.return_indices:
+        outputs.append("int64[] indices")
+    opsets = f'"" : {excerpt.opset}'
+    if domain := excerpt.operator.rpartition(".")[0]:
+        opsets += f', "{domain}" : 1'
     lines = [
         f"<ir_version: {excerpt.ir_version}, opset_import: [{opsets}]>",
         f"pool ({', '.join(inputs)}) => ({', '.join(outputs)})",
-        *[f"<{', '.join(chain.declared)}>"] * bool(chain.declared),
-        *("{", *(f"  {line}" for line in chain.lines), "}"),
     ]
-    return GraphCase.of(case, "\n".join(lines))
+    if chain.declared:
+        lines.append(f"<{', '.join(chain.declared)}>")
+    if pads and excerpt.padding:
+        lines.insert(0, border_line(pads, *excerpt.padding[1:]))
+    return GraphCase.of(case, "\n".join([*lines, "{", *(f"  {line}" for line in chain.lines), "}"]))
 
 
 def _pad(chain: _Chain, excerpt: Excerpt, pads: list[int], dtype: str) -> None:
@@ -122,7 +151,8 @@ def _pool(chain: _Chain, case: Case, excerpt: Excerpt, others: list[str], dtype:
     if excerpt.channels_last:
         chain.add("Transpose", perm=(0, *range(2, rank + 2), 1))
         chain.add("Gather", *every_sample)
-    chain.add(excerpt.operator, *others, also="indices" * case.return_indices, **attributes)  # type: ignore[arg-type]
+    also = "indices" if case.return_indices else ""
+    chain.add(excerpt.operator, *others, also=also, **attributes)  # type: ignore[arg-type]
     if attributes.get("keepdims") == 0:
         chain.add("Reshape", chain.sizes(shape))
     elif excerpt.channels_last:

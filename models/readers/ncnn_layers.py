@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ import numpy as np
 
 from poolcheck.errors import UsageError
 from poolcheck.files import read_text
-from poolcheck.models.readers.isolation import isolated
+from poolcheck.models.isolation import Child
 from poolcheck.models.readers.pools import Names, Shape
 
 _MAGIC = "7767517"
 _SECONDS = 30
+CANNOT_RUN = "ncnn cannot run the layers before it at this size"
 
 
 class Layer(NamedTuple):
@@ -31,6 +32,12 @@ class Layer(NamedTuple):
             return int(self.settings.get(str(key), default))
         except ValueError:
             raise UsageError(f"parameter {key} of {self.name!r} is not a whole number") from None
+
+    def real(self, key: int, default: float = 0.0) -> float:
+        try:
+            return float(self.settings.get(str(key), default))
+        except ValueError:
+            raise UsageError(f"parameter {key} of {self.name!r} is not a number") from None
 
     def wholes(self, key: int) -> list[int]:
         """An array. In the older spelling it has a negative key, and starts with its length."""
@@ -65,7 +72,7 @@ def read_layers(path: Path) -> list[Layer]:
 
 
 def blob_shapes(
-    layers: Sequence[Layer], inputs: Mapping[str, Shape], wanted: Sequence[str]
+    layers: Sequence[Layer], inputs: Mapping[str, Shape], wanted: Sequence[str], child: Child
 ) -> dict[str, Shape | str]:
     """Each wanted blob's shape, or why it has none. ncnn runs the network, with weights of 0."""
     found: dict[str, Shape | str] = {name: inputs[name] for name in wanted if name in inputs}
@@ -76,16 +83,24 @@ def blob_shapes(
     except ImportError:
         hint = "its shapes need ncnn: in a poolcheck checkout, pip install '.[ncnn]'"
         return found | dict.fromkeys(rest, hint)
-    for name in rest:
-        for layer in _leading_to(layers, [name]):
-            if ncnn.layer_to_index(layer.kind) < 0:
-                found[name] = f"ncnn has no layer {layer.kind!r}, which comes before it"
+    for lacking in {layer.kind for layer in layers if ncnn.layer_to_index(layer.kind) < 0}:
+        for name in rest:
+            if any(layer.kind == lacking for layer in _leading_to(layers, [name])):
+                found[name] = f"ncnn has no layer {lacking!r}, which comes before it"
     # One layer that fails must not hide the blobs before it.
+    failed: set[str] = set()
     for names in [rest, *([name] for name in rest)]:
-        if names := [name for name in names if name not in found]:
+        names = [name for name in names if name not in found]
+        if names and (used := _leading_to(layers, names)):
+            blobs = {name for layer in used for name in layer.reads + layer.writes}
+            rows = [_MAGIC, f"{len(used)} {len(blobs)}", *(layer.line() for layer in used), ""]
+            fed = {name: shape for name, shape in inputs.items() if name in blobs}
             with suppress(ChildProcessError):
-                found |= isolated(partial(_run, ncnn, layers, inputs, names), _SECONDS)
-    return dict.fromkeys(rest, "ncnn cannot run the layers before it at this size") | found
+                if failed.isdisjoint(blobs):
+                    found |= child.call(partial(_run, "\n".join(rows), fed, names), _SECONDS)
+            if len(names) == 1:
+                failed.update(set(names) - found.keys())
+    return dict.fromkeys(rest, CANNOT_RUN) | found
 
 
 def _leading_to(layers: Sequence[Layer], blobs: Sequence[str]) -> list[Layer]:
@@ -97,24 +112,30 @@ def _leading_to(layers: Sequence[Layer], blobs: Sequence[str]) -> list[Layer]:
     return found[::-1]
 
 
-def _run(
-    ncnn: Any, layers: Sequence[Layer], inputs: Mapping[str, Shape], wanted: Sequence[str]
-) -> dict[str, Shape]:
-    used = _leading_to(layers, wanted)
-    blobs = {name for layer in used for name in layer.reads + layer.writes}
-    net, found = ncnn.Net(), {}
+@lru_cache(maxsize=1)
+def _loaded(text: str) -> Any:
+    import ncnn
+
+    net = ncnn.Net()
     net.opt.num_threads = 1
     # These would transform the weights, at several times their size.
     net.opt.use_winograd_convolution = net.opt.use_fp16_storage = False
-    text = "\n".join([_MAGIC, f"{len(used)} {len(blobs)}", *(layer.line() for layer in used), ""])
-    if net.load_param_mem(text) or net.load_model(ncnn.DataReaderFromEmpty()):
-        return {}
+    return None if net.load_param_mem(text) or net.load_model(ncnn.DataReaderFromEmpty()) else net
+
+
+def _run(text: str, inputs: Mapping[str, Shape], wanted: Sequence[str]) -> dict[str, Shape]:
+    import ncnn
+
+    found: dict[str, Shape] = {}
+    if not (net := _loaded(text)):
+        return found
     with net.create_extractor() as extractor:
-        for name in blobs.intersection(inputs):
-            zeros = np.zeros(inputs[name], np.float32)
+        for name, shape in inputs.items():
+            zeros = np.zeros(shape, np.float32)
             extractor.input(name, ncnn.Mat(zeros).clone())
         for name in wanted:
             status, mat = extractor.extract(name)
-            if not status and not mat.empty():
+            # A pool that does not fit may give a size below 0.
+            if not status and not mat.empty() and min(mat.w, mat.h, mat.d, mat.c) > 0:
                 found[name] = np.array(mat, copy=False).shape
     return found

@@ -3,37 +3,50 @@
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from poolcheck.errors import UsageError
-from poolcheck.models.readers.ncnn_layers import Layer, blob_shapes, read_layers
-from poolcheck.models.readers.pools import Padding, Pool, Shape, Snapshot, case_of, depths
+from poolcheck.models.isolation import Child
+from poolcheck.models.readers.ncnn_layers import CANNOT_RUN, Layer, blob_shapes, read_layers
+from poolcheck.models.readers.pools import Pool, Reader, Shape, Snapshot, case_of, reduces_planes
+from poolcheck.models.readers.steps import Pad, Step, among_neighbours
 
 _RANKS = {"Pooling1D": 1, "Pooling": 2, "Pooling3D": 3}
 _SIDES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
 _INPUT_KEYS = {1: (1, 0), 2: (2, 1, 0), 3: (2, 11, 1, 0)}  # By rank, channels first.
 _AUTO_PADS = {0: "NOTSET", 1: "NOTSET", 2: "SAME_UPPER", 3: "SAME_LOWER"}
-_REDUCTIONS = {3: "global_avg", 4: "global_max"}
+_SUM, _MUL, _DIV = 0, 2, 3
+_REDUCTIONS = {_SUM: "global_avg", 3: "global_avg", 4: "global_max"}
+_ROLES = {"Noop": "copy", "Reshape": "reshape", "Flatten": "reshape"}
+_ROLES |= dict.fromkeys(("Squeeze", "ExpandDims"), "copy")
+_WITH_ACTIVATION = ("Convolution", "Deconvolution", "InnerProduct")
+_HALF_WEIGHTS = (0x01306B47).to_bytes(4, "little")  # The tag before each array of float16.
+_TAGGED_WITHIN = 2**20  # Bytes. Further on, a weight may look like the tag by chance.
 _PAD_MODES = {0: "constant", 1: "edge", 2: "reflect"}
 _SAME_AS_INPUT = -233
 _USUAL_CHANNELS = 3
 
 
-class NcnnReader:
-    dialect = "ncnn"
-    has_names = has_batch = False
+class NcnnReader(Reader):
+    dialect = library = "ncnn"
+    has_batch = False
 
     def __init__(self, path: Path) -> None:
-        self.layers = read_layers(path)
-        self.examples: Mapping[str, int] = {}
-        self.inputs: Mapping[str, tuple[int | str, ...]] = {}
+        self.layers, self.inputs, self._child = read_layers(path), {}, Child(forks=True)
         for layer in self.layers:
             if layer.kind == "Input" and layer.writes:
                 self._add_input(layer)
+        self.any_rank = list(self.inputs)
+        read = {name for layer in self.layers for name in layer.reads}
+        self.outputs = [name for layer in self.layers for name in layer.writes if name not in read]
+        if any(each.kind.startswith(_WITH_ACTIVATION) and each.whole(8) for each in self.layers):
+            self.bits = 8
+        elif _has_halves(path.with_suffix(".bin")):
+            self.bits = 16
 
     def _add_input(self, layer: Layer) -> None:
         """ncnn takes an input of any size, so those in the file are only examples."""
@@ -41,7 +54,7 @@ class NcnnReader:
         rank = {"1D": 1, "3D": 3}.get(first.kind[-2:], 2) if first else 2
         if layer.whole(0) and layer.whole(1):
             rank = 3 if layer.whole(11) else 2 if layer.whole(2) else rank
-        prefix = f"{layer.writes[0]}." * bool(self.inputs)
+        prefix = f"{layer.writes[0]}." if self.inputs else ""
         names = [prefix + name for name in ("channels", *_SIDES[rank])]
         stated = dict(zip(names, map(layer.whole, _INPUT_KEYS[rank]), strict=True))
         stated[names[0]] = stated[names[0]] or _channels(first, rank)
@@ -54,61 +67,73 @@ class NcnnReader:
         for layer in self.layers:
             if reached.intersection(layer.reads):
                 reached.update(layer.writes)
-                found += [layer] * layer.kind.startswith(("Convolution", "Pooling"))
+                if layer.kind.startswith(("Convolution", "Pooling")):
+                    found.append(layer)
         return min(found, key=lambda layer: layer.kind in _RANKS, default=None)
 
     def at(self, sizes: Mapping[str, int]) -> Snapshot:
-        steps = [(each.reads, each.writes, "pool" in each.kind.lower()) for each in self.layers]
-        pooling = [
-            (layer, depth)
-            for layer, (_, _, pools), depth in zip(self.layers, steps, depths(steps), strict=True)
-            if layer.reads and (pools or (layer.kind == "Reduction" and _reduced_axes(layer)))
-        ]
-        wanted = [layer.reads[0] for layer, _ in pooling]
-        shapes: Mapping[str, Shape | str]
-        if unset := [n for sides in self.inputs.values() for n in sides if n not in sizes]:
-            flags = " ".join(f"--dim {name}=SIZE" for name in unset)
-            shapes = dict.fromkeys(wanted, f"the file has no input shape. Give the sizes: {flags}")
-        else:
-            given = {name: tuple(sizes[str(n)] for n in ns) for name, ns in self.inputs.items()}
-            shapes = blob_shapes(self.layers, given, wanted)
-        pools = [self._pool(layer, depth, shapes[layer.reads[0]]) for layer, depth in pooling]
-        return Snapshot(list(filter(None, pools)))
-
-    def _pool(self, layer: Layer, depth: int, blob: Shape | str) -> Pool | None:
-        pool = Pool(layer.name, layer.kind, is_reduction=layer.kind == "Reduction", depth=depth)
-        if isinstance(blob, str):
-            return replace(pool, reason=blob)
-        pool, rank = replace(pool, input_shape=(1, *blob)), len(blob) - 1
+        wanted = [layer.reads[0] for layer in self.layers if _may_pool(layer)] + self.outputs
         try:
-            if pool.is_reduction:
-                if not rank or {n % len(blob) for n in _reduced_axes(layer)} != {
-                    *range(1, rank + 1)
-                }:
-                    return None
-                fields = {"op": _REDUCTIONS[layer.whole(0)]}
-            elif layer.kind not in _RANKS:
-                raise UsageError(f"poolcheck has no oracle for {layer.kind}")
-            elif rank != _RANKS[layer.kind]:
-                raise UsageError(f"its input has {rank} spatial axes")
-            else:
-                fields = _fields(layer, blob[1:])
-            case = case_of(fields, pool.input_shape)
-            return replace(pool, case=case, padding=self._padding(layer, rank))
+            shapes = blob_shapes(self.layers, self.shapes(sizes), wanted, self._child)
         except UsageError as error:
-            return replace(pool, reason=str(error))
+            shapes = dict.fromkeys(wanted, str(error))
+        steps = [_step(layer, shapes) for layer in self.layers]
+        lost = (name for name in self.outputs if shapes[name] == CANNOT_RUN)
+        stops = next((f"ncnn gives no {name!r}" for name in lost), "")
+        return Snapshot(among_neighbours(steps, self.outputs), stops=stops)
 
-    def _padding(self, pool: Layer, rank: int) -> Padding | None:
-        pad = next((layer for layer in self.layers if pool.reads[0] in layer.writes), None)
-        if not pad or pad.kind != "Padding" or pad.whole(4) not in _PAD_MODES:
-            return None
-        begins, ends = [pad.whole(key) for key in (7, 0, 2)], [pad.whole(key) for key in (8, 1, 3)]
-        if any(begins[:-rank] + ends[:-rank]) or pad.whole(6):
-            return None
-        with suppress(ValueError):
-            value = float(pad.settings.get("5", 0))
-            return Padding((*begins[-rank:], *ends[-rank:]), _PAD_MODES[pad.whole(4)], value)
-        return None
+
+def _has_halves(weights: Path) -> bool:
+    if not weights.is_file() or not weights.stat().st_size:
+        return False
+    with weights.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = data.find(_HALF_WEIGHTS, 0, _TAGGED_WITHIN)
+    return at >= 0 and at % 4 == 0
+
+
+def _may_pool(layer: Layer) -> bool:
+    is_reduction = layer.kind == "Reduction" and bool(_reduced_axes(layer))
+    return bool(layer.reads) and (is_reduction or "pool" in layer.kind.lower())
+
+
+def _step(layer: Layer, shapes: Mapping[str, Shape | str]) -> Step:
+    step = Step(layer.reads, layer.writes, _ROLES.get(layer.kind, ""))
+    if _may_pool(layer):
+        return step._replace(pool=_pool(layer, shapes[layer.reads[0]]))
+    if layer.kind == "Padding" and layer.whole(4) in _PAD_MODES and not layer.whole(6):
+        begins, ends = ([layer.whole(key) for key in keys] for keys in ((7, 0, 2), (8, 1, 3)))
+        return step._replace(pad=Pad(begins, ends, _PAD_MODES[layer.whole(4)], layer.real(5)))
+    if layer.kind == "BinaryOp" and layer.whole(1) and layer.whole(0) in (_MUL, _DIV):
+        number = layer.real(2)
+        return step._replace(factor=1 / number if number and layer.whole(0) == _DIV else number)
+    is_fused_relu = layer.kind.startswith(_WITH_ACTIVATION) and layer.whole(9) == 1
+    if is_fused_relu or (layer.kind == "ReLU" and not layer.real(0)):
+        return step._replace(role="relu")
+    return step
+
+
+def _pool(layer: Layer, blob: Shape | str) -> Pool | None:
+    pool = Pool(layer.name, layer.kind, is_reduction=layer.kind == "Reduction")
+    if isinstance(blob, str):
+        return replace(pool, reason=blob)
+    pool, rank = replace(pool, input_shape=(1, *blob)), len(blob) - 1
+    try:
+        if pool.is_reduction:
+            axes = [axis % len(blob) + 1 for axis in _reduced_axes(layer)]
+            if reduces_planes(axes, rank + 2) != "first":
+                return None
+            fields = {"op": _REDUCTIONS[layer.whole(0)]}
+            cells = math.prod(blob[1:]) if layer.whole(0) == _SUM else 1
+            pool = replace(pool, factor=layer.real(2, 1.0) * cells)
+        elif layer.kind not in _RANKS:
+            raise UsageError(f"poolcheck has no oracle for {layer.kind}")
+        elif rank != _RANKS[layer.kind]:
+            raise UsageError(f"its input has {rank} spatial axes")
+        else:
+            fields = _fields(layer, blob[1:])
+        return replace(pool, case=case_of(fields, pool.input_shape))
+    except UsageError as error:
+        return replace(pool, reason=str(error))
 
 
 def _channels(first: Layer | None, rank: int) -> int:
@@ -145,7 +170,7 @@ def _fields(layer: Layer, lengths: Sequence[int]) -> dict[str, Any]:
         "op": family,
         "kernel": per_axis(1, 0),
         "stride": per_axis(2, 1),
-        "pads": begins + ends,
+        "pads": begins + ends if mode < 2 else [0, 0] * rank,  # SAME ignores them.
         "auto_pad": _AUTO_PADS[mode],
         "ceil_mode": mode == 0,
         "count_include_pad": family == "avg" and bool(layer.whole(6)),

@@ -12,8 +12,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from poolcheck.models.engines.engine import first_line
 from poolcheck.models.readers.onnx_ops import MOST_CELLS, Op, Tensor
-from poolcheck.models.readers.pools import first_line
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _MOST_CELLS_RUN = 2**27
@@ -85,7 +85,7 @@ def _split(op: Op, given: Sequence[Tensor]) -> tuple[Tensor, ...]:
     starts = range(0, sides[axis], 1 if split.ndim else int(split))
     lengths = split.tolist() if split.ndim else [min(int(split), sides[axis] - n) for n in starts]
     kept = not whole or op.attributes.get("keepdims", 1)
-    shapes = [(*sides[:axis], *[length] * kept, *sides[axis + 1 :]) for length in lengths]
+    shapes = [(*sides[:axis], *([n] if kept else []), *sides[axis + 1 :]) for n in lengths]
     return tuple(Tensor(given[0].dtype, shape) for shape in shapes)
 
 

@@ -36,18 +36,23 @@ class Neighbours:
         return [self.known.get(name, Tensor()) if name else Tensor() for name in names]
 
     def _before(self, op: Op, across: tuple[str, ...]) -> Op | None:
-        found = self.graph.producer.get(op.inputs[0]) if op.inputs else None
-        return self._before(found, across) if found and found.kind in across else found
+        while found := self.graph.producer.get(op.inputs[0]) if op.inputs else None:
+            if found.kind not in across:
+                return found
+            op = found
+        return None
 
     def _after(self, op: Op, across: tuple[str, ...]) -> Iterator[Op | None]:
         """What reads its output. None stands for the graph's own output."""
-        if op.outputs[0] in self.graph.results:
-            yield None
-        for reader in self.graph.consumers[op.outputs[0]]:
-            if reader.kind in across and reader.inputs[0] == op.outputs[0] and reader.outputs:
-                yield from self._after(reader, across)
-            else:
-                yield reader
+        pending = [op.outputs[0]]
+        while pending:
+            if (name := pending.pop()) in self.graph.results:
+                yield None
+            for reader in self.graph.consumers[name]:
+                if reader.kind in across and reader.inputs[0] == name and reader.outputs:
+                    pending.append(reader.outputs[0])
+                else:
+                    yield reader
 
     def padding(self, rank: int) -> Padding | None:
         """The Pad before it, if that pads only the `rank` last axes."""
@@ -70,7 +75,7 @@ class Neighbours:
         spatial = tuple(side.get(n, 0) for side in (begins, ends) for n in range(2, rank + 2))
         if any(planes) or not any(spatial) or not isinstance(value, int | float):
             return None
-        return Padding(spatial, mode, value * (mode == "constant") if value else 0.0)
+        return Padding(spatial, mode, float(value) if mode == "constant" else 0.0)
 
     def pad_can_merge(self, loaded: Known) -> bool:
         """Only a Pad that nothing else reads, and whose sizes are known on loading."""
@@ -80,7 +85,9 @@ class Neighbours:
         return constant and list(self._after(pad, _COPIES)) == [self.pool]
 
     def never_negative(self) -> bool:
-        source = self._before(self.pool, (*_MOVES, "Pad"))
+        source = self._before(self.pool, _COPIES)
+        is_padded = source and source.kind == "Pad"
+        source = self._before(source if source and is_padded else self.pool, _MOVES)
         if source and source.kind == "Clip":
             lowest = source.attributes.get("min", self._given(source, 2)[1].scalar)
             return isinstance(lowest, int | float) and lowest >= 0
@@ -89,10 +96,12 @@ class Neighbours:
     def quantized(self) -> Quantized | str:
         """The quantisation around it. Otherwise why that is left out, or "" if there is none."""
         first = self._before(self.pool, (*_MOVES, "Pad"))
+        if not first or first.op_type != "DequantizeLinear":
+            return ""
         readers = self._after(self.pool, (*_MOVES, "Relu", "Clip"))
         readers_of_values = [op for op in readers if not op or op.kind not in ("Shape", "Size")]
         lasts = [op for op in readers_of_values if op and op.op_type == "QuantizeLinear"]
-        if not first or first.op_type != "DequantizeLinear" or not lasts or not lasts[0].outputs:
+        if not lasts or not lasts[0].outputs:
             return ""
         if len(lasts) < len(readers_of_values):
             return "checked as floats, since its output is also read unquantised"

@@ -16,11 +16,14 @@ import onnx
 from onnx import external_data_helper, helper, numpy_helper
 
 from poolcheck.errors import UsageError
-from poolcheck.models.readers.pools import Names, first_line
+from poolcheck.models.engines.engine import first_line
+from poolcheck.models.readers.pools import Names
 from poolcheck.result import Array
 
 MOST_CELLS = 1024  # Of a tensor whose values are followed, as they may come to be sizes.
 _MOST_OPS = 500_000
+# In a model that onnxruntime has optimised. Only the order of the cells in memory is other.
+_BLOCKED = "com.microsoft.nchwc"
 
 
 class Tensor(NamedTuple):
@@ -76,7 +79,9 @@ class Op:
 
     @cached_property
     def kind(self) -> str:
-        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+        if not self.domain or (self.domain == _BLOCKED and "Pool" in self.op_type):
+            return self.op_type
+        return f"{self.domain}.{self.op_type}"
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
@@ -92,8 +97,8 @@ class Op:
     @cached_property
     def node(self) -> Any:
         """With its tensors named by position, so that like ops are equal."""
-        inputs = [f"i{n}" * bool(name) for n, name in enumerate(self.inputs)]
-        outputs = [f"o{n}" * bool(name) for n, name in enumerate(self.outputs)]
+        inputs = [name and f"i{n}" for n, name in enumerate(self.inputs)]
+        outputs = [name and f"o{n}" for n, name in enumerate(self.outputs)]
         node = helper.make_node(self.op_type, inputs, outputs, domain=self.domain)
         node.attribute.extend(self.protos)
         return node
@@ -251,10 +256,15 @@ def _bound(node: Any, arguments: Mapping[str, Any]) -> Iterator[Any]:
 
 def _stated(tensor: Any) -> tuple[int, tuple[int | str | None, ...] | None]:
     sides = tuple(
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else text(d.dim_param) or None
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else _named(d.dim_param)
         for d in tensor.shape.dim
     )
     return tensor.elem_type, sides if tensor.HasField("shape") else None
+
+
+def _named(dimension: str | bytes) -> str | None:
+    """Exporters write "?" and the like for any dimension that has no name."""
+    return None if text(dimension).strip() in ("", "?", "-1", "None") else text(dimension)
 
 
 def _sorted(ops: list[Op]) -> list[Op]:

@@ -13,7 +13,7 @@ from poolcheck.case import Case
 from poolcheck.errors import UsageError
 from poolcheck.models.readers.onnx_inference import Conflict
 from poolcheck.models.readers.onnx_ops import Op, Tensor
-from poolcheck.models.readers.pools import case_of
+from poolcheck.models.readers.pools import case_of, channels_first
 from poolcheck.validity import invalidity
 
 REDUCTIONS = {"ReduceMean": "global_avg", "ReduceMax": "global_max"}
@@ -60,10 +60,6 @@ def is_channels_last(op: Op, given: Sequence[Tensor]) -> bool:
     return op.op_type == "NhwcMaxPool" or bool(op.attributes.get("channels_last"))
 
 
-def channels_first(shape: Sequence[Any]) -> tuple[Any, ...]:
-    return (*shape[:1], *shape[-1:], *shape[1:-1])
-
-
 def onnx_case(op: Op, given: Sequence[Tensor], shape: Sequence[int]) -> Case:
     """Raises `UsageError` if the op is malformed, or is not one that a case can say."""
     if op.kind not in OPS:
@@ -73,6 +69,8 @@ def onnx_case(op: Op, given: Sequence[Tensor], shape: Sequence[int]) -> Case:
     for name, value in _attributes(op).items():
         if name in _FIELDS:
             fields[_FIELDS[name]] = "NOTSET" if value == "" else value
+    if fields.get("auto_pad", "NOTSET") != "NOTSET":
+        fields.pop("pads", None)  # The schema forbids both, and runtimes then go by auto_pad.
     if len(op.outputs) > 1 and op.outputs[1]:
         fields["return_indices"] = True
     if op.op_type.startswith("QLinear"):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from onnx import helper
+from onnx import TensorProto, helper
 
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
@@ -16,24 +17,38 @@ from poolcheck.models.readers.onnx_neighbours import Neighbours, followers
 from poolcheck.models.readers.onnx_ops import Body, Graph, Op, Tensor
 from poolcheck.models.readers.onnx_pools import REDUCTIONS
 from poolcheck.models.readers.onnx_walk import UNSET, Cache, Known, Walk
-from poolcheck.models.readers.pools import Excerpt, Pool, Snapshot, case_of, depths
+from poolcheck.models.readers.pools import (
+    Excerpt,
+    Pool,
+    Reader,
+    Snapshot,
+    case_of,
+    channels_first,
+    depths,
+    reduces_planes,
+)
 
 _LAST_AXES = ({2}, {-1}, {2, 3}, {-1, -2}, {2, 3, 4}, {-1, -2, -3})
+_NARROW = {TensorProto.FLOAT16: 16, TensorProto.BFLOAT16: 8}
+_QUANTIZED = re.compile("QuantizeL|QLinear|Integer|NBits")
 
 
-class OnnxReader:
-    dialect = "portable"
-    examples: Mapping[str, int] = {}
-    has_names = has_batch = True
+class OnnxReader(Reader):
+    dialect, library, has_names = "portable", "onnxruntime", True
 
     def __init__(self, path: Path) -> None:
         self.graph = graph = Graph(load_without_weights(path), path.parent)
-        self.inputs: Mapping[str, tuple[int | str, ...]] = {
+        given = [name for name in graph.main.inputs if name not in graph.constants]
+        self.inputs = {
             name: tuple(f"{name}:{axis}" if n is None else n for axis, n in enumerate(sides))
-            for name in graph.main.inputs
-            if name not in graph.constants
-            and (sides := graph.stated.get(name, (0, None))[1]) is not None
+            for name in given
+            if (sides := graph.stated.get(name, (0, None))[1]) is not None
         }
+        self.any_rank = [name for name in given if name not in self.inputs and name in graph.stated]
+        types = [each[0] for each in (*graph.constants.values(), *graph.stated.values())]
+        self.bits = min((_NARROW.get(dtype, 32) for dtype in types), default=32)
+        if any(_QUANTIZED.search(op.op_type) for op in graph.ops):
+            self.bits = 8
         self._cache: Cache = {}
         self._loaded = Walk(graph, self.inputs, None, self._cache)
         steps = [(op.reads, op.outputs, _is_named_pool(op)) for op in graph.ops]
@@ -45,6 +60,7 @@ class OnnxReader:
         found: dict[Op, dict[Pool, None]] = {}
         shapes: set[tuple[int, ...] | None] = set()
         pending: list[list[bool]] = [[]]
+        stops, outputs = list[str](), set[tuple[tuple[int, ...] | None, ...]]()
         while pending:
             choices, met = pending.pop(), list[tuple[Op, Pool]]()
 
@@ -58,11 +74,25 @@ class OnnxReader:
                 if pool.excerpt and (after := followers(self.graph, op, walk, self._loaded)):
                     pool = replace(pool, excerpt=replace(pool.excerpt, followers=after))
                 found.setdefault(op, {})[pool] = None
+            failed = (op for op in self.graph.main.ops if op in walk.conflicts)
+            stops.append(
+                next((f"{op.op_type} {op.name!r} cannot take its input" for op in failed), "")
+            )
+            outputs.add(
+                tuple(walk.known.get(name, Tensor()).sides for name in self.graph.main.outputs)
+            )
             shapes |= {
                 walk.known[name].sides for name in (*self.graph.producer, *self.graph.constants)
             }
         pools = [pool for op in self.graph.ops for pool in found.get(op, ())]
-        return Snapshot(pools, None if None in shapes else frozenset(filter(None, shapes)))
+        given, *others = outputs
+        known = tuple(shape for shape in given if shape is not None)
+        return Snapshot(
+            pools,
+            None if None in shapes else frozenset(filter(None, shapes)),
+            stops[0] if all(stops) else "",
+            outputs=known if known == given and not others else None,
+        )
 
     def _pools(self, body: Body, known: Known) -> Iterator[tuple[Op, Pool]]:
         for op in body.ops:
@@ -83,8 +113,7 @@ class OnnxReader:
             return False
         if shape is None:
             return set(axes) in _LAST_AXES
-        rank, reduced = len(shape), sorted(axis % len(shape) for axis in axes)
-        return reduced == [*range(2, rank)] or (rank > 3 and reduced == [*range(1, rank - 1)])
+        return bool(reduces_planes(axes, len(shape)))
 
     def _pool(self, op: Op, given: Sequence[Tensor], known: Known) -> Pool:
         pool = Pool(op.name, op.op_type, is_reduction=op.kind in REDUCTIONS, depth=self._depths[op])
@@ -116,18 +145,19 @@ class OnnxReader:
     ) -> Pool:
         around, loaded = Neighbours(self.graph, op, known), self._loaded.known
         last, opset = onnx_pools.is_channels_last(op, given), op.opsets.get("", 13)
-        arranged = onnx_pools.channels_first if last else tuple
+        arranged = channels_first if last else tuple
         believed = loaded.get(op.inputs[0], Tensor()).shape or [None] * len(pool.input_shape)
         stated = self.graph.stated.get(op.outputs[0], (0, None))[1] or ()
-        padding = (
-            None if last or op.domain or case.definition.inverts else around.padding(case.rank)
-        )
+        is_plain = not last and op.kind == op.op_type and not case.definition.inverts
+        padding = around.padding(case.rank) if is_plain else None
+        never_negative = around.never_negative()
         output_dtype = ""
         if case.definition.can_be_quantized and not case.return_indices and not op.domain:
             if not isinstance(quantized := around.quantized(), str):
                 fields = {"dtype": quantized.dtype, "quantization": quantized.numbers}
                 case = case_of(case.to_dict() | fields | {"name": ""}, case.input_shape)
-                output_dtype = quantized.output_dtype * (quantized.output_dtype != case.dtype)
+                if quantized.output_dtype != case.dtype:
+                    output_dtype = quantized.output_dtype
             elif quantized:
                 pool = replace(pool, reason=quantized)
         axes_are_input = pool.is_reduction and "axes" not in op.attributes
@@ -143,9 +173,10 @@ class OnnxReader:
             stated=tuple(n if isinstance(n, int) else None for n in arranged(stated)[2:]),
             output_dtype=output_dtype,
             padding=padding if padding and around.pad_can_merge(loaded) else None,
-            never_negative=bool(padding) and around.never_negative(),
+            never_negative=bool(padding) and never_negative,
         )
-        return replace(pool, case=case, excerpt=excerpt, padding=padding, factor=around.factor())
+        pool = replace(pool, padding=padding, never_negative=never_negative, factor=around.factor())
+        return replace(pool, case=case, excerpt=excerpt)
 
 
 def _is_named_pool(op: Op) -> bool:

@@ -49,7 +49,7 @@ class Walk:
         for name in graph.main.inputs:
             if name in inputs:
                 shape = tuple(self.sizes.get(n) if isinstance(n, str) else n for n in inputs[name])
-                why = UNSET * (None in shape)
+                why = UNSET if None in shape else ""
                 self.known[name] = Tensor(graph.stated[name][0], shape, why=why)
             elif name not in graph.constants:
                 dtype = graph.stated.get(name, (0,))[0]
@@ -129,7 +129,8 @@ class Walk:
         then, otherwise = (self._body(op.bodies[f"{n}_branch"], ()) for n in ("then", "else"))
         forks = [t.shape for t in then] != [t.shape for t in otherwise]
         if condition is None and self.real and forks and self._forks < _MOST_FORKS:
-            self.choices += [True] * (self._forks == len(self.choices))
+            if self._forks == len(self.choices):
+                self.choices.append(True)
             condition, self._forks = self.choices[self._forks], self._forks + 1
         if condition is None:
             return list(map(_either, then, otherwise))
@@ -143,7 +144,8 @@ class Walk:
         sure, turn = not op.inputs[0] or trips is not None, 0
         while turn != trips and going.scalar is not False and turn < _MOST_TURNS * self.real:
             sure = sure and going.scalar is not None
-            exits += [carried] * (not sure)
+            if not sure:
+                exits.append(carried)
             found = self._body(body, [Tensor.of(np.int64(turn)), Tensor.of(True), *carried])
             going = found[0] if op.inputs[1] and found else going
             carried, scans, turn = found[1 : 1 + len(carried)], found[1 + len(carried) :], turn + 1
@@ -188,7 +190,7 @@ def _either(one: Tensor, other: Tensor) -> Tensor:
     if one.shape is not None and other.shape is not None and len(one.shape) == len(other.shape):
         shape = tuple(a if a == b else None for a, b in zip(one.shape, other.shape, strict=True))
     why = one.why or other.why or "its shape varies with a branch or a turn that the data decides"
-    return Tensor(one.dtype, shape, why=why * (shape is None or None in shape))
+    return Tensor(one.dtype, shape, why=why if shape is None or None in shape else "")
 
 
 def _stacked(tensor: Tensor, axis: int, length: int | None) -> Tensor:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from poolcheck import geometry
 from poolcheck.case import Case
+from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
 
+T = TypeVar("T")
 Shape: TypeAlias = tuple[int, ...]
 MOST_CELLS = 2**24  # Of a case that is run. The oracle takes about a gigabyte for that.
 
@@ -54,6 +58,7 @@ class Pool:
     reason: str = ""
     excerpt: Excerpt | None = None
     padding: Padding | None = None
+    never_negative: bool = False  # What it reads, or what its Pad does.
     factor: float | None = None  # The constant that its output is multiplied by next.
     is_reduction: bool = False
     is_used: bool = True  # Otherwise an exporter may leave it out.
@@ -65,16 +70,36 @@ class Snapshot(NamedTuple):
 
     pools: list[Pool]
     shapes: frozenset[Shape] | None = None  # Of all its tensors, if they can all be told.
+    stops: str = ""  # Why it cannot run at this size.
+    undefined: str = ""  # Why the file says nothing of this size.
+    outputs: tuple[Shape, ...] | None = None  # Their shapes, if those are known without a run.
 
 
-class Reader(Protocol):
+class Reader(ABC):
     dialect: str  # The one in which its nodes mean what their author meant.
+    library: str  # The backend whose own format it is.
     inputs: Mapping[str, tuple[int | str, ...]]  # Each side is a number or a dimension's name.
-    examples: Mapping[str, int]  # Sizes to take for dimensions that are not given.
-    has_names: bool  # Whether the file keeps the names that its author gave the dimensions.
-    has_batch: bool  # Whether `inputs` has the batch axis.
+    examples: Mapping[str, int] = {}  # Sizes to take for dimensions that are not given.
+    any_rank: Collection[str] = ()  # The inputs of which the file does not give even that.
+    has_names = False  # Whether the file keeps the names that its author gave the dimensions.
+    has_batch = True  # Whether `inputs` has the batch axis.
+    channels_last = False  # Of its inputs.
+    is_resizable = False  # Whether its library lets a user change a side that the file fixes.
+    bits = 32  # Of the narrowest numbers that it stores or computes in.
 
+    @abstractmethod
     def at(self, sizes: Mapping[str, int]) -> Snapshot: ...
+
+    def shapes(self, sizes: Mapping[str, int]) -> dict[str, Shape]:
+        """Raises `UsageError` if a dimension has no size."""
+        sides = (side for own in self.inputs.values() for side in own if isinstance(side, str))
+        if unset := [name for name in dict.fromkeys(sides) if name not in sizes]:
+            flags = " ".join(f"--dim {name}=SIZE" for name in unset)
+            raise UsageError(f"the shape of its input is symbolic. Give the sizes: {flags}")
+        return {
+            name: tuple(sizes[side] if isinstance(side, str) else side for side in own)
+            for name, own in self.inputs.items()
+        }
 
 
 def case_of(fields: Mapping[str, Any], shape: Sequence[int]) -> Case:
@@ -110,5 +135,33 @@ class Names:
         return name if self._uses[name] == 1 else self.unique(f"{name} #{self._uses[name]}")
 
 
-def first_line(error: BaseException) -> str:
-    return " ".join(str(error).split())[:200] or type(error).__name__
+def channels_first(shape: Sequence[T]) -> tuple[T, ...]:
+    return (*shape[:1], *shape[-1:], *shape[1:-1])
+
+
+def reduces_planes(axes: Iterable[int], rank: int) -> str:
+    """Where the channels are, "first" or "last", if reducing these axes is a global pool."""
+    reduced = sorted(axis % max(rank, 1) for axis in axes)
+    if 3 <= rank <= 5 and reduced == [*range(2, rank)]:
+        return "first"
+    return "last" if 4 <= rank <= 5 and reduced == [*range(1, rank - 1)] else ""
+
+
+def as_computed(case: Case, sides: Shape, dialect: Dialect, counts_overhang: bool = False) -> Case:
+    """The pool in `dialect` that has the windows which the file's own library gives it.
+
+    Ceil mode differs by library and even by node, so where that shows it is written out as pads.
+    """
+    if not case.is_sliding or not geometry.has_axes(case):
+        return case
+    if geometry.output_shape(case, dialect)[2:] == sides and not counts_overhang:
+        return case
+    axes = geometry.axes(case, dialect)
+    reaches = [
+        (n - 1) * a.stride + a.span - a.length - a.begin for n, a in zip(sides, axes, strict=True)
+    ]
+    ends = [max(axis.end, reach) for axis, reach in zip(axes, reaches, strict=True)]
+    if case.count_include_pad and not counts_overhang:
+        raise UsageError("its last window lies past the input, and has no defined divisor")
+    pads = (*(axis.begin for axis in axes), *ends)
+    return case.replace(auto_pad="NOTSET", ceil_mode=False, pads=pads)

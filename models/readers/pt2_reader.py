@@ -5,10 +5,7 @@ Only the archive's JSON is read. `torch.export.load` would load the weights and 
 
 from __future__ import annotations
 
-import json
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -16,43 +13,45 @@ from pathlib import Path
 from typing import Any
 
 from poolcheck.errors import UsageError
-from poolcheck.models.readers.pools import Names, Padding, Pool, Shape, Snapshot, case_of, depths
+from poolcheck.models.engines.pt2_archive import DTYPES, read_program, tensor_names, user_inputs
+from poolcheck.models.readers.excerpts import padded_excerpt
+from poolcheck.models.readers.pools import (
+    Names,
+    Padding,
+    Pool,
+    Reader,
+    Shape,
+    Snapshot,
+    case_of,
+    channels_first,
+    depths,
+    reduces_planes,
+)
 from poolcheck.models.readers.pt2_sizes import Unbound, evaluate, holds, symbols_in
 
-_MOST_JSON = 2**28
-_PROGRAM = re.compile(r"(.*/)?(models/[^/]+|serialized_exported_program)\.json")
 _POOL = re.compile(r"_?((?:adaptive_)?(?:max|avg)_(?:un)?pool)([123])d(?:_with_indices)?")
 _REDUCTIONS = {"mean": "global_avg", "amax": "global_max"}
 _RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "clone", "contiguous")
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-_DTYPES = {
-    1: "uint8",
-    2: "int8",
-    4: "int32",
-    5: "int64",
-    6: "float16",
-    7: "float32",
-    8: "float64",
-    13: "bfloat16",
-}
+_NEVER_NEGATIVE = ("relu", "relu6", "sigmoid", "hardsigmoid", "abs", "softmax")
+_BITS = {"float16": 16, "bfloat16": 8}
 
 
-class Pt2Reader:
-    dialect = "torch"
-    has_names, has_batch = False, True
+class Pt2Reader(Reader):
+    dialect = library = "torch"
 
     def __init__(self, path: Path) -> None:
-        program = _program(path)
+        program = read_program(path)
         self.graph, self.ranges = program["graph_module"]["graph"], program["range_constraints"]
         self.guards = program.get("guards_code", [])
-        specs = program["graph_module"]["signature"]["input_specs"]
-        given = [name for spec in specs for name in _tensors(spec.get("user_input"))]
         self._formulas: dict[str, str] = {}
-        self.examples: Mapping[str, int] = {}
-        self.inputs: Mapping[str, tuple[int | str, ...]] = {
+        self.inputs = {
             name: tuple(self._side(name, *side) for side in enumerate(self._sides(name)))
-            for name in given
+            for name in user_inputs(program)
         }
+        self._exported_at = dict(self.examples)
+        types = (DTYPES.get(each["dtype"], "") for each in self.graph["tensor_values"].values())
+        self.bits = min((_BITS.get(dtype, 32) for dtype in types), default=32)
 
     def _sides(self, name: str) -> Any:
         return self.graph["tensor_values"][name]["sizes"]
@@ -78,7 +77,8 @@ class Pt2Reader:
         scope = _Scope(self.graph, symbols)
         pools = list(scope.pools("", Names()))
         if refusal:
-            return Snapshot([replace(pool, input_shape=(), reason=refusal) for pool in pools])
+            refused = [replace(pool, input_shape=(), reason=refusal) for pool in pools]
+            return Snapshot(refused, undefined=refusal)
         return Snapshot(pools)
 
     def _symbols(self, sizes: Mapping[str, int]) -> dict[str, int]:
@@ -93,49 +93,16 @@ class Pt2Reader:
                 bounds = self.ranges.get(name, {})
                 # torch gives 2 as the least size of a dimension that may well be 1.
                 low, high = bounds.get("min_val") or 0, bounds.get("max_val") or value
-                if (
-                    evaluate(formula, symbols) != sizes[label]
-                    or not low * (low > 2) <= value <= high
-                ):
+                is_too_low = low > 2 and value < low
+                if evaluate(formula, symbols) != sizes[label] or is_too_low or value > high:
                     raise UsageError(f"the program was not exported for this size of {label}")
-        shapes = {
-            name: [sizes[side] if isinstance(side, str) else side for side in sides]
-            for name, sides in self.inputs.items()
-        }
-        for guard in self.guards:
-            if not holds(guard, shapes):
+        # The size at which it was exported needs no proof.
+        for guard in self.guards if sizes != self._exported_at else ():
+            if not holds(guard, self.shapes(sizes)):
                 raise UsageError(
                     f"the program was not exported for this size: it needs {guard:.80}"
                 )
         return symbols
-
-
-def _program(path: Path) -> Any:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = list(filter(_PROGRAM.fullmatch, archive.namelist()))
-            if len(names) != 1:
-                raise UsageError(f"it holds {len(names)} exported programs, where one is due")
-            with archive.open(names[0]) as file:
-                text = file.read(_MOST_JSON + 1)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
-        raise UsageError("not a .pt2 from torch.export.save, or a damaged one") from None
-    if len(text) > _MOST_JSON:
-        raise UsageError(f"its program is past the size limit of {_MOST_JSON >> 20} MiB")
-    return json.loads(text)
-
-
-def _tensors(item: Any) -> Iterator[str]:
-    """The names of the tensors in an argument, or in a list of them."""
-    if isinstance(item, list):
-        for each in item:
-            yield from _tensors(each)
-    elif isinstance(item, dict):
-        for key, value in item.items():
-            if key in ("as_tensor", "as_tensors"):
-                yield from (each["name"] for each in (value if key[-1] == "s" else [value]))
-            elif key != "as_graph":
-                yield from _tensors(value)
 
 
 def _function(node: Any) -> str:
@@ -150,16 +117,22 @@ class _Scope:
     def __init__(self, graph: Any, symbols: Mapping[str, int]) -> None:
         self.graph, self.symbols = graph, symbols
         self.steps = [
-            (list(_tensors(n["inputs"])), list(_tensors(n["outputs"])), "pool" in _function(n))
+            (
+                list(tensor_names(n["inputs"])),
+                list(tensor_names(n["outputs"])),
+                "pool" in _function(n),
+            )
             for n in graph["nodes"]
         ]
         self.producer: dict[str, Any] = {}
-        self.readers: dict[str, list[Any]] = {name: [None] for name in _tensors(graph["outputs"])}
+        self.readers: dict[str, list[Any]] = {
+            name: [None] for name in tensor_names(graph["outputs"])
+        }
         for node, (reads, writes, _) in zip(graph["nodes"], self.steps, strict=True):
             self.producer |= dict.fromkeys(writes, node)
             for name in reads if not _function(node).startswith(("sym_", "_assert")) else ():
                 self.readers.setdefault(name, []).append(node)
-        self.used = set(_tensors(graph["outputs"]))
+        self.used = set(tensor_names(graph["outputs"]))
         for node, (reads, writes, _) in zip(graph["nodes"][::-1], self.steps[::-1], strict=True):
             if self.used.intersection(writes) or _function(node).endswith("_"):  # In place.
                 self.used.update(reads)
@@ -214,8 +187,7 @@ class _Scope:
 
     def _reduces_planes(self, node: Any, source: str) -> bool:
         rank, axes = self._reduced(node, source)
-        layouts = [[*range(2, rank)]] + [[*range(1, rank - 1)]] * (rank > 3)
-        return 3 <= rank <= 5 and axes in layouts and not (rank == 3 and self._normalises(node))
+        return bool(reduces_planes(axes, rank)) and not (rank == 3 and self._normalises(node))
 
     def _normalises(self, mean: Any) -> bool:
         """Whether a mean over the last axis is a step of a layer or RMS normalisation."""
@@ -226,15 +198,17 @@ class _Scope:
         return False
 
     def _after(self, node: Any) -> list[Any]:
-        return [n for name in _tensors(node["outputs"]) for n in self.readers.get(name, ()) if n]
+        return [
+            n for name in tensor_names(node["outputs"]) for n in self.readers.get(name, ()) if n
+        ]
 
     def _with_case(self, pool: Pool, node: Any, source: str, writes: list[str]) -> Pool:
         given, shape = self._arguments(node), pool.input_shape
-        if not (dtype := _DTYPES.get(self.graph["tensor_values"][source]["dtype"])):
+        if not (dtype := DTYPES.get(self.graph["tensor_values"][source]["dtype"])):
             raise UsageError("poolcheck has no oracle for the type of its input")
         if pool.is_reduction:
             if self._reduced(node, source)[1][0] == 1:
-                shape = (shape[0], shape[-1], *shape[1:-1])
+                shape = channels_first(shape)
             case = case_of({"op": _REDUCTIONS[pool.op_type], "dtype": dtype}, shape)
             return replace(pool, case=case, factor=self._factor(writes[0]))
         if not (parts := _POOL.fullmatch(pool.op_type)):
@@ -247,8 +221,25 @@ class _Scope:
             fields["return_indices"] = True
         if len(shape) == rank + 1:
             fields["unbatched"], shape = True, (1, *shape)
+        else:
+            fields["layout"] = self._layout(source)
         case, padding = case_of(fields, shape), self._padding(source, rank)
-        return replace(pool, case=case, padding=padding, factor=self._factor(writes[0]))
+        feeder = self.producer.get(source)
+        if feeder and padding:
+            feeder = self.producer.get(next(tensor_names(feeder["inputs"])))
+        never_negative = bool(feeder) and _function(feeder).rstrip("_") in _NEVER_NEGATIVE
+        pool = replace(pool, case=case, padding=padding, never_negative=never_negative)
+        return replace(pool, excerpt=padded_excerpt(pool), factor=self._factor(writes[0]))
+
+    def _layout(self, name: str) -> str:
+        """torch picks its kernel by the order of the axes in memory."""
+        shape, listed = self._shape(name), self.graph["tensor_values"][name].get("strides", ())
+        with suppress(UsageError):
+            strides = dict(enumerate(map(self._number, listed)))
+            order = sorted((n for n in strides if shape[n] > 1), key=lambda n: -strides[n])
+            if order != sorted(order):
+                return "channels_last" if order[-1] == 1 else "transposed"
+        return "contiguous"
 
     def _padding(self, source: str, rank: int) -> Padding | None:
         pad = self.producer.get(source)
@@ -256,7 +247,7 @@ class _Scope:
             return None
         given = self._arguments(pad)
         listed, mode = [*given["pad"], *[0] * 2 * rank], _PAD_MODES[given.get("mode", "constant")]
-        if any(listed[2 * rank :]) or not any(listed):
+        if any(listed[2 * rank :]):
             return None
         pads = (*listed[: 2 * rank : 2][::-1], *listed[1 : 2 * rank : 2][::-1])
         return Padding(pads, mode, float(given.get("value") or 0))
@@ -268,11 +259,12 @@ class _Scope:
             if len(readers) != 1 or not (node := readers[0]):
                 break
             if (function := _function(node)) not in _RESHAPES:
+                function = function.rstrip("_")
                 other = self._arguments(node).get("other") if function in ("mul", "div") else None
                 if not isinstance(other, int | float) or not other:
                     break
                 factor = (factor or 1) * (other if function == "mul" else 1 / other)
-            name = next(_tensors(node["outputs"]))
+            name = next(tensor_names(node["outputs"]))
         return factor
 
 

@@ -13,12 +13,13 @@ from typing import Any
 from poolcheck.errors import UsageError
 
 _LARGEST = 2**63
-_SIDE = re.compile(r"L((?:\[[\w']+\])+)\.size\(\)\[(\d{1,2})\]")
+_SIDE = re.compile(r"L((?:\[[\w']+\]|\.\w+)+)\.size\(\)\[(\d{1,2})\]")
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.FloorDiv: operator.floordiv,
+    ast.Div: operator.truediv,
     ast.Mod: operator.mod,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -42,17 +43,18 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Min": min,
     "Abs": abs,
     "RoundToInt": round,
-    "OpaqueUnaryFn_sqrt": math.sqrt,
-    **dict.fromkeys(("Integer", "TruncToInt"), int),
-    **dict.fromkeys(("Float", "ToFloat"), float),
+    **dict.fromkeys(("OpaqueUnaryFn_sqrt", "sqrt"), math.sqrt),
+    **dict.fromkeys(("Integer", "TruncToInt", "int", "trunc"), int),
+    **dict.fromkeys(("Float", "ToFloat", "float"), float),
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
     **dict.fromkeys(("Mod", "PythonMod"), operator.mod),
     **dict.fromkeys(("Rational", "IntTrueDiv", "FloatTrueDiv"), operator.truediv),
     **dict.fromkeys(("floor", "FloorToInt"), math.floor),
-    **dict.fromkeys(("ceiling", "CeilToInt"), math.ceil),
+    **dict.fromkeys(("ceiling", "CeilToInt", "ceil"), math.ceil),
     **dict.fromkeys(("Pow", "PowByNatural", "FloatPow"), _power),
     "TruncToFloat": math.trunc,
 }
+_FUNCTIONS |= {"max": max, "min": min, "abs": abs, "round": round}  # As a guard writes them.
 
 
 class Unbound(UsageError):
@@ -88,18 +90,23 @@ def evaluate(formula: str, symbols: Mapping[str, int]) -> float:
 
 
 def holds(guard: str, shapes: Mapping[str, Sequence[int]]) -> bool:
-    """Whether inputs of these shapes pass a check that the export has left. In doubt, they do."""
-    # These only keep tensors contiguous, and change no size.
-    if guard.endswith("!= 1"):
+    """Whether inputs of these shapes pass a check that the export has left.
+
+    Raises `UsageError` if that cannot be told.
+    """
+    # The first only keep tensors contiguous. The others are not about sizes.
+    if guard.endswith("!= 1") or ".size()" not in guard:
         return True
 
     def side(match: re.Match[str]) -> str:
-        return str(shapes["_".join(re.findall(r"\w+", match[1]))][int(match[2])])
+        # A guard has the argument's own name, and the graph one in lower case that hides no other.
+        name = re.sub(r"[^a-z0-9]", "_", "_".join(re.findall(r"\w+", match[1])).lower())
+        return str((shapes.get(name) or shapes[f"{name}_1"])[int(match[2])])
 
     try:
-        return bool(evaluate(_SIDE.sub(side, guard), {}))
+        return bool(evaluate(_SIDE.sub(side, guard).replace("math.", ""), {}))
     except (LookupError, UsageError):
-        return True
+        raise UsageError(f"poolcheck cannot tell whether this size has {guard:.80}") from None
 
 
 def _value(node: ast.expr, symbols: Mapping[str, int]) -> float:
@@ -112,6 +119,10 @@ def _value(node: ast.expr, symbols: Mapping[str, int]) -> float:
             value = float(number) if isinstance(number, str) else number
         case ast.UnaryOp(ast.USub(), operand):
             value = -_value(operand, symbols)
+        case ast.UnaryOp(ast.Not(), operand):
+            value = not _value(operand, symbols)
+        case ast.BoolOp(op, operands):
+            value = (all if isinstance(op, ast.And) else any)(_value(n, symbols) for n in operands)
         case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
             type(op) in _OPERATORS
         ):

@@ -1,11 +1,13 @@
-"""Small ONNX models, written in ONNX's text form."""
+"""Small ONNX models, written in ONNX's text form, and `poolcheck model` on any file."""
 
 import os
 from pathlib import Path
 
 import numpy as np
 import onnx
+from driving import poolcheck
 
+from poolcheck.models.against import Comparer
 from poolcheck.models.readers import read_model
 from poolcheck.models.readers.sizes import parse_dims
 
@@ -34,8 +36,34 @@ def shapes(path, *dims):
     return [list(pool.input_shape) if pool.case else pool.reason for pool in pools(path, *dims)]
 
 
-def on_onnxruntime(path, x):
+def on_onnxruntime(path, x, optimised=""):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    return onnxruntime.InferenceSession(path).run(None, {"x": np.asarray(x)})
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(optimised)
+    return onnxruntime.InferenceSession(path, options).run(None, {"x": np.asarray(x)})
+
+
+def model(folder, path, *options, backends=("onnxruntime",)):
+    named = [word for backend in backends for word in ("-b", backend)]
+    return poolcheck(folder, "model", path, "-j", "1", *named, *options)
+
+
+def outcomes(ran, spec="onnxruntime", key="nodes"):
+    return [node["outcomes"].get(spec, node["status"]) for node in ran.report[key]]
+
+
+def comparisons(path, source, *dims):
+    """At each size, those of the pools that depart or cannot be compared, before any run."""
+    found = read_model(path, parse_dims(dims), source)
+    comparer = Comparer(found)
+    return [
+        [each for each in comparer.at(size) if each.changed or each.doubt] for size in found.sizes
+    ]
+
+
+def changes(path, source, *dims):
+    return [
+        [each.changed or each.doubt for each in own] for own in comparisons(path, source, *dims)
+    ]

@@ -9,9 +9,10 @@ from onnx_models import on_onnxruntime, parsed, pools, saved, shapes
 
 from poolcheck.errors import UsageError
 from poolcheck.models.readers import read_model
-from poolcheck.models.readers.sizes import parse_dims
+from poolcheck.models.readers.sizes import parse_dims, parse_shapes
 
 HALVE = "MaxPool<kernel_shape=[2], strides=[2]>"
+SQUARE = "MaxPool<kernel_shape=[2,2], strides=[2,2]>"
 SIMPLE = f"(float[n,1,height] x) => (float[] y) {{y = {HALVE}(x)}}"
 RESHAPED = f"""(float[24] x) => (float[] y) <int64[3] shape = {{1,2,12}}> {{
     planes = Reshape(x, shape)  y = {HALVE}(planes)
@@ -143,12 +144,87 @@ def test_a_malformed_node_does_not_stop_the_others(tmp_path, attributes, reason)
         ("hieght=16", "Did you mean 'height'"),
         ("height=9..3", "LOW..HIGH"),
         ("height=0", "from 1"),
+        ("height=4..8:0", "from 1"),
         ("height=1..2000000000", "past the limit"),
     ],
 )
 def test_a_bad_dimension_is_refused(tmp_path, dim, message):
     with pytest.raises(UsageError, match=message):
         read_model(saved(tmp_path, SIMPLE), parse_dims([dim]))
+
+
+def test_a_sweep_may_go_in_steps(tmp_path):
+    found = read_model(saved(tmp_path, SIMPLE), parse_dims(["height=4..13:4"]))
+    assert [size.sizes["height"] for size in found.sizes] == [4, 8, 12]
+
+
+@pytest.mark.parametrize("name", ["?", "side"])
+def test_two_axes_of_one_name_can_be_given_two_sizes(tmp_path, name):
+    network = parsed("(float[1,3,a,b] x) => (float[] y) {y = GlobalMaxPool(x)}")
+    batch, _, height, width = network.graph.input[0].type.tensor_type.shape.dim
+    batch.dim_value, height.dim_param, width.dim_param = -1, name, name
+    onnx.save(network, path := tmp_path / "net.onnx")
+    (size,) = read_model(path, {}, shapes=parse_shapes(["x=1,3,48,192"])).sizes
+    assert size.model.pools[0].input_shape == (1, 3, 48, 192)
+    if name == "?":
+        assert shapes(path, "height=48", "x:3=192") == [[1, 3, 48, 192]]
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ("x=1,2,8", "fixes axis 1 of 'x' at 1"),
+        ("x=1,8", "has 3 axes, not 2"),
+        ("y=1,1,8", "unknown input 'y'"),
+        ("x=1,,8", "expected INPUT="),
+    ],
+)
+def test_a_bad_shape_is_refused(tmp_path, shape, message):
+    with pytest.raises(UsageError, match=message):
+        read_model(saved(tmp_path, SIMPLE), {}, shapes=parse_shapes([shape]))
+
+
+def test_pads_beside_auto_pad_are_ignored_as_runtimes_do(tmp_path):
+    text = """(float[1,1,8] x) => (float[] a, float[] y) {
+        a = MaxPool<kernel_shape=[3], auto_pad="SAME_UPPER", pads=[1,1]>(x)  y = GlobalMaxPool(a)
+    }"""
+    path = saved(tmp_path, text)
+    real = on_onnxruntime(path, np.zeros((1, 1, 8), "f4"))[0].shape
+    assert shapes(path) == [[1, 1, 8], list(real)]
+
+
+def test_a_long_chain_of_pools_is_read(tmp_path):
+    nodes = " ".join(f"t{n + 1} = MaxPool<kernel_shape=[3], pads=[1,1]>(t{n})" for n in range(1000))
+    path = saved(tmp_path, f"(float[1,1,8] t0) => (float[] t1000) {{{nodes}}}")
+    assert shapes(path) == [[1, 1, 8]] * 1000
+
+
+def test_the_pools_of_a_model_that_onnxruntime_has_optimised_are_read(tmp_path):
+    text = f"(float[1,16,8,8] x) => (float[] y) {{a = {SQUARE}(x)  y = GlobalAveragePool(a)}}"
+    on_onnxruntime(saved(tmp_path, text), np.zeros((1, 16, 8, 8), "f4"), tmp_path / "fast.onnx")
+    assert shapes(tmp_path / "fast.onnx") == [[1, 16, 8, 8], [1, 16, 4, 4]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        (
+            "a.onnx",
+            b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n",
+            "Git LFS pointer",
+        ),
+        ("a.tflite", b"<!DOCTYPE html>", "a web page"),
+        ("a.onnx", b"\x1c\0\0\0TFL3", "a .tflite model under another name"),
+        ("a.safetensors", b"", "weights"),
+        ("a.mlmodel", b"", "Core ML"),
+        ("a.pb", b"\n\x2b", "a TensorFlow graph"),
+        ("a.json", b"{}", "not a Paddle inference model"),
+    ],
+)
+def test_another_format_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        read_model(tmp_path / name, {})
 
 
 @pytest.mark.parametrize("name", ["a.onnx", "a.pt2", "a.param"])

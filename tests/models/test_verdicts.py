@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from driving import HOSTILE, backend_file, poolcheck, run_script
-from onnx_models import on_onnxruntime, parsed, pools, saved
+from onnx_models import model, on_onnxruntime, outcomes, parsed, pools, saved
 
 from poolcheck.models.probes import Probe, probes
 
@@ -19,15 +19,6 @@ QUANTIZED = f"""(uint8[1,1,3] x) => (uint8[] y) <float s = {{1}}, uint8 z = {{0}
     pooled = AveragePool<{CEIL}, count_include_pad=1>(real)
     y = QuantizeLinear(pooled, s, z)
 }}"""
-
-
-def model(folder, path, *options, backends=("onnxruntime",)):
-    named = [word for backend in backends for word in ("-b", backend)]
-    return poolcheck(folder, "model", path, "-j", "1", *named, *options)
-
-
-def outcomes(ran, spec="onnxruntime"):
-    return [node["outcomes"].get(spec, node["status"]) for node in ran.report["nodes"]]
 
 
 def test_a_quantised_average_is_run_as_the_optimiser_fuses_it(tmp_path):
@@ -114,16 +105,16 @@ def test_a_sweep_says_at_which_sizes_the_backends_part(tmp_path):
     text = (
         f"(float[n,2,length] x) => (float[] y) {{y = AveragePool<{CEIL}, count_include_pad=1>(x)}}"
     )
-    options = "--dim", "length=4..9"
+    options = "--dim", "length=4..9", "--junit", "junit.xml"
     ran = model(tmp_path, saved(tmp_path, text), *options, backends=["onnxruntime", "ncnn"])
-    assert (ran.status, outcomes(ran, "ncnn")) == (0, ["pass", "differs"] * 3)
+    assert (ran.status, outcomes(ran, "ncnn")) == (1, ["pass", "differs"] * 3)
     assert [node["input_shape"] for node in ran.report["nodes"]] == [
         [1, 2, n] for n in range(4, 10)
     ]
-    assert [hazard["case"]["input_shape"][2] for hazard in ran.report["hazards"]] == [5, 7, 9]
+    assert "<failure" in (tmp_path / "junit.xml").read_text()
     assert "ncnn differs at length=5, 7, 9: the divisor counts" in ran.out
     assert "to avoid it: turn count_include_pad off" in ran.out
-    assert "  pass " not in ran.out.partition("Pooling nodes")[2].partition("\n\n")[0]
+    assert [node["sizes"]["length"] for node in ran.report["whole"]] == [4, 5, 9]
 
 
 def test_every_kind_of_pool_is_checked_and_the_rest_are_counted(tmp_path):
@@ -148,10 +139,10 @@ def test_every_kind_of_pool_is_checked_and_the_rest_are_counted(tmp_path):
     }"""
     path = saved(tmp_path, text, 18)
     ran = model(tmp_path, path)
-    assert (ran.status, outcomes(ran)) == (0, ["pass"] * 9 + ["skipped"] * 4)
+    assert (ran.status, outcomes(ran)) == (2, ["pass"] * 9 + ["skipped"] * 4)
     assert all(node["reason"] for node in ran.report["nodes"][9:])
     assert "13 pooling nodes: 9 checked, 4 skipped" in ran.out.splitlines()[-1]
-    assert model(tmp_path, path, "--strict").status == 2
+    assert model(tmp_path, path, "--allow-skipped").status == 0
 
 
 def test_an_own_backend_gets_real_shapes_and_no_op_that_it_has_not_named(tmp_path):
@@ -168,6 +159,18 @@ def test_an_own_backend_gets_real_shapes_and_no_op_that_it_has_not_named(tmp_pat
     ran = model(tmp_path, saved(tmp_path, text), backends=[mine])
     assert (ran.status, outcomes(ran, mine)) == (1, ["fail", "unsupported", "pass"])
     assert "given floats" in ran.report["nodes"][2]["reason"]
+
+
+@pytest.mark.slow
+def test_a_difference_exits_1_until_the_baseline_has_it(tmp_path):
+    path = saved(tmp_path, f"(float[1,2,13] x) => (float[] y) {{y = {MISINFERRED}(x)}}", 22)
+    gate = "--baseline", "known.toml"
+    ran = model(tmp_path, path, backends=["ncnn"])
+    assert (ran.status, outcomes(ran, "ncnn")) == (1, ["differs"])
+    assert model(tmp_path, path, *gate, "--update-baseline", backends=["ncnn"]).status == 0
+    assert model(tmp_path, path, *gate, backends=["ncnn"]).status == 0
+    text = f"(float[1,2,13] x) => (float[] y) {{y = AveragePool<{CEIL}, count_include_pad=1>(x)}}"
+    assert model(tmp_path, saved(tmp_path, text), *gate, backends=["ncnn"]).status == 1
 
 
 @pytest.mark.slow

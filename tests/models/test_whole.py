@@ -1,0 +1,116 @@
+"""Runs of the whole model, and what they settle."""
+
+import zipfile
+
+import numpy as np
+import pytest
+from onnx_models import model, outcomes, saved
+
+from poolcheck.models.gap import gap
+from poolcheck.report import Node, Report
+from poolcheck.reports.nodes import node_lines
+from poolcheck.reports.pages import markdown_summary
+
+HALVE = "AveragePool<kernel_shape=[2], strides=[2]>"
+# As in a feature pyramid: only an even length comes back to its own.
+PYRAMID = f"""(float[1,1,length] x) => (float[] y) {{
+    half = {HALVE}(x)  twice = Concat<axis=2>(half, half)  y = Add(x, twice)
+}}"""
+
+
+def test_a_size_at_which_the_model_cannot_run_is_no_all_clear(tmp_path):
+    ran = model(tmp_path, saved(tmp_path, PYRAMID), "--dim", "length=4..12")
+    assert (ran.status, set(outcomes(ran))) == (2, {"pass"})
+    skipped = [
+        node["sizes"]["length"] for node in ran.report["whole"] if node["status"] == "skipped"
+    ]
+    assert skipped == [5, 7, 9, 11]
+
+
+def test_a_size_at_which_only_the_source_runs_is_a_change(tmp_path):
+    text = f"(float[1,1,length] x) => (float[] y, float[] half) {{half = {HALVE}(x) y = Relu(x)}}"
+    source = saved(
+        tmp_path, text.replace("float[] y, float[] half", "float[] half"), name="source.onnx"
+    )
+    path = saved(tmp_path, PYRAMID.replace("float[] y", "float[] half, float[] y"))
+    ran = model(tmp_path, path, "--dim", "length=4..10", "--against", source)
+    changed = [node["sizes"]["length"] for node in ran.report["whole"] if node["changed"]]
+    assert (ran.status, changed) == (1, [5, 7, 9])
+
+
+def test_outputs_that_no_pool_explains_fail_and_say_so(tmp_path):
+    text = f"(float[1,2,8] x) => (float[] y) {{a = {HALVE}(x)  y = LAST(a)}}"
+    source = saved(tmp_path, text.replace("LAST", "Tanh"), name="source.onnx")
+    path = saved(tmp_path, text.replace("LAST", "Sin"))
+    ran = model(tmp_path, path, "--against", source, "--junit", "junit.xml")
+    assert (ran.status, ran.report["nodes"][0]["changed"]) == (1, "")
+    assert "the outputs part by 0." in ran.out and "No pool explains it" in ran.out
+    assert "<failure" in (tmp_path / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(("weight", "status"), [(3, 0), (1, 1)])
+def test_runs_tell_a_lost_factor_from_one_in_the_next_weights(tmp_path, weight, status):
+    def network(name, nodes, weight):
+        constants = f"<float three = {{3}}, float[1,1,1] w = {{{weight}}}>"
+        text = f"(float[1,1,8] x) => (float[] y) {constants} {{{nodes}  y = Conv(b, w)}}"
+        return saved(tmp_path, text, name=name)
+
+    source = network("source.onnx", f"a = {HALVE}(x)  b = Mul(a, three)", 1)
+    ran = model(tmp_path, network("net.onnx", f"b = {HALVE}(x)", weight), "--against", source)
+    assert (ran.status, "another factor" in ran.report["nodes"][0]["changed"]) == (status, status)
+
+
+@pytest.mark.slow
+def test_a_program_is_run_with_its_weights_and_nothing_is_unpickled(tmp_path):
+    import torch
+    from torch_models import exported
+
+    layers = torch.nn.Conv2d(2, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.AdaptiveAvgPool2d(1)
+    network = torch.nn.Sequential(*layers).eval()
+    source = exported(tmp_path, network, (1, 2, 8, 8))
+    with zipfile.ZipFile(source) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(source, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, b"no pickle" if name.endswith(".pt") else content)
+    for status in 0, 1:
+        torch.onnx.export(network, (torch.ones(1, 2, 8, 8),), tmp_path / "net.onnx", dynamo=False)
+        assert model(tmp_path, "net.onnx", "--against", source).status == status
+        layers[0].reset_parameters()
+    assert model(tmp_path, source, backends=["onnxruntime", "torch"]).status == 0
+
+
+@pytest.mark.slow
+def test_a_paddle_model_is_read_and_compared(tmp_path):
+    import paddle
+
+    layers = paddle.nn.Pad2D([1, 1, 0, 0], value=-3.0), paddle.nn.MaxPool2D(2, 2, 1, ceil_mode=True)
+    spec = paddle.static.InputSpec([None, 2, None, 6], name="x")
+    paddle.jit.save(
+        paddle.nn.Sequential(paddle.nn.Conv2D(2, 2, 1), *layers), str(tmp_path / "net"), [spec]
+    )
+    ran = model(tmp_path, "net.json", "--dim", "height=6", backends=["paddle", "onnxruntime"])
+    assert (ran.status, ran.report["nodes"][0]["input_shape"]) == (0, [1, 2, 6, 8])
+    text = """(float[1,2,height,6] x) => (float[] y) <int64[8] p = {0,0,0,1,0,0,0,1}> {
+        a = Pad(x, p)  y = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1]>(a)
+    }"""
+    ran = model(tmp_path, saved(tmp_path, text), "--dim", "height=6", "--against", "net.json")
+    assert (ran.status, "Pad [0, 1, 0, 1] with -3" in ran.out) == (1, True)
+
+
+def test_outputs_are_matched_whatever_their_order_and_layout():
+    a, b = np.arange(24.0).reshape(1, 2, 3, 4), np.ones((1, 5))
+    assert gap({"a": a, "b": b}, {"p": b[0], "q": np.moveaxis(a, 1, -1)}, False).share == 0
+    assert "shape [1, 3, 4, 2]" in gap({"a": a}, {"a": np.moveaxis(a, 1, -1)}, True).shapes
+    assert gap({"a": a}, {"a": np.where(a == 3, np.nan, a)}, True).share == np.inf
+    assert gap({"a": a}, {"a": a + 2.3}, True).share == pytest.approx(0.1)
+
+
+def test_advice_is_given_once_and_the_summary_fits_on_github():
+    differing = {"outcomes": {"ncnn": "differs"}, "details": {"ncnn": "why"}, "advice": ["do so"]}
+    nodes = [Node(f"{'層' * 100}{n}", "MaxPool", [1, 1, 8], **differing) for n in range(5000)]
+    report = Report(command="model", nodes=[*nodes, Node("last", "MaxPool", [], changed="how")])
+    lines = node_lines(report)
+    assert sum("do so" in line for line in lines) == 1
+    assert any("CHANGED" in line for line in lines) and "more nodes" in lines[-1]
+    assert len(markdown_summary(report).encode()) < 2**20
