@@ -66,7 +66,8 @@ def conclude(points: Sequence[Point]) -> None:
             node = whole.unrun(point.size)
             point.whole = node if node.changed or node.status == "skipped" else None
         if point.whole:
-            whole.explain(point.whole, point.nodes)
+            # The source's own size, where that is outside the sweep, has no nodes.
+            whole.explain(point.whole, point.nodes or [n for each in points for n in each.nodes])
 
 
 def _settle(point: Point, told: Sequence[Agreement]) -> None:
