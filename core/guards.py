@@ -124,8 +124,9 @@ class Guards:
             self._in_use.remove(pages)
             if pages.size <= _REUSED_UP_TO:
                 self._spare[pages.size].append(pages)
-        listed = [p.address + at for p in self._in_use for at in (p.start, p.stop)]
-        self.bounds[:] = [*listed, *[0] * len(self.bounds)][: len(self.bounds)]
+        listed: list[Any] = [p.address + at for p in self._in_use for at in (p.start, p.stop)]
+        listed += [0] * len(self.bounds)
+        self.bounds[:] = listed[: len(self.bounds)]
 
     def damage(self) -> str:
         """What has been written outside a buffer, or "" if every canary is whole."""

@@ -3,6 +3,8 @@ import venv
 
 import pytest
 
+from poolcheck.suites.profiles import PROFILES, Profile
+
 
 @pytest.fixture(scope="session")
 def old_onnxruntime(pytestconfig):
@@ -17,3 +19,13 @@ def old_onnxruntime(pytestconfig):
         )
         (folder / "ready").touch()
     return python
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A working folder for `driving.in_process`, with profiles of a few hundred cases."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Kernels are rewritten within a second.
+    monkeypatch.setitem(PROFILES, "quick", Profile(200, 0, 40, 8))
+    monkeypatch.setitem(PROFILES, "default", Profile(500, 0, 80, 8))
+    return tmp_path

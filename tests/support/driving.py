@@ -11,8 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
-from poolcheck import Case
+from poolcheck import Case, UsageError
+from poolcheck.cli.main import app
 from poolcheck.dialect import dialect_of
 from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult
@@ -34,6 +36,10 @@ class Ran:
     @property
     def failing(self):
         return [finding for finding in self.report["findings"] if finding["outcome"] == "fail"]
+
+    @property
+    def new(self):
+        return [finding for finding in self.failing if not finding["known"]]
 
     @property
     def outcomes(self):
@@ -60,6 +66,22 @@ def poolcheck(folder, *arguments, **options):
     ran = Ran(done.returncode, done.stdout, done.stderr)
     if reports and saved.exists():
         ran.report = json.loads(saved.read_text(), parse_constant=_no_constants)
+    return ran
+
+
+def in_process(*arguments):
+    """As `poolcheck`, in the working folder, and without the second that a new process takes."""
+    saved = Path("report.json")
+    saved.unlink(missing_ok=True)
+    done = CliRunner().invoke(app, [*map(str, arguments), "--jobs=1", "--json", saved.name])
+    ran = Ran(done.exit_code, done.stdout, done.stderr)
+    if isinstance(done.exception, UsageError):
+        ran.status, ran.err = 2, ran.err + str(done.exception)
+    elif done.exception and not isinstance(done.exception, SystemExit):
+        raise done.exception
+    if saved.exists():
+        ran.report = json.loads(saved.read_text(), parse_constant=_no_constants)
+        assert ran.report["status"] == ran.status
     return ran
 
 
