@@ -7,7 +7,7 @@ from typer import Argument
 
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note
-from poolcheck.cli.outputs import Outputs
+from poolcheck.cli.outputs import Outputs, files_read
 from poolcheck.dialect import dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.models.checking import ModelCheck, why_no_verdict
@@ -34,8 +34,8 @@ def model(
     outputs: Outputs,
     setting: o.Setting,
 ) -> None:
-    """Whether a real model's pooling computes the same on the backends as the model means."""
-    baseline = outputs.open([file, *filter(None, [against])])
+    """Check that each backend computes a real model's pools as the model defines them."""
+    baseline = outputs.open(files_read([file, against or file], backend, setting.dialect))
     dims, shapes, specs = parse_dims(dim or ()), parse_shapes(shape or ()), o.chosen_specs(backend)
     found = read_model(file, dims, against, shapes)
     for text in found.notes:

@@ -64,6 +64,7 @@ def refused(command, why):
         ("run -b kernels --baseline known.toml", "known.toml"),
         ("run -b kernels --baseline known.toml --update-baseline", "known.lock"),
         ("model m.onnx", "m.onnx"),
+        ("model m.onnx -b k.py:pool", "k.py"),
     ],
 )
 def test_an_input_is_no_output(command, flag, file):
