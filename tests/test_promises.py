@@ -1,4 +1,4 @@
-"""Programs and files from release 0.1.0, which wrote all that is in tests/data/formats."""
+"""Programs and files of earlier releases. 0.2.0 wrote formats/gate-2, and 0.1.0 the rest."""
 
 import inspect
 import os
@@ -6,7 +6,7 @@ import shutil
 import tomllib
 
 import pytest
-from driving import DATA, ROOT, poolcheck
+from driving import DATA, ROOT, in_process, poolcheck
 
 import poolcheck as api
 from poolcheck import kernels, suites
@@ -33,9 +33,7 @@ def project(tmp_path):
 def test_a_format_1_baseline_still_gates_and_says_that_it_is_weaker(project):
     ran = poolcheck(project, *GATE)
     assert (ran.status, "weaker" in ran.out) == (0, True)
-    assert [(f["id"], f["reason"]) for f in ran.failing] == [
-        ("kernel-pool-avg-value-0ebaa7", "one reason")
-    ]
+    assert [f["reason"] for f in ran.failing] == ["one reason", "two reason"]
     assert poolcheck(project, *GATE, **SECOND_FAULT).status == 1
 
 
@@ -43,11 +41,31 @@ def test_an_upgrade_keeps_every_reason_link_and_comment(project):
     assert poolcheck(project, *GATE, "--update-baseline").status == 0
     text = (project / "known.toml").read_text()
     document = tomllib.loads(text)
-    assert (document["format"], len(document["known"]), len(document["pins"])) == (2, 1, 1)
+    assert (document["format"], len(document["known"])) == (3, 1)
     kept = [f"{n} {what}" for n in ("one", "two") for what in ("reason", "comment")]
     assert [w for w in (*kept, "org/one", "org/two", "# Between.") if w not in text] == []
     ran = poolcheck(project, *GATE, "--seed=1")
     assert (ran.status, "weaker" in ran.out) == (0, False)
+
+
+def test_a_format_2_baseline_gates_with_its_pins_and_an_update_keeps_its_words(here):
+    shutil.copytree(DATA / "formats/gate-2", here, dirs_exist_ok=True)
+    both = "run", "-b", "kernel.py:pool", "-b", "kernel.py:other", "--baseline=known.toml"
+    source = (here / "kernel.py").read_text()
+
+    def statuses():
+        found = []
+        for edit in "y = y + 0", "y = np.maximum(y, 0) if any(case.pads) else y":
+            (here / "kernel.py").write_text(source.replace("y = y + 0", edit))
+            found.append(in_process(*both[:3], both[-1], "--no-shrink", "--suite=grid").status)
+        (here / "kernel.py").write_text(source)
+        return found
+
+    assert statuses() == [0, 1]
+    assert in_process(*both[:1], *both[3:], "--update-baseline").status == 0
+    text = (here / "known.toml").read_text()
+    assert ("# Ours." in text, 'reason = "by design"' in text, "[[pins]]" in text) == (1, 1, 0)
+    assert (statuses(), in_process(*both).status) == ([0, 1], 0)
 
 
 def test_a_format_1_baseline_keeps_a_run_to_the_ops_that_it_knew(tmp_path):

@@ -55,7 +55,7 @@ static int is_poison(const unsigned char *from, const unsigned char *to) {
 static void check(const slot *s) {
     const char *side = !is_poison(s->first, s->block) ? "before the start"
         : !is_poison(s->block + s->used, s->first + s->size) ? "past the end" : NULL;
-    if (side) snprintf(damage, sizeof damage, "it writes %s of a buffer of %zu bytes", side, s->used);
+    if (side && !*damage) snprintf(damage, sizeof damage, "it writes %s of a buffer of %zu bytes", side, s->used);
 }
 
 static slot *new_slot(int kind) {

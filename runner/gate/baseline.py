@@ -166,7 +166,9 @@ def read_baseline(path: Path, updating: bool = False) -> Baseline:
 def read_entries(path: Path) -> Baseline:
     """Without its pins."""
     with located(path):
-        return Baseline(path, gates=_gates(_parsed(read_text(path))))
+        file = _parsed(read_text(path))
+        file.pins = []
+        return Baseline(path, gates=_gates(file))
 
 
 def _parsed(text: str) -> _File:

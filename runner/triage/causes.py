@@ -14,7 +14,6 @@ from poolcheck.region import Clause, holds
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.gate.decision import Fault, holding
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
-from poolcheck.runner.tally import Failure
 from poolcheck.runner.triage import neighbours
 from poolcheck.runner.triage.groups import GROSS, Group, severity
 from poolcheck.runner.triage.regions import region_around
@@ -57,16 +56,17 @@ class Causes:
         groups = self.groups.values()
         return sum(len(g.region) + sum(map(len, g.claims.values())) for g in groups)
 
-    def group_of(self, failure: Failure) -> Group | None:
-        result = failure.result
-        holding_it = [g for g in self.groups.values() if holds(tuple(g.region), result.features)]
-        ruled = [g for g in holding_it if g.rule and is_same_kernel(result, g.witness)]
-        if group := self._reproducing(result, ruled):
-            return group
-        claiming = (g for g in holding_it if result.signature in g.claims)
-        return next(
-            (g for g in claiming if holds(tuple(g.claims[result.signature]), result.features)), None
+    def group_of(self, result: CaseResult) -> Group | None:
+        """By its rule, or else by its signature, or else, for a fault that we know, by its kind."""
+        inside = [g for g in self.groups.values() if holds(tuple(g.region), result.features)]
+        ruled = [g for g in inside if g.rule and (g.known or is_same_kernel(result, g.witness))]
+        by_signature = (
+            g for g in inside if holds(tuple(g.claims.get(result.signature, ())), result.features)
         )
+        by_kind = (g for g in inside if g.known and result.kind in g.known.kinds)
+        by_rule = (g for g in ruled if follows(result, g.rule))
+        with_others = (g for g in ruled if not g.known and self.reproduces(g.rule, result))
+        return next(itertools.chain(by_rule, with_others, by_signature, by_kind), None)
 
     def claims_of(self, group: Group) -> Callable[[CaseResult], bool]:
         def claims(result: CaseResult) -> bool:
@@ -97,11 +97,6 @@ class Causes:
             for count in range(1, _MOST_RULES_AT_ONCE)
             for beside in itertools.combinations(others, count)
         )
-
-    def _reproducing(self, result: CaseResult, groups: list[Group]) -> Group | None:
-        alone = (group for group in groups if follows(result, group.rule))
-        mixed = (group for group in groups if self.reproduces(group.rule, result))
-        return next(itertools.chain(alone, mixed), None)
 
     def note_if_worse(self, group: Group, result: CaseResult) -> None:
         is_death = result.kind in MEMORY_KINDS

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from poolcheck import notation
+from poolcheck.features import INVALID_ARGUMENTS
 from poolcheck.ops import OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, alternatives
@@ -158,6 +159,7 @@ def _name(group: Group, region: Region, finding: Finding) -> str:
         return slug(f"{verb.removesuffix(' on')} after earlier calls")
     own = next((_words(clause) for clause in region if clause.holds(witness.features)), [])
     words = [word for word in own if word not in ("invalid", "quantized")]
+    words = [word for word in words if word in INVALID_ARGUMENTS] or words
     op = witness.case.op if len(finding.ops) == 1 or not words else ""
     return slug(" ".join([verb, "quantized" if "quantized" in own else "", op, *words[:2]]))
 

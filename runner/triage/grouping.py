@@ -52,7 +52,7 @@ class Triage:
             for failure in sorted(failures, key=_order):
                 with suppress(Stopped):
                     self._look_into(failure, causes, trials)
-                if group := causes.group_of(failure):
+                if group := causes.group_of(failure.result):
                     group.take(failure)
                     causes.note_if_worse(group, failure.result)
                 else:
@@ -110,7 +110,7 @@ class Triage:
     def _look_into(self, failure: Failure, causes: Causes, trials: Trials) -> None:
         """Until some group claims it. A witness may turn out to be of another fault in the case."""
         result = failure.result
-        while result.outcome == "fail" and not causes.group_of(failure):
+        while result.outcome == "fail" and not causes.group_of(failure.result):
             spare = max(trials.seconds - self.seconds / _WITNESSES_A_BUDGET, 0)
             trials.seconds -= spare
             try:
@@ -196,8 +196,8 @@ def _is_as_bad(start: CaseResult, claims: Callable[[CaseResult], bool], other: C
 
 def _is_another_form(witness: CaseResult, group: Group) -> bool:
     """Of a fault whose region holds it: where two faults meet, or stray memory is read."""
-    if group.known:
-        return witness.kind in group.known.kinds
+    if group.known and witness.kind in group.known.kinds:
+        return True
     if not group.rule or not Causes.bears_on(witness, group.rule):
         return False
     geometries = {

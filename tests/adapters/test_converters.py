@@ -43,7 +43,8 @@ def answers(spec, cases, alone=False):
         backend = loader.backend(print)
         cases = [backend.asked(Case.from_dict(case)) for case in cases]
         with Session(backend) as session:
-            found = session.until_death(cases, [2] * len(cases), exact=alone)
+            lots = [[case] for case in cases] if alone else [cases]
+            found = [answer for lot in lots for answer in session.answers(lot, 2)]
     finally:
         loader.stop()
     return [(judge(c, backend.dialect, a).outcome, a) for c, a in zip(cases, found, strict=True)]

@@ -40,12 +40,17 @@ def test_one_item_for_each_op_and_rank(project):
     assert "1 failed, 1 passed, 16 skipped" in out and "my_pool.py:pool-max-1d" in out
 
 
+def test_a_printed_id_can_be_passed_back(project):
+    done = run_pytest(project, *GATE, "poolcheck::my_pool.py:pool-avg-1d", "--collect-only")
+    assert done.stdout.split()[:2] == ["poolcheck::my_pool.py:pool-avg-1d", "1"]
+
+
 @pytest.mark.slow
 def test_a_known_fault_is_an_expected_failure_under_xdist_and_in_the_workflow(project):
     options = "--profile=quick", "--baseline=known.toml", "--update-baseline"
     poolcheck(project, "run", "-b", "my_pool.py:pool", *options)
     done = run_pytest(project, *GATE, "--poolcheck-baseline=known.toml", "-n2")
-    assert (done.returncode, "1 passed, 16 skipped, 1 xfailed" in done.stdout) == (0, True)
+    assert (done.returncode, "2 passed, 16 skipped, 1 xfailed" in done.stdout) == (0, True)
 
     workflow = (ROOT / "examples/github-workflow.yml").read_text()
     step = workflow.partition("run: >-")[2].partition("- name")[0]

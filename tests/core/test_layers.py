@@ -72,6 +72,12 @@ def test_only_adapters_branch_on_the_name_of_a_cases_op(folder):
         assert not re.search(r'\.op(\.\w+with\(| [!=]= | (not )?in \()"', path.read_text()), path
 
 
+def test_the_gate_and_the_sweep_never_import_triage():
+    code = "import sys, poolcheck.runner.gate.update, poolcheck.runner.sweep; print(*sys.modules)"
+    assert "runner.triage" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert not any("triage" in parts for parts in imports("runner/gate"))
+
+
 def test_the_kernels_share_no_window_arithmetic_with_the_oracle():
     assert not any(parts[:2] == ["poolcheck", "geometry"] for parts in imports("kernels"))
 

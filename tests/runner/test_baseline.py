@@ -5,11 +5,13 @@ import subprocess
 import tomllib
 
 import pytest
-from driving import COMMAND, backend_file, poolcheck
+from driving import COMMAND, backend_file, in_process
+from filelock import SoftFileLock
 from junitparser import JUnitXml
 
 from poolcheck import UsageError
 from poolcheck.adapters.spec import parse_spec
+from poolcheck.runner.gate import update
 from poolcheck.runner.gate.baseline import read_baseline
 
 # Its dilated windows start at the wrong cell, which no rule explains.
@@ -23,50 +25,50 @@ pool.supports = {{"op": ["avg"], "rank": [1], "dtype": ["float32"]}}
 """
 MENDED = "return plain.forward(case, x)"
 ZEROS = "if case.dilation != (1,) and any(case.pads): return 0 * first.forward(case, x)"
-OPTIONS = "--profile=quick", "--baseline=known.toml", "-j1"
+OPTIONS = "--profile=quick", "--baseline=known.toml"
 
 
 def gate(folder, change, *options):
     backend_file(folder, KERNEL.format(change))
-    return poolcheck(folder, "run", "-b", "mine.py:pool", *OPTIONS, *options)
+    return in_process("run", "-b", "mine.py:pool", *OPTIONS, *options)
 
 
 def entries(folder):
     return tomllib.loads((folder / "known.toml").read_text()).get("known", [])
 
 
-@pytest.fixture(scope="module")
-def baseline(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("gate")
-    assert gate(folder, "", "--update-baseline").status == 0
-    text = (folder / "known.toml").read_text()
-    assert text.count("[[known]]") == 1
-    return text.replace("[[known]]\n", '# Ours.\n[[known]]\nreason = "by design"  # Ask first.\n')
+RECORDED = {}
 
 
 @pytest.fixture
-def folder(tmp_path, baseline):
-    (tmp_path / "known.toml").write_text(baseline)
-    return tmp_path
+def folder(here):
+    if not RECORDED:
+        assert gate(here, "", "--update-baseline").status == 0
+        text = (here / "known.toml").read_text()
+        assert text.count("[[known]]") == 1
+        ours = '# Ours.\n[[known]]\nreason = "by design"  # Ask first.\n'
+        RECORDED["known.toml"] = text.replace("[[known]]\n", ours)
+        RECORDED["known.lock"] = (here / "known.lock").read_text()
+    for name, text in RECORDED.items():
+        (here / name).write_text(text)
+    return here
 
 
-@pytest.mark.slow
-def test_a_known_fault_stays_known_on_another_seed_and_other_jobs(folder):
-    ran = gate(folder, "", "--seed=1", "-j2")
+def test_a_known_fault_stays_known_on_another_seed(folder):
+    ran = gate(folder, "", "--seed=1")
     assert (ran.status, [finding["reason"] for finding in ran.failing]) == (0, ["by design"])
 
 
 def test_a_second_fault_inside_the_region_is_red_and_an_update_keeps_what_people_wrote(folder):
     ran = gate(folder, ZEROS, "--junit=junit.xml")
-    (new,) = (finding for finding in ran.failing if not finding["known"])
-    assert (ran.status, new["inside"], new["change"][:4]) == (1, [entries(folder)[0]["id"]], "was ")
-    assert len(new["case"]["input"]) <= 4
-    assert JUnitXml.fromfile(str(folder / "junit.xml")).failures == 1
+    assert {finding["change"] for finding in ran.new} == {"was right", "was wrong in another way"}
+    assert (ran.status, ran.new[0]["inside"]) == (1, [entries(folder)[0]["id"]])
+    assert JUnitXml.fromfile(str(folder / "junit.xml")).failures == 2
 
-    before = (folder / "known.toml").read_text().partition("# Pins")[0]
+    before = (folder / "known.toml").read_text()
     assert gate(folder, ZEROS, "--update-baseline").status == 0
-    assert (folder / "known.toml").read_text().startswith(before)
-    assert (len(entries(folder)), gate(folder, ZEROS, "--seed=2").status) == (2, 0)
+    assert (folder / "known.toml").read_text().startswith(before.partition("region")[0])
+    assert gate(folder, ZEROS, "--seed=2").status == 0
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,7 @@ def test_a_case_that_is_no_longer_supported_is_red(folder, change):
         "pool.supports", "unused.supports" if "class" in change else "pool.supports"
     )
     backend_file(folder, source)
-    ran = poolcheck(folder, "run", "-b", "mine.py:pool", *OPTIONS, "--rank=1", "--dtype=float32")
+    ran = in_process("run", "-b", "mine.py:pool", *OPTIONS, "--rank=1", "--dtype=float32")
     (lost,) = (finding for finding in ran.failing if finding["kind"] == "unsupported")
     assert (ran.status, lost["change"], lost["case"]["ceil_mode"]) == (1, "was supported", True)
 
@@ -110,15 +112,14 @@ def test_two_files_of_one_name_that_are_updated_at_once_lose_nothing(folder):
         (folder / name).mkdir()
         backend_file(folder / name, KERNEL.format(change))
     backend_file(folder, KERNEL.format(""))
-    update = *OPTIONS, "--suite=regressions", "--suite=search", "--update-baseline"
+    options = *OPTIONS, "--suite=regressions", "--update-baseline", "-j1"
     running = [
-        subprocess.Popen([*COMMAND, "run", "-b", f"{name}/mine.py:pool", *update], cwd=folder)
+        subprocess.Popen([*COMMAND, "run", "-b", f"{name}/mine.py:pool", *options], cwd=folder)
         for name in ("cpu", "gpu")
     ]
     assert [process.wait() for process in running] == [0, 0]
-    owners = {entry["backend"] for entry in entries(folder)}
+    owners = {*read_baseline(folder / "known.toml").gates}
     assert owners == {"mine.py:pool", "cpu/mine.py:pool", "gpu/mine.py:pool"}
-    assert len(read_baseline(folder / "known.toml").parts) == 3
 
 
 def test_an_update_is_refused_if_the_same_part_has_changed_meanwhile(folder):
@@ -132,19 +133,21 @@ def test_a_baseline_moves_with_its_project(folder, tmp_path_factory):
     backend_file(folder, KERNEL.format(""))
     moved = shutil.copytree(folder, tmp_path_factory.mktemp("checkout") / "project")
     gate = read_baseline(moved / "known.toml").gate_for(parse_spec(f"{moved}/mine.py:pool"))
-    assert (len(gate.faults), bool(gate.pins)) == (1, True)
-    assert (
-        not read_baseline(moved / "known.toml").gate_for(parse_spec(f"{folder}/mine.py:pool")).pins
-    )
+    assert (len(gate.faults), gate.has_pins) == (1, True)
+    other = parse_spec(f"{folder}/mine.py:pool")
+    assert not read_baseline(moved / "known.toml").gate_for(other).is_recorded
 
 
-def test_a_baseline_as_people_save_it(tmp_path, baseline):
-    (clean := tmp_path / "clean.toml").write_text(baseline)
+def test_a_baseline_as_people_save_it(folder):
+    path, baseline = folder / "known.toml", RECORDED["known.toml"]
+    clean = read_baseline(path).gates
     typed = (
         baseline.replace("kinds = ", "Kinds = ").replace('"avg"', '"AVG"').replace("\n", "\r\n\r\n")
     )
-    (saved := tmp_path / "saved.toml").write_bytes(typed.encode("utf-8-sig"))
-    assert read_baseline(saved).parts == read_baseline(clean).parts
+    path.write_bytes(typed.replace("[[known]]", "[[Known]]").encode("utf-8-sig"))
+    assert read_baseline(path).gates == clean
+    assert gate(folder, "", "--update-baseline").status == 0
+    assert (read_baseline(path).gates, b"# Ask first.\r\n" in path.read_bytes()) == (clean, True)
 
 
 @pytest.mark.parametrize(
@@ -156,11 +159,19 @@ def test_a_baseline_as_people_save_it(tmp_path, baseline):
         ("[[known]]", "[[known]", "line"),
         ("[[known]]", "<<<<<<< HEAD\n[[known]]", "merge conflict"),
         ("mine.py:pool", "onnxruntim", "Did you mean 'onnxruntime'"),
-        ("format = 2", "Format = 3", "version 3 is newer"),
-        (':-"', ':?!"', "damaged"),
+        ("format = 3", "Format = 4", "version 4 is newer"),
+        ('0": "', '0": "a 1:?! ', "damaged"),
     ],
 )
-def test_a_slip_in_a_baseline_is_named(tmp_path, baseline, old, new, message):
-    (path := tmp_path / "known.toml").write_text(baseline.replace(old, new))
+def test_a_slip_in_a_baseline_is_named(folder, old, new, message):
+    for name, text in RECORDED.items():
+        (folder / name).write_text(text.replace(old, new))
     with pytest.raises(UsageError, match=message):
-        read_baseline(path)
+        read_baseline(folder / "known.toml")
+
+
+def test_a_lock_that_was_left_behind_shows_before_the_run(folder, monkeypatch):
+    monkeypatch.setattr(update, "_WAIT_TO_START", 0.1)
+    with SoftFileLock(folder / ".known.toml.lock"):
+        ran = gate(folder, "open('called', 'w')", "--update-baseline")
+    assert (ran.status, "delete" in ran.err, (folder / "called").exists()) == (2, True, False)

@@ -249,7 +249,8 @@ def test_only_a_person_can_excuse_a_pinned_case():
     assert not any("flaky" in entry for entry in entries())
     assert gate(racy).status == 1
     entry = 'id = "race"\nbackend = "k.py:pool"\nflaky = true\nregion = ["max"]\n'
-    entry += 'kinds = ["value", "nondeterministic"]\nwitness = {op = "max", input_shape = [1, 1, 1], kernel = 1}\n'
+    entry += 'kinds = ["value", "nondeterministic"]\n'
+    entry += 'witness = {op = "max", input_shape = [1, 1, 1], kernel = 1}\n'
     Path("known.toml").write_text(f"format = 3\n[[known]]\n{entry}")
     ran = gate(racy)
     assert (ran.status, "excused" in ran.out.splitlines()[0]) == (0, True)
