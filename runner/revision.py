@@ -125,7 +125,7 @@ def _without_stale(task: Task, run: BackendRun) -> Task | None:
 def _remarks(run: BackendRun) -> Iterator[str]:
     counts = run.tally.counts
     moved = {
-        "broke": "failed that no entry excused",
+        "broke": "failed for a fault that was not known",
         "moved": "went wrong in another way",
         "lost": "became unsupported",
         "mended": "no longer failed",

@@ -90,11 +90,11 @@ class Tally:
             self._count_case(result, present)
             self.counts["unpinned"] += pin is None and suite != "search"
         if decision.change == WAS_WRONG:
-            self.counts["mended"] += 1
+            self.counts["mended"] += is_counted
             self.mended[decision.faults] += is_counted
         if decision.is_new:
             what = {WAS_OTHERWISE: "moved", WAS_SUPPORTED: "lost"}.get(decision.change, "broke")
-            self.counts[what] += 1
+            self.counts[what] += is_counted
             self.failures.append(Failure(result, decision, history, is_counted))
         elif outcome == "fail":
             sample = Sample(result, int(is_counted), frozenset({(str(case.variant), case.rank)}))

@@ -23,6 +23,7 @@ from poolcheck.runner.gate.baseline import read_baseline
 from poolcheck.runner.plan import Plan, Schedule
 from poolcheck.runner.runner import Runner
 from poolcheck.space import Space
+from poolcheck.suites import grid
 from poolcheck.suites.profiles import PROFILES, Profile
 
 FAULTS = st.tuples(*map(st.sampled_from, (EFFECTS, ["max", "avg"], list(PLACES))))
@@ -76,6 +77,7 @@ def edited_kernels(draw):
     return old, old | draw(st.one_of(edits))
 
 
+@np.errstate(invalid="ignore")
 def answer(kernel, case):
     """One of "unsupported", "crash", "refusal", "right", or how far the values are off."""
     if Space.of(kernel.supports).refusal(case):
@@ -142,7 +144,7 @@ def right_status(old, new, entry_point):
 
 
 @settings(
-    max_examples=int(os.environ.get("POOLCHECK_EXAMPLES", "12")),
+    max_examples=int(os.environ.get("POOLCHECK_EXAMPLES", "20")),
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
@@ -150,8 +152,9 @@ def right_status(old, new, entry_point):
 def test_every_entry_point_gives_the_status_that_the_model_does(
     here, monkeypatch, kernels, entry_point
 ):
-    for name, cases in ("quick", 200), ("default", 300):
-        monkeypatch.setitem(PROFILES, name, Profile(cases, 0, 0, 3))
+    monkeypatch.setattr(grid, "BLOCK_CASES", 30)
+    for name, cases in ("quick", 50), ("default", 100):
+        monkeypatch.setitem(PROFILES, name, Profile(cases, 0, 0, 1))
     monkeypatch.chdir(folder := Path(tempfile.mkdtemp(dir=here)))
     old, new = kernels
     case_file(folder, line("max", [1], 1))
