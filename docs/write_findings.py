@@ -12,12 +12,14 @@ from poolcheck.adapters.spec import parse_spec
 from poolcheck.case import Case
 from poolcheck.features import SPECIAL_VALUES, features
 from poolcheck.oracles import expected
+from poolcheck.oracles.rules import RULES
 from poolcheck.report import SEVERITIES, Finding
 from poolcheck.reports.templating import markdown_text
 from poolcheck.reports.upstream import upstream_link
 from poolcheck.reports.verdict import SEVERITY_MEANS
-from poolcheck.runner.gate.baseline import read_baseline
+from poolcheck.runner.gate.baseline import read_entries
 from poolcheck.runner.gate.decision import Fault
+from poolcheck.runner.result import MEMORY_KINDS
 from poolcheck.validity import invalidity
 
 DOCS = Path(__file__).resolve().parent
@@ -25,9 +27,10 @@ _OPENING = """\
 # Findings
 
 poolcheck knows {count} in the releases that [constraints.txt](../constraints.txt) pins, on
-x86-64 CPUs. A row is one cause, with its smallest witness and the oracle's answer in that backend's
-[dialect](dialects.md). A witness has one plane unless it shows more. A link leads to an upstream
-report of the same fault; a row without one may have been reported all the same.
+x86-64 CPUs. A row is one fault of one library, counted once whatever options reach it. It has the
+smallest witness, and the oracle's answer in that backend's [dialect](dialects.md). A witness has one
+plane unless it shows more. A link leads to an upstream report of the same fault; a row without one
+may have been reported all the same.
 
 To see what a framework returns, with a script and a [bug report](reports.md#bug-reports) for each:
 
@@ -46,14 +49,23 @@ _HEADINGS = {
 }
 
 
+# A converter shows the faults of the libraries on either side of it. These are not its own.
+_SHOWS_THROUGH = {"lp-scales-overhang", "max-loses-minus-infinity", "long-kernel-extra-window"}
+
+
 class Known(NamedTuple):
-    backend: str
+    backends: list[str]  # All of one library that have the fault. The witness is the first's.
     fault: Fault
+
+    @property
+    def library(self) -> str:
+        return self.backends[0].partition("@")[0]
 
     @property
     def severity(self) -> str:
         kinds = set(self.fault.kinds)
-        if self.fault.corrupts_memory or kinds & {"crash", "timeout", "input-modified"}:
+        strays = self.fault.rule and RULES[self.fault.rule].strays
+        if strays or kinds & {*MEMORY_KINDS}:
             return "memory"
         present = features(self.fault.witness)
         if "invalid" in present and "accepts-invalid" in kinds:
@@ -66,15 +78,16 @@ class Known(NamedTuple):
 
 def page(baselines: Iterable[Path]) -> str:
     paths = sorted(baselines, key=lambda path: (path.stem != "pinned", path.name))
-    known = {
-        (backend, fault.id): Known(backend, fault)
-        for path in paths
-        for backend, gate in read_baseline(path).parts.items()
-        for fault in gate.faults
-    }.values()
+    faults: dict[tuple[str, str], Known] = {}
+    for path in paths:
+        for backend, gate in read_entries(path).gates.items():
+            for fault in (each for each in gate.faults if each.name not in _SHOWS_THROUGH):
+                key = backend.partition("@")[0], fault.name
+                faults.setdefault(key, Known([], fault)).backends.append(backend)
+    known = faults.values()
     files = notation.listed([f"[{path.name}](../baselines/{path.name})" for path in paths])
     lines = [_OPENING.format(count=notation.counted(len(known), "fault"), files=files)]
-    lines += _table(["Backend", *SEVERITIES], _counts(list(known)), "--:")
+    lines += _table(["Library", *SEVERITIES], _counts(list(known)), "--:")
     for severity in SEVERITIES:
         if rows := [_row(each) for each in known if each.severity == severity]:
             lines += [f"## {_HEADINGS[severity]}", ""]
@@ -90,13 +103,13 @@ def _table(headings: list[str], rows: Iterable[list[str]], alignment: str) -> li
 
 
 def _counts(known: list[Known]) -> Iterator[list[str]]:
-    for backend in dict.fromkeys(each.backend for each in known):
-        own = [each.severity for each in known if each.backend == backend]
-        yield [f"`{backend}`", *(str(own.count(severity) or "") for severity in SEVERITIES)]
+    for library in dict.fromkeys(each.library for each in known):
+        own = [each.severity for each in known if each.library == library]
+        yield [f"`{library}`", *(str(own.count(severity) or "") for severity in SEVERITIES)]
 
 
 def _row(known: Known) -> list[str]:
-    backend, fault = known
+    backend, fault = known.backends[0], known.fault
     found = (
         Finding("", backend, "fail", kind, fault.witness, rule=fault.rule) for kind in fault.kinds
     )
@@ -105,12 +118,13 @@ def _row(known: Known) -> list[str]:
         text[0].upper() + text[1:].rstrip(".") for text in (fault.cause, fault.reason) if text
     ]
     words = " ".join(f"{markdown_text(sentence)}." for sentence in sentences)
-    words += f" [Upstream]({link})" * bool(link)
+    if link:
+        words += f" [Upstream]({link})"
     witness = f"{notation.op_and_rank(fault.witness)}: `{notation.call(fault.witness)}`"
     return [
-        f"`{backend}`",
+        "<br>".join(f"`{each}`" for each in known.backends),
         f"**{markdown_text(fault.name)}** ({', '.join(fault.kinds)})<br>{words}",
-        witness.replace("  ", ", ") + ", after earlier calls" * bool(fault.earlier),
+        witness.replace("  ", ", ") + (", after earlier calls" if fault.earlier else ""),
         _answer(backend, fault.witness, fault.kinds),
     ]
 

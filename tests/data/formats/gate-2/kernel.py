@@ -9,7 +9,7 @@ def pool(case, x):
         raise ValueError("not this kernel or stride")
     padded = np.pad(x, [(0, 0), (0, 0), case.pads])
     y = np.lib.stride_tricks.sliding_window_view(padded, kernel, 2)[:, :, ::stride].max(3)
-    # An edit.
+    y = y + 0  # An edit.
     return y.copy()
 
 
