@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,9 @@ from poolcheck.adapters.program import Program
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import UsageError, choose
+from poolcheck.features import LARGE_INPUT_CELLS
 from poolcheck.inputs import upstream_gradient
+from poolcheck.limits import MAX_ARGUMENT
 from poolcheck.ops import OPS
 from poolcheck.result import Array, Result
 from poolcheck.space import Space
@@ -29,6 +32,8 @@ class Option:
 
     def checked(self, name: str, value: str) -> str:
         if isinstance(self.choices, range):
+            if value.lower() == self.default:  # It may be a word.
+                return self.default
             if not value.isdecimal() or len(value) > 9 or int(value) not in self.choices:
                 raise UsageError(
                     f"{name} must be a whole number from {self.choices[0]} to "
@@ -36,6 +41,15 @@ class Option:
                 )
             return str(int(value))
         return choose(name, value, self.choices) if self.choices else value
+
+
+THREADS = Option("auto", range(1, 1025))
+SEVERAL_THREADS = 3  # Few sizes divide by it, so that shares come out uneven.
+
+
+def let_idle_threads_sleep() -> None:
+    """OpenMP's would spin, on cores that other workers need. Call it before the import."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 class WrongType(TypeError):
@@ -59,6 +73,8 @@ class Adapter(ABC):
     modules: ClassVar[tuple[str, ...]] = ()  # What must be installed; the first gives the version.
     extras: ClassVar[str] = ""
     options: ClassVar[Mapping[str, Option]] = {}
+    # For --all-options: each mixture of options that reaches other code than the defaults do.
+    option_sets: ClassVar[tuple[str, ...]] = ()
 
     dialect: DialectLike = "portable"
     setup = ""  # Source that runs once, before any program: the imports.
@@ -66,6 +82,7 @@ class Adapter(ABC):
     lacks: Mapping[str, Sequence[str]] = {}  # By reason, the features of cases that it cannot say.
     requires: Sequence[str] = ()  # Terms that every case must have, as in a region.
     limit: int | None = None  # The largest size, stride or pad that it takes, if it says.
+    takes_int64 = False  # It says nothing, but its interface has room for any argument.
     rejects_by_abort = False  # An abort on an invalid case is its way to reject.
     # Without these, a listed case is judged on the forward pass of a contiguous input.
     has_backward = False
@@ -109,6 +126,15 @@ class Adapter(ABC):
     def judged_by(self) -> Dialect:
         return self._adopted or self.rules()
 
+    def threads_for(self, case: Case) -> int:
+        """The case decides, so that its answer is the same in every run."""
+        if (chosen := self.chosen.get("threads", "1")) != "auto":
+            return int(chosen)
+        return SEVERAL_THREADS if case.cells >= LARGE_INPUT_CELLS else 1
+
+    def set_threads(self, count: int) -> None:  # noqa: B027
+        """For a library that has one count for the whole process. It starts at 1 in a worker."""
+
     def environment(self) -> dict[str, str]:
         """Further variables for the backend's process. It is asked in the runner, before that."""
         return {}
@@ -127,7 +153,8 @@ class Adapter(ABC):
         notions: dict[str, Any] = {} if self.has_backward else {"gradient": [False]}
         if not self.has_layouts:
             notions["layout"] = ["contiguous"]
-        return (own & Space.of(notions) & Space.requiring(self.requires, self.limit)).as_offer()
+        limit = MAX_ARGUMENT if self.takes_int64 else self.limit
+        return (own & Space.of(notions) & Space.requiring(self.requires, limit)).as_offer()
 
     @abstractmethod
     def program(self, case: Case) -> Program:

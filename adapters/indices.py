@@ -28,9 +28,11 @@ def in_plane(numbering: Array, own: Array) -> Array:
 
 
 def as_own(numbering: Array, indices: Array) -> Array:
-    """A negative index stays as it is."""
+    """An index outside its plane stays outside the whole numbering."""
     if not indices.size:
         return indices
     names = numbering.reshape(*numbering.shape[:2], -1)
-    named = np.take_along_axis(names, indices.reshape(*names.shape[:2], -1).clip(min=0), 2)
-    return np.where(indices < 0, indices, named.reshape(indices.shape))
+    inside = indices.clip(0, names.shape[2] - 1)
+    named = np.take_along_axis(names, inside.reshape(*names.shape[:2], -1), 2)
+    outside = np.where(indices < 0, indices, np.maximum(indices, names.max() + 1))
+    return np.where(indices == inside, named.reshape(indices.shape), outside)

@@ -33,6 +33,7 @@ class Jax(Adapter):
         "device": Option("cpu"),
         "x64": Option("needed", ("needed", "on")),
     }
+    option_sets = ("api=flax", "x64=on")
     dialect = "jax"
     supports: Mapping[str, Any] = {"op": ["max", "avg", "global_max", "global_avg"]}
     has_backward = native_bfloat16 = True

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from poolcheck import __version__
-from poolcheck.adapters.base import EVERY_OP, Adapter
+from poolcheck.adapters.base import EVERY_OP, THREADS, Adapter, Option
 from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case
-from poolcheck.inputs import DTYPES
+from poolcheck.inputs import ALL_LAYOUTS, DTYPES
 
 
 class Kernels(Adapter):
     modules = ("numba",)
+    options: ClassVar[Mapping[str, Option]] = {"threads": THREADS}
+    option_sets = ("threads=1",)
     setup = "from poolcheck import kernels"
-    supports: Mapping[str, Any] = {**EVERY_OP, "dtype": DTYPES, "clamp": [False, True]}
+    supports: Mapping[str, Any] = {
+        **EVERY_OP,
+        "dtype": DTYPES,
+        "clamp": [False, True],
+        "layout": ALL_LAYOUTS,
+        "gradient_layout": ALL_LAYOUTS,
+    }
     has_backward = has_layouts = native_bfloat16 = True
 
     def load(self, say: Callable[[str], None]) -> str:
@@ -24,7 +32,11 @@ class Kernels(Adapter):
         exec(self.setup, self.names)
         with on_first_compile(lambda: say("Compiling the kernels, once: this takes a minute.")):
             self.names["kernels"].precompile()
+        self.set_threads(1)
         return __version__
+
+    def set_threads(self, count: int) -> None:
+        self.names["kernels"].set_num_threads(count)
 
     def program(self, case: Case) -> Program:
         if case.op == "max_unpool":
@@ -43,7 +55,7 @@ class Kernels(Adapter):
         return Program(
             call=f"{results} = {function}(x, {arguments})",
             backward=lines(
-                case.gradient and "g = upstream(y.shape).astype(x.dtype)",
+                case.gradient and "g = upstream(y.shape).astype(x.dtype, copy=False)",
                 case.gradient
                 and f"gradient = {function}_backward(x, g, "
                 + f"{arguments.replace('return_indices=$return_indices', chosen)})",

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.base import THREADS, Adapter, Option
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
 from poolcheck.clamps import activation_of
@@ -34,7 +34,7 @@ builder.Finish(model.Pack(builder), b'TFL3')
 content = bytes(builder.Output())"""
 _XNNPACK = Program(
     build="""\
-interpreter = litert.Interpreter(model_content=content)
+interpreter = litert.Interpreter(model_content=content, num_threads=$threads)
 interpreter.allocate_tensors()""",
     call="""\
 interpreter.set_tensor(0, t)
@@ -44,7 +44,9 @@ out = interpreter.get_tensor(1)""",
 _OWN_KERNELS = _XNNPACK._replace(
     build="""\
 own = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=own)
+interpreter = litert.Interpreter(
+    model_content=content, experimental_op_resolver_type=own, num_threads=$threads
+)
 interpreter.allocate_tensors()"""
 )
 _GPU = Program(
@@ -66,7 +68,9 @@ class LiteRt(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "xnnpack": Option("on", ("on", "off")),
         "device": Option("cpu", ("cpu", "gpu")),
+        "threads": THREADS,
     }
+    option_sets = ("threads=1", "xnnpack=off")
     dialect = "litert"
     setup = lines(sys.platform == "win32" and _NO_TELEMETRY, SETUP)
     supports: Mapping[str, Any] = {
@@ -128,7 +132,9 @@ class LiteRt(Adapter):
     def program(self, case: Case) -> Program:
         # A 1D pool is a 2D one of height 1, as LiteRT's converter writes it.
         flat = case.is_sliding and case.rank == 1
-        return _model(case, flat)._replace(
+        model = _model(case, flat)
+        return model._replace(
+            values={**model.values, "threads": self.threads_for(case)},
             build=self.runtime.build,
             prepare=f"t = np.moveaxis(x, 1, -1){'[:, None]' if flat else ''}.copy()",
             call=self.runtime.call,

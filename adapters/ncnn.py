@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import ClassVar
 
-from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.base import THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
@@ -17,11 +18,13 @@ _KERNEL, _STRIDE, _OUTPUT = (1, 11, 21), (2, 12, 22), (8, 18, 28)
 _BEGIN, _END = (3, 13, 23), (14, 15, 16)
 
 
-def net_source(storage: str = "fp32", packing: bool = True, fp16_arithmetic: bool = False) -> str:
+def net_source(
+    storage: str = "fp32", packing: bool = True, fp16_arithmetic: bool = False, threads: int = 1
+) -> str:
     """Makes `net` from the text `param`."""
     return lines(
         "net = ncnn.Net()",
-        f"net.opt.num_threads, net.opt.use_packing_layout = 1, {packing}",
+        f"net.opt.num_threads, net.opt.use_packing_layout = {threads}, {packing}",
         f"net.opt.use_fp16_packed = net.opt.use_fp16_storage = {storage == 'fp16'}",
         f"net.opt.use_fp16_arithmetic = {fp16_arithmetic}",
         f"net.opt.use_bf16_storage = {storage == 'bf16'}",
@@ -79,11 +82,14 @@ class Ncnn(Adapter):
         "packing": Option("on", ("on", "off")),
         "storage": Option("fp32", tuple(_STORAGE)),
         "fp16_arithmetic": Option("on", ("on", "off")),
+        "threads": THREADS,
     }
+    option_sets = ("threads=1", "packing=off", "storage=bf16", "storage=fp16")
     dialect = "ncnn"
     setup = "import ncnn"
     spellings = ("scalars",)
     lacks: Mapping[str, list[str]] = {
+        "ncnn has no batch axis, so each sample is a call of its own": ["batch past 255"],
         "ncnn has no indices": ["indices"],
         "ncnn has no dilation": ["dilation"],
         "ncnn has no divisor_override": ["divisor_override"],
@@ -102,9 +108,10 @@ class Ncnn(Adapter):
         if storage != "fp32":
             self.lacks = {**self.lacks, **_NARROW_LACKS}
         packing = self.chosen["packing"] == "on"
-        self.net = net_source(storage, packing, arithmetic and storage == "fp16")
+        self.net = partial(net_source, storage, packing, arithmetic and storage == "fp16")
 
     def load(self, say: Callable[[str], None]) -> str:
+        let_idle_threads_sleep()
         version = super().load(say)
         layer = self.names["ncnn"].create_layer("Pooling")
         if self.storage != "fp32" and not getattr(layer, f"support_{self.storage}_storage"):
@@ -118,7 +125,7 @@ class Ncnn(Adapter):
         whole_plane = case.definition.windows == "global"
         return Program(
             describe="param = $param",
-            build=self.net,
+            build=self.net(self.threads_for(case)),
             call=_CALL,
             read=lines(
                 "y = np.stack(found).astype(x.dtype)",

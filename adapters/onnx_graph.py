@@ -194,7 +194,7 @@ class OnnxAdapter(Adapter):
         "storage_order": Option("0", ("0", "1")),
     }
     dialect = "onnx"
-    supports = SUPPORTS
+    supports: Mapping[str, Any] = {**SUPPORTS, "stray_index": [False, True]}
     spellings = SPELLINGS
 
     def __init__(self, chosen: Mapping[str, str]) -> None:

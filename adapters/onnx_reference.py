@@ -12,7 +12,8 @@ from poolcheck.case import Case
 class OnnxReference(OnnxAdapter):
     modules = ("onnx",)
     setup = f"{SETUP}\nfrom onnx.reference import ReferenceEvaluator"
-    native_bfloat16 = True
+    option_sets = ("storage_order=1", "opset=11", "opset=18")
+    native_bfloat16 = takes_int64 = True
     milliseconds = 2
     no_kernel = "No implementation for operator|No registered implementation for operator"
 

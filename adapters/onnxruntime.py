@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import ClassVar
 
 from poolcheck.adapters import onnx_graph
-from poolcheck.adapters.base import Option
+from poolcheck.adapters.base import THREADS, Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
@@ -30,13 +31,14 @@ _QLINEAR_LACKS = {
 }
 
 
-def session_source(optimization: str = "all", provider: str = CPU) -> str:
+def session_source(optimization: str = "all", provider: str = CPU, threads: int = 1) -> str:
     """Makes `session` from `model`."""
     level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[optimization]}"
     others = f", [{provider!r}], enable_fallback=0" if provider != CPU else ""
     return lines(
         "options = onnxruntime.SessionOptions()",
-        "options.intra_op_num_threads = 1",
+        f"options.intra_op_num_threads = {threads}",
+        threads > 1 and "options.add_session_config_entry('session.intra_op.allow_spinning', '0')",
         optimization != "all" and f"options.graph_optimization_level = {level}",
         # Or the CPU's answers would be taken for the provider's.
         others and "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')",
@@ -63,7 +65,13 @@ class OnnxRuntime(OnnxAdapter):
         "optimization": Option("all", tuple(LEVELS)),
         "quantized": Option("qdq", ("qdq", "qlinear")),
         "provider": Option(CPU),
+        "threads": THREADS,
     }
+    option_sets = (
+        *("threads=1", "optimization=none", "quantized=qlinear", "storage_order=1"),
+        *("opset=7", "opset=11", "opset=18"),  # Its kernels change at 8, 12 and 19.
+    )
+    takes_int64 = True
     dialect = "onnxruntime"
     setup = f"{SETUP}\n{onnx_graph.SETUP}"
     lacks: Mapping[str, list[str]] = {"onnxruntime's numpy interface has no bfloat16": ["bfloat16"]}
@@ -77,7 +85,7 @@ class OnnxRuntime(OnnxAdapter):
         if self.qlinear and self.storage_order:
             raise UsageError("storage_order=1 cannot go with quantized=qlinear: it has no indices")
         self.lacks = {**self.lacks, **(_QLINEAR_LACKS if self.qlinear else {})}
-        self.session = session_source(self.chosen["optimization"], self.chosen["provider"])
+        self.session = partial(session_source, self.chosen["optimization"], self.chosen["provider"])
         self.forks = self.chosen["provider"] == CPU
 
     def load(self, say: Callable[[str], None]) -> str:
@@ -101,7 +109,7 @@ class OnnxRuntime(OnnxAdapter):
         # GlobalLpPool-22 adds only bfloat16, and onnxruntime has a kernel only for the one before.
         opset = 21 if (case.op, self.opset) == ("global_lp", 22) else self.opset
         return model_program(case, opset, self.storage_order, self.qlinear)._replace(
-            build=self.session,
+            build=self.session(self.threads_for(case)),
             call=f"{self.outputs(case)} = session.run(None, feeds)",
             read="declared = session.get_outputs()[0].shape",
         )

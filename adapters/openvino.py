@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from poolcheck.adapters import onnx_graph
-from poolcheck.adapters.base import Option
+from poolcheck.adapters.base import THREADS, Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case, GraphCase
@@ -50,8 +50,16 @@ class OpenVino(OnnxAdapter):
         "device": Option("CPU"),
         "rounding": Option("ceil_torch", ("ceil_torch", "ceil")),
         "indices": Option("i64", ("i64", "i32")),
+        "threads": THREADS,
         **OnnxAdapter.options,
     }
+    option_sets = (
+        "threads=1",
+        "rounding=ceil",
+        "indices=i32",
+        "source=onnx",
+        "source=onnx,opset=11",
+    )
     native_bfloat16 = True
     milliseconds, batch = 10, 64
     no_kernel = "No conversion rule found for operations"
@@ -67,15 +75,17 @@ class OpenVino(OnnxAdapter):
         self.forks = self.device == "CPU"
         imports = onnx_graph.SETUP if self.reads_onnx else "from openvino import opset16 as ops"
         self.setup = lines(SETUP, imports, "core = ov.Core()")
-        # Without the hint, a CPU that has bfloat16 would compute float32 models in it.
-        config: dict[str, object] = {"EXECUTION_MODE_HINT": "ACCURACY"}
-        config |= {"INFERENCE_NUM_THREADS": 1} if self.device == "CPU" else {}
-        self.compile = lines(
-            f"config = {config}", f"compiled = core.compile_model(model, {self.device!r}, config)"
-        )
         if not self.reads_onnx:
             self.dialect, self.lacks, self.spellings = "openvino", _LACKS, (_OMITTED,)
             self.supports = {"op": _OPS, "p": [1, 2]}
+
+    def _compilation(self, threads: int) -> str:
+        # Without the hint, a CPU that has bfloat16 would compute float32 models in it.
+        config: dict[str, object] = {"EXECUTION_MODE_HINT": "ACCURACY"}
+        config |= {"INFERENCE_NUM_THREADS": threads} if self.device == "CPU" else {}
+        return lines(
+            f"config = {config}", f"compiled = core.compile_model(model, {self.device!r}, config)"
+        )
 
     def load(self, say: Callable[[str], None]) -> str:
         exec(self.setup, self.names)
@@ -106,7 +116,7 @@ class OpenVino(OnnxAdapter):
             feeds = feeds.replace("x", "ov.Tensor(x.view(np.uint16), x.shape, ov.Type.bf16)")
             back = ".view(x.dtype)"
         return graph._replace(
-            build=lines(graph.build, self.compile),
+            build=lines(graph.build, self._compilation(self.threads_for(case))),
             prepare="",
             call=f"outputs = compiled({feeds})",
             read=lines(f"y = outputs[0]{back}", case.return_indices and "indices = outputs[1]"),
@@ -118,7 +128,7 @@ class OpenVino(OnnxAdapter):
         for case in cases:
             # A graph's axes may be dynamic, and then it has no tensors to fill beforehand.
             is_plain = not isinstance(case, GraphCase) and _OMITTED not in case.spelling
-            if is_plain and features(case).isdisjoint(_RUN_ALONE):
+            if is_plain and self.threads_for(case) == 1 and features(case).isdisjoint(_RUN_ALONE):
                 graph, names = self._graph(case), dict(self.names)
                 graph.bind(names)
                 with suppress(Exception):  # Its own program will show the refusal.
@@ -140,7 +150,7 @@ class OpenVino(OnnxAdapter):
             results += model.results
             inputs += model.get_parameters()
         names["model"] = names["ov"].Model(results, inputs)
-        exec(self.compile, names)
+        exec(self._compilation(1), names)
         request = names["compiled"].create_infer_request()
         tensors = [request.get_input_tensor(number) for number in range(len(inputs))]
         for tensor in tensors:

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.base import THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.paddle_call import LACKS, SETUP, is_nhwc, paddle_call
 from poolcheck.adapters.program import Program, lines
 from poolcheck.case import Case
@@ -52,9 +52,11 @@ class Paddle(Adapter):
         "mode": Option("dynamic", ("dynamic", "static")),
         "onednn": Option("off", ("off", "on")),
         "device": Option("cpu"),
+        "threads": THREADS,
     }
+    option_sets = ("api=layer", "api=compat", "mode=static", "onednn=on")
     dialect = "paddle"
-    has_backward = has_layouts = True
+    has_backward = has_layouts = takes_int64 = True
     spellings = DEFAULT_SPELLINGS
     # The last two are a static graph's ways of saying the first, of the pooling op itself.
     no_kernel = (
@@ -77,6 +79,7 @@ class Paddle(Adapter):
                 "without a word, and has no switch for that"
             )
         self.supports = {"op": ["avg"] if self.api == "compat" else list(OPS)}
+        self.supports = {**self.supports, "stray_index": [False, True]}
         self.lacks = LACKS | {
             "Paddle has indices for channels first only": [
                 *("max", "indices", "several axes", "channels last")
@@ -97,6 +100,7 @@ class Paddle(Adapter):
         )
 
     def load(self, say: Callable[[str], None]) -> str:
+        let_idle_threads_sleep()
         os.environ.setdefault("OMP_NUM_THREADS", "1")
         os.environ.setdefault("GLOG_minloglevel", "2")  # Its chatter would be a crash's last words.
         version = super().load(say)
@@ -104,6 +108,9 @@ class Paddle(Adapter):
         if "dilation" not in inspect.signature(self.names["F"].max_pool2d).parameters:
             self.lacks = {**self.lacks, "this release of Paddle has no dilation": ["dilation"]}
         return version
+
+    def set_threads(self, count: int) -> None:
+        self.names["paddle"].base.core.set_num_threads(count)
 
     def sentence(self, error: str) -> str:
         return re.sub(r"^In user code: .*? (?=\w+Error: )| ?\[Hint: .*| ?\(at /.*", "", error)
@@ -113,7 +120,9 @@ class Paddle(Adapter):
         stored, view, output = _orders(case, self.api)
         as_bits, unpools = case.dtype == "bfloat16", case.definition.inverts
         data = f"data = np.ascontiguousarray({_turned('x', stored)})"
-        winners = ["paddle.to_tensor(where.astype('int32'))"] if unpools else []
+        winners = (
+            ["paddle.to_tensor(where.clip(-(2**31), 2**31 - 1).astype('int32'))"] if unpools else []
+        )
         pooled = call.on(_turned("t", view), *winners)
         forward = f"out, mask = {pooled}" if case.return_indices else f"out = {pooled}"
         shape = "out.shape" if output == sorted(output) else f"[out.shape[i] for i in {output}]"

@@ -76,6 +76,7 @@ class Paddle2Onnx(Adapter):
     modules = ("paddle2onnx", "paddle", "onnx", "onnxruntime")
     extras = "paddle2onnx"
     options: ClassVar[Mapping[str, Option]] = {"opset": Option("19", OPSETS)}
+    option_sets = ("opset=9",)
     dialect = "paddle"
     setup = lines(
         "import tempfile",

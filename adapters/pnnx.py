@@ -93,6 +93,7 @@ class Pnnx(Adapter):
         "target": Option("ncnn", ("ncnn", "python")),
         "api": torch_call.API,
     }
+    option_sets = ("api=module", "source=onnx", "target=python")
     milliseconds = 120
     batch = 32
 

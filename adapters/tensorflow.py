@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from poolcheck import inputs
-from poolcheck.adapters.base import Adapter, Option
+from poolcheck.adapters.base import SEVERAL_THREADS, THREADS, Adapter, Option
 from poolcheck.adapters.call import Call, sizes
 from poolcheck.adapters.program import Program, keywords, lines
 from poolcheck.case import Case
@@ -47,7 +47,9 @@ class TensorFlow(Adapter):
     options: ClassVar[Mapping[str, Option]] = {
         "device": Option("cpu"),
         "onednn": Option("off", ("off", "on")),
+        "threads": THREADS,
     }
+    option_sets = ("threads=1", "onednn=on")
     dialect = "tensorflow"
     supports: Mapping[str, Any] = {
         "op": ["max", "avg", "global_max", "global_avg"],
@@ -80,7 +82,9 @@ class TensorFlow(Adapter):
         os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share the device.
         exec(self.setup, self.names)
         tf = self.names["tf"]
-        tf.config.threading.set_intra_op_parallelism_threads(1)
+        # It has one pool for good, and judges for itself which cases are worth splitting.
+        threads = self.chosen["threads"].replace("auto", str(SEVERAL_THREADS))
+        tf.config.threading.set_intra_op_parallelism_threads(int(threads))
         tf.config.threading.set_inter_op_parallelism_threads(1)
         kind, _, number = self.device.partition(":")
         if self.device != "CPU":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, ClassVar
 
-from poolcheck.adapters.base import EVERY_OP, Adapter, Option
+from poolcheck.adapters.base import EVERY_OP, THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.batching import Branch
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import (
@@ -26,10 +26,21 @@ from poolcheck.adapters.torch_compile import (
     warm_up,
 )
 from poolcheck.adapters.torch_converter import DYNAMIC_LACKS, SHAPES
+from poolcheck.adapters.torch_tensors import LACKS as TENSOR_LACKS
+from poolcheck.adapters.torch_tensors import (
+    STRIDED,
+    WRONG_TENSORS,
+    aten_values,
+    into_strided_out,
+    mismatched_backward,
+    tensor_source,
+)
 from poolcheck.adapters.user import check_signature, load_module
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.errors import Unsupported, UsageError
+from poolcheck.geometry import has_axes, output_shape
+from poolcheck.inputs import VIEWS
 from poolcheck.ops import OPS
 
 _MKLDNN_LACKS = {
@@ -60,11 +71,16 @@ class Torch(Adapter):
         "engine": Option(""),
         "ops": Option(""),
         "device": Option("cpu"),
+        "threads": THREADS,
     }
+    option_sets = (
+        *("api=module", "threads=1", "tensor=mkldnn", "engine=qnnpack"),
+        *("mode=compile", "mode=compile,shapes=dynamic"),
+    )
     dialect = "torch"
     supports = EVERY_OP
     has_backward = has_layouts = True
-    spellings = SPELLINGS
+    spellings: tuple[str, ...] = SPELLINGS
     no_kernel = (
         r"not implemented for '|Could not run '\S+' with arguments from the|"
         r"(bf16|fp16) path needs the cpu support"
@@ -84,6 +100,8 @@ class Torch(Adapter):
             self.lacks |= {"qnnpack has no 3D maximum": ["quantized", "max", "3D"]}
         if self.compiles or ops or self.device != "cpu":
             self.supports = {"op": list(OPS)}
+        if not (self.compiles or self.mkldnn):
+            self._offer_hostile_calls(through_aten=not ops and self.chosen["api"] == "functional")
         if self.compiles:
             # One pool's guard would have a whole graph traced again, so dynamic ones go alone.
             self.milliseconds, self.batch = (4000, 1) if self.dynamic else (700, 32)
@@ -100,6 +118,15 @@ class Torch(Adapter):
                 "from poolcheck.adapters.user import load_module",
                 f"F = load_module({ops!r})",
             )
+
+    def _offer_hostile_calls(self, through_aten: bool) -> None:
+        self.takes_int64 = True
+        self.lacks |= TENSOR_LACKS
+        self.supports = {**self.supports, **STRIDED}
+        self.spellings += ("short_lists",)
+        if through_aten:
+            self.supports = {**self.supports, **WRONG_TENSORS}
+            self.spellings += ("strided_out",)
 
     def _refuse_idle_options(self) -> None:
         if self.mkldnn and self.compiles:
@@ -121,6 +148,7 @@ class Torch(Adapter):
         return super().rules()
 
     def load(self, say: Callable[[str], None]) -> str:
+        let_idle_threads_sleep()
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
         torch = import_module("torch")
         torch.set_num_threads(1)
@@ -162,50 +190,87 @@ class Torch(Adapter):
     def shortcuts(self, cases: Sequence[Case]) -> Mapping[Case, Branch]:
         return compiled_together(self, cases)
 
+    def set_threads(self, count: int) -> None:
+        self.names["torch"].set_num_threads(count)
+
     def program(self, case: Case) -> Program:
         call = torch_call(case, self.chosen["api"])
         if self.chosen["ops"] and "F" in self.names and not hasattr(self.names["F"], call.path[2:]):
             raise Unsupported(f"it has no {call.path[2:]}")
         values, tensors = call.values, ["t.to_mkldnn()" if self.mkldnn else "t"]
-        sample, batch = ("[0]", "[None]") if case.unbatched else ("", "")
-        moved = f".to({self.device!r})" if self.device != "cpu" else ""
-        narrowed, widened = (".bfloat16()", ".float()") if case.dtype == "bfloat16" else ("", "")
-        tensor = f"torch.from_numpy(x{sample}){narrowed}{moved}"
-        back = f"{widened}.numpy(force=True){batch}"
+        back = ".numpy(force=True)[None]" if case.unbatched else ".numpy(force=True)"
+        indices = f"indices = chosen{back}"
+        if case.dtype == "bfloat16":
+            back = ".float()" + back
         if case.quantization:
-            values = values | case.quantization._asdict()
-            tensor = f"torch._make_per_tensor_quantized_tensor({tensor}, $scale, $zero_point)"
-            back = ".int_repr()" + back
-        winners = ""
+            values, back = values | case.quantization._asdict(), ".int_repr()" + back
         if case.op == "max_unpool":
             values = values | {"output_size": list(case.input_shape[2:])}
-            winners = f"winners = torch.from_numpy(where{sample}){moved}"
             tensors += ["winners", "output_size=$output_size"]
-        pooled = call.on(*tensors)
-        if self.mkldnn:
-            pooled += ".to_dense()"
-        if case.gradient:
-            tensor += ".requires_grad_()"
+        threads = self.threads_for(case)
+        threading = threads > 1 and f"torch.set_num_threads({threads})"
+        if case.mismatch or "strided_out" in case.spelling:
+            made, called = (mismatched_backward if case.mismatch else into_strided_out)(case)
+            return Program(
+                describe=lines(threading),
+                prepare=lines(self._operands(case), made),
+                call=called,
+                read=lines(
+                    f"y = out{back}",
+                    case.return_indices and indices,
+                    case.mismatch and "gradient = y",
+                ),
+                values=aten_values(case),
+            )
+        pooled = call.on(*tensors) + (".to_dense()" if self.mkldnn else "")
         definition = compilation = ""
         if self.compiles:
             definition, compilation, pooled = compiled_pool(
                 case, pooled, values, self.dynamic, self.device
             )
         return Program(
-            describe=definition,
+            describe=lines(threading, definition),
             build=lines(call.layer, compilation),
-            prepare=lines(f"t = {tensor}", winners),
+            prepare=self._operands(case),
             call=lines(
-                f"out, chosen = {pooled}" if case.return_indices else f"out = {pooled}",
+                f"{'out, chosen' if case.return_indices else 'out'} = {pooled}",
                 self.chosen["ops"] and f"y = out{back}",
             ),
-            backward=lines(
-                case.gradient and "out.backward(torch.from_numpy(upstream(out.shape)).to(out))"
-            ),
+            backward=_backward(case) if case.gradient else "",
             read=lines(
                 not self.chosen["ops"] and f"y = out{back}",
-                case.return_indices and f"indices = chosen.numpy(force=True){batch}",
+                case.return_indices and indices,
                 case.gradient and f"gradient = t.grad{back}",
             ),
             values=values,
         )
+
+    def _operands(self, case: Case) -> str:
+        """Makes `t`, and for unpooling `winners`."""
+        moved = "" if self.device == "cpu" else f".to({self.device!r})"
+        conversion = "torch.from_numpy({})" + (".bfloat16()" if case.dtype == "bfloat16" else "")
+        conversion += moved
+        if case.quantization:
+            conversion = (
+                f"torch._make_per_tensor_quantized_tensor({conversion}, $scale, $zero_point)"
+            )
+        tracked = ".requires_grad_()" if case.gradient and not case.mismatch else ""
+        like = case.values() if case.layout in VIEWS else None
+        winners = tensor_source("where", case, case.layout, "torch.from_numpy({})" + moved, like)
+        return lines(
+            f"t = {tensor_source('x', case, case.layout, conversion, like)}{tracked}",
+            case.definition.inverts and f"winners = {winners}",
+        )
+
+
+def _backward(case: Case) -> str:
+    if case.gradient_layout == "contiguous":
+        return "out.backward(torch.from_numpy(upstream(out.shape)).to(out))"
+    like = (
+        case.upstream(tuple(max(side, 0) for side in output_shape(case)))
+        if has_axes(case)
+        else None
+    )
+    tensor = tensor_source("g", case, case.gradient_layout, "torch.from_numpy({}).to(out)", like)
+    shape = "(1, *out.shape)" if case.unbatched else "out.shape"
+    return lines(f"g = upstream({shape})", f"out.backward({tensor})")

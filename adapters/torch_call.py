@@ -59,8 +59,27 @@ def torch_call(case: Case, api: str) -> Call:
     if api == "module" and op == "max":
         names[-2:] = reversed(names[-2:])
     arguments = {name: _argument(case, name) for name in names}
+    if "short_lists" in case.spelling:
+        arguments |= _shortened(case, arguments)
     path = f"torch.nn.{module}" if api == "module" else f"F.{function}"
     return spelled(case, f"{path}{case.rank}d", api == "module", arguments, _DEFAULTS)
+
+
+def _shortened(case: Case, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The case decides which: all of them, or one."""
+    names = ["kernel_size", "stride", "padding", "dilation"]
+    ways = [names, *([name] for name in names)]
+    if case.quantization and case.is_max:
+        # It reads past each short list, and only for this one is the outcome the same each time.
+        ways = [["padding"]]
+    short = {
+        name: arguments[name][:1]
+        for name in ways[sum(case.input_shape) % len(ways)]
+        if isinstance(arguments.get(name), list) and len(set(arguments[name])) == 1
+    }
+    if case.stride == case.kernel:
+        short["stride"] = []
+    return short
 
 
 def _argument(case: Case, name: str) -> Any:

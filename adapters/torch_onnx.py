@@ -46,6 +46,10 @@ class TorchOnnx(Adapter):
         "api": torch_call.API,
         "shapes": SHAPES,
     }
+    option_sets = (
+        *("shapes=dynamic", "exporter=torchscript", "exporter=torchscript,shapes=dynamic"),
+        "exporter=torchscript,opset=9",  # Before ceil_mode, which it then writes as pads.
+    )
     dialect = "torch"
     supports = SUPPORTS
     spellings = torch_call.SPELLINGS

@@ -21,6 +21,7 @@ from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
 from poolcheck.errors import Unsupported, UsageError, unknown
 from poolcheck.result import Array
+from poolcheck.tensors import handed_shape
 
 _NAMES_OF_ARRAYS = ("x", "input", "inputs", "array", "arr", "data", "tensor")
 
@@ -76,14 +77,14 @@ def check_signature(
         fits = False
     if not fits:
         due = ", ".join([*positional, *named])
-        raise UsageError(f"it has {name}{signature}, where {name}({due}) is due")
+        raise UsageError(f"it has {name}{signature}, where {name}({due}) is expected")
 
 
 def checked(answer: object, what: str, count: int = 0) -> Any:
     """The answer as an array, or as a pair of them."""
     if count:
         if not isinstance(answer, tuple | list) or len(answer) != count:
-            raise WrongType(f"(values, indices) is due, got {type(answer).__name__}")
+            raise WrongType(f"(values, indices) is expected, got {type(answer).__name__}")
         return checked(answer[0], "the values"), checked(answer[1], "the indices")
     try:
         array: Array | None = np.asarray(answer) if hasattr(answer, "__array__") else None
@@ -130,12 +131,18 @@ class User(Adapter):
             call = f"y, indices = checked({call}, 'the answer', 2)"
         else:
             call = f"y = checked({call}, 'the values')"
-        backward = "backward(case, x, upstream(y.shape).astype(x.dtype))"
+        backward = "backward(case, x, upstream(y.shape).astype(x.dtype, copy=False))"
+        if case.mismatch:
+            if case.mismatch.tensor == "indices":
+                raise Unsupported("backward(case, x, grad_output) takes no indices")
+            handed = f"upstream({handed_shape(case, 'gradient')}).astype(x.dtype)"
+            call = f"y = indices = gradient = checked(backward(case, x, {handed}), 'the gradient')"
+        differentiates = case.gradient and not case.mismatch
         # A case's geometry follows the dialect that it is handed under.
         is_bound = bool(self.judged_by.departures())
         return Program(
             describe="case = $case.under($dialect)" if is_bound else "case = $case",
             call=call,
-            backward=f"gradient = checked({backward}, 'the gradient')" if case.gradient else "",
+            backward=f"gradient = checked({backward}, 'the gradient')" if differentiates else "",
             values={"case": case, "dialect": self.judged_by},
         )

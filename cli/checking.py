@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from poolcheck.adapters.option_sets import under_each_option
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.cli import options as o
 from poolcheck.cli.outputs import Outputs, files_read
@@ -16,6 +17,7 @@ from poolcheck.suites.files import read_cases_and_backends
 def run(
     *,
     backend: o.Backends = None,
+    all_options: o.AllOptions = False,
     selection: o.Selection,
     profile: o.GateProfile = None,
     minutes: o.Minutes = None,
@@ -25,7 +27,9 @@ def run(
     """Test backends against reference loops. With no -b, test the installed frameworks."""
     baseline = outputs.open(files_read(selection.files, backend, setting.dialect))
     plan = outputs.applied_to(selection.plan(profile, minutes))
-    with setting.runner(o.chosen_specs(backend)) as runner:
+    specs = o.chosen_specs(backend)
+    further = under_each_option(specs) if all_options else []
+    with setting.runner(specs, further=further) as runner:
         report = runner.run(plan, baseline)
     outputs.finish(report, runner.revisions)
 

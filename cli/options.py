@@ -68,6 +68,12 @@ Backends = Annotated[
         "-b",
     ),
 ]
+AllOptions = Annotated[
+    bool,
+    option(
+        None, "Each backend also under each option that reaches other code.", None, "--all-options"
+    ),
+]
 Dialect = Annotated[
     str | None,
     option(
@@ -154,7 +160,12 @@ class Setting:
     timeout: Timeout = DEFAULT_TIMEOUT
 
     @contextmanager
-    def runner(self, specs: Sequence[Spec], dialect: DialectLike | None = None) -> Iterator[Runner]:
+    def runner(
+        self,
+        specs: Sequence[Spec],
+        dialect: DialectLike | None = None,
+        further: Sequence[Spec] = (),
+    ) -> Iterator[Runner]:
         """`dialect` holds unless --dialect is given."""
         _check_positive("--timeout", self.timeout)
         if self.jobs and self.scheduler:
@@ -171,6 +182,7 @@ class Setting:
                 scheduler=self.scheduler,
                 timeout=self.timeout,
                 watcher=watcher,
+                further=further,
             ) as runner,
         ):
             yield runner

@@ -52,8 +52,15 @@ class Case(Config):
             content["quantization"] = self.quantization._asdict()
         if self.clamp:
             content["clamp"] = [inputs.json_number(end) for end in self.clamp]
+        if self.gradient and self.gradient_layout != "contiguous":
+            content["gradient_layout"] = self.gradient_layout
+        if self.mismatch:
+            content["mismatch"] = self.mismatch._asdict()
+        if self.stray_index is not None:
+            content["stray_index"] = self.stray_index
         if self.input is not None:
-            content["input"] = [inputs.json_number(value) for value in self.input]
+            given = inputs.numbers(self.values()) if self.layout == "expanded" else self.input
+            content["input"] = [inputs.json_number(value) for value in given]
         return content
 
     @property
@@ -102,7 +109,11 @@ class Case(Config):
             flat = inputs.generate(self.fill, self.cells, self.dtype)
         else:
             flat = inputs.cast(self.input, self.dtype)
-        return flat.reshape(self.input_shape)
+        return inputs.fitted(flat.reshape(self.input_shape), self.layout)
+
+    def upstream(self, shape: tuple[int, ...]) -> Array:
+        """The upstream gradient of an output of that shape, row-major."""
+        return inputs.upstream_gradient(shape, self.gradient_layout)
 
     def replace(self, **changes: Any) -> Case:
         """An unnamed copy with other field values, unchecked."""

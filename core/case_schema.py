@@ -12,10 +12,11 @@ from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from poolcheck import inputs
 from poolcheck.clamps import clamp_fault
-from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization
+from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization, WrongSize
 from poolcheck.errors import UsageError
 from poolcheck.limits import MAX_NUMBER, check_limits
 from poolcheck.ops import OPS
+from poolcheck.tensors import tensor_fault
 from poolcheck.validation import Typed, as_list, check_format, one_of, validated
 
 CASE_FORMAT = 1
@@ -51,6 +52,12 @@ class _Quantization(Typed):
     output_zero_point: Whole | None = None
 
 
+class _Mismatch(Typed):
+    tensor: Annotated[str, one_of("tensor", ("gradient", "indices"))]
+    axis: Whole
+    size: Annotated[Whole, Field(ge=0)]
+
+
 class _Fields(Typed):
     format: int = CASE_FORMAT
     name: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
@@ -69,13 +76,16 @@ class _Fields(Typed):
     return_indices: bool = False
     divisor_override: Whole | None = None
     output_size: Sizes = ()
-    layout: Annotated[str, one_of("layout", inputs.LAYOUTS)] = "contiguous"
+    layout: Annotated[str, one_of("layout", inputs.ALL_LAYOUTS)] = "contiguous"
     unbatched: bool = False
     gradient: bool = False
     spelling: Annotated[tuple[Spelling, ...], BeforeValidator(as_list)] = ()
     p: Number | None = None
     quantization: _Quantization | None = None
     clamp: Annotated[tuple[Number, ...], BeforeValidator(as_list)] | None = None
+    gradient_layout: Annotated[str, one_of("layout", inputs.ALL_LAYOUTS)] = "contiguous"
+    mismatch: _Mismatch | None = None
+    stray_index: Whole | None = None
 
 
 _SCHEMA = TypeAdapter(_Fields)
@@ -103,7 +113,11 @@ def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
         given["quantization"] = _checked_quantization(parsed.quantization, parsed.dtype)
     if parsed.clamp is not None and len(parsed.clamp) != 2:
         raise UsageError(f"clamp: expected [low, high], got a list of {len(parsed.clamp)}")
+    if wrong := parsed.mismatch:
+        given["mismatch"] = WrongSize(wrong.tensor, wrong.axis, wrong.size)
     config = Config(**given)
+    if fault := tensor_fault(config):
+        raise UsageError(fault)
     if fault := clamp_fault(config):
         raise UsageError(f"clamp: {fault}")
     check_limits(config)
@@ -156,6 +170,8 @@ def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
         raise UsageError(f"dtype: a quantised case is int8, uint8 or int16, not {parsed.dtype}")
     if parsed.gradient and not op.has_gradient:
         raise UsageError(f"gradient: op {parsed.op!r} has none")
+    if parsed.gradient_layout != "contiguous" and not parsed.gradient:
+        raise UsageError('gradient_layout: it needs "gradient": true')
     if parsed.dtype in inputs.INTEGER_DTYPES:
         if not (op.takes_integers or parsed.quantization):
             quantizable = parsed.dtype in op.dtypes(quantized=True)
@@ -198,6 +214,9 @@ def _checked_input(case: Config, values: tuple[float, ...]) -> tuple[float, ...]
             fits = not math.isfinite(value) or bool(np.isfinite(inputs.cast([value], case.dtype)))
         if not fits:
             raise UsageError(f"input[{position}]: {value!r:.40} does not fit in {case.dtype}")
+    given = inputs.cast(values, case.dtype).reshape(case.input_shape)
+    if inputs.fitted(given, case.layout).tobytes() != given.tobytes():
+        raise UsageError("input: an expanded input has equal samples, or equal channels")
     if integers:
         return tuple(map(int, values))
     return inputs.numbers(np.array(values, np.float64))

@@ -11,7 +11,7 @@ from poolcheck.ops.op import Op
 
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 DEFAULT_SPELLINGS = ("scalars", "defaults_omitted", "positional", "flat_pads", "nested_pads")
-SPELLINGS = (*DEFAULT_SPELLINGS, "defaults_spelled")
+SPELLINGS = (*DEFAULT_SPELLINGS, "defaults_spelled", "short_lists", "strided_out")
 
 
 class Quantization(NamedTuple):
@@ -21,6 +21,14 @@ class Quantization(NamedTuple):
     zero_point: int
     output_scale: float
     output_zero_point: int
+
+
+class WrongSize(NamedTuple):
+    """One axis of a tensor that the backward op is handed has the wrong size."""
+
+    tensor: str  # "gradient" or "indices".
+    axis: int
+    size: int
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,9 @@ class Config:
     p: float | None = None
     quantization: Quantization | None = None
     clamp: tuple[float, float] | None = None
+    gradient_layout: str = "contiguous"
+    mismatch: WrongSize | None = None
+    stray_index: int | None = None  # For unpooling: it takes the place of the last index.
     # No part of the case: the `Dialect` of the backend that it is handed to, if not `portable`.
     dialect: Any = field(default=None, compare=False, repr=False, kw_only=True)
 

@@ -60,9 +60,25 @@ _PLAIN = {
     "lowest value": "the type's lowest value",
     "special values": "NaN, infinite, extreme or subnormal values",
     "no window fits": "no window that fits",
+    "sliced": "sliced input",
+    "expanded": "expanded input",
+    "strided gradient": "an upstream gradient that is not contiguous",
+    **{
+        f"gradient {layout}": f"an upstream gradient that is {layout}"
+        for layout in ("channels last", "transposed", "sliced", "expanded")
+    },
+    "mismatched gradient": "an upstream gradient of the wrong shape",
+    "mismatched indices": "indices of the wrong shape",
+    "index out of range": "an index out of range",
+    "huge argument": "a number past 32,767",
+    "large input": "4,096 or more cells",
+    "tiled windows": "a stride equal to the kernel",
+    "whole axis": "a kernel as long as the input",
+    "axis of length 1": "an axis of length 1",
 }
 # By feature, another that every case with it has, and that need not be said as well.
 _IMPLIED = {
+    **dict.fromkeys(("mismatched gradient", "mismatched indices", "strided gradient"), "gradient"),
     **dict.fromkeys(("SAME", "VALID"), "auto_pad"),
     **dict.fromkeys(("SAME_LOWER", "negative SAME total"), "SAME"),
     **dict.fromkeys(("uneven pads", "pad above half the kernel", "empty window"), "padding"),

@@ -19,8 +19,11 @@ from poolcheck.config import SPELLINGS, Config, Quantization
 from poolcheck.errors import choose
 from poolcheck.ops import OPS
 from poolcheck.result import Array
+from poolcheck.widths import HUGE, WIDTH_WORDS, width_features
 
 Features: TypeAlias = frozenset[str]
+
+LARGE_INPUT_CELLS = 4096  # Libraries split no less among threads.
 
 GEOMETRY_ODDITIES = (
     *("padding", "uneven pads", "pad above half the kernel", "pad of a whole kernel", "dilation"),
@@ -35,14 +38,16 @@ _OPTION_ODDITIES = (
 )
 _OPT_IN_ODDITIES = (
     *("quantized", "zero point", "requantized", "p other than 1", "fractional p", "infinite p"),
-    "clamp",
+    *("clamp", *inputs.VIEWS, HUGE, "strided gradient"),
+    *(f"gradient {layout.replace('_', ' ')}" for layout in inputs.ALL_LAYOUTS[1:]),
 )
+WRONG_TENSORS = ("mismatched gradient", "mismatched indices", "index out of range")
 SPECIAL_VALUES = ("extreme values", "subnormal values", "NaN", "infinity", "+inf")
 VALUE_ODDITIES = ("negative values", "zeros", "ties", "fractions", *SPECIAL_VALUES)
 INVALID_ARGUMENTS = (
     *("kernel below 1", "stride below 1", "dilation below 1", "negative pad", "divisor 0"),
     *("pads together with auto_pad", "negative output size", "output size 0", "p 0", "negative p"),
-    "no window fits",
+    *("no window fits", *WRONG_TENSORS),
 )
 SIZES = (
     *("overlapping windows", "gaps between windows", "unread tail", "kernel longer than input"),
@@ -56,6 +61,7 @@ _OTHERS = (
     *("deep output", "large plane", "kernel longer than padded input", "explicit pads"),
     *("explicit pad above half the kernel", "explicit pad of a whole kernel"),
     *("VALID with ceil mode", "SAME with ceil mode", "other clamp", "output zero point"),
+    *("large input", "tiled windows", "whole axis", "axis of length 1", *WIDTH_WORDS),
 )
 EDGE_CLASSES = GEOMETRY_ODDITIES + SIZES + _OPTION_ODDITIES + VALUE_ODDITIES
 _SPELLED = tuple(f"spelled {word}" for word in SPELLINGS)
@@ -87,6 +93,7 @@ def _features(case: Config) -> Features:
         ),
         quantization_features(case.quantization) if case.quantization else (),
         _clamp_features(case) if case.clamp else (),
+        _tensor_features(case),
     )
     return found if found.isdisjoint(INVALID_ARGUMENTS) else found | {"invalid"}
 
@@ -100,7 +107,7 @@ def _true(candidates: dict[str, object]) -> Features:
 
 @lru_cache(maxsize=1024)
 def plane_features(batch: int, channels: int) -> Features:
-    return _true({
+    return width_features(batch=batch, channels=channels) | _true({
         "several planes": batch * channels > 1,
         "batch": batch > 1,
         "empty batch": batch == 0,
@@ -131,6 +138,17 @@ def _storage(
 def op_features(name: str, *options: Any) -> Features:
     op = OPS[name]
     return _true({name: True, **op.features(**dict(zip(op.options, options, strict=True)))})
+
+
+def _tensor_features(case: Config) -> list[str]:
+    found = ["large input"] if case.cells >= LARGE_INPUT_CELLS else []
+    if case.gradient and case.gradient_layout != "contiguous":
+        found += ["strided gradient", f"gradient {case.gradient_layout.replace('_', ' ')}"]
+    if case.mismatch:
+        found.append(f"mismatched {case.mismatch.tensor}")
+    if case.stray_index is not None:
+        found.append("index out of range")
+    return found
 
 
 def _clamp_features(case: Config) -> Features:
@@ -218,13 +236,16 @@ def _argument_features(axis: geometry.Axis, auto_pad: str, ceil_mode: bool) -> F
 def axis_features(given: tuple[int, ...], auto_pad: str, ceil_mode: bool) -> Features:
     arguments = _argument_features(geometry.Axis(0, *given[1:]), auto_pad, ceil_mode)
     if not arguments.isdisjoint(_OUT_OF_RANGE):
-        return arguments
+        return arguments | _widths(geometry.Axis(*given))
     axis = geometry.resolve(given, auto_pad, ceil_mode, False)
     length, kernel, stride, dilation, begin, end, size = axis
     reach = (size - 1) * stride + axis.span - begin
     same = auto_pad.startswith("SAME")
-    return arguments | _true({
+    return arguments | _widths(axis) | _true({
         "no window fits": size < 1,
+        "tiled windows": size > 1 and stride == kernel > 1,
+        "whole axis": kernel == length > 1,
+        "axis of length 1": length == 1,
         "padding": begin or end,
         "uneven pads": begin != end,
         "pad above half the kernel": max(begin, end) > kernel // 2,
@@ -252,6 +273,21 @@ def axis_features(given: tuple[int, ...], auto_pad: str, ceil_mode: bool) -> Fea
     })  # fmt: skip
 
 
+def _widths(axis: geometry.Axis) -> Features:
+    if max(axis) < 8 and min(axis) > -8:  # Most are, and then not even the span is wide.
+        return frozenset()
+    length, kernel, stride, dilation, begin, end, size = axis
+    return width_features(
+        length=length,
+        kernel=kernel,
+        stride=stride,
+        dilation=dilation,
+        pad=max(abs(begin), abs(end)),
+        span=axis.span,
+        output=max(size, 0),
+    )
+
+
 def _has_empty_window(axis: geometry.Axis) -> bool:
     first, last = -axis.begin, (axis.size - 1) * axis.stride - axis.begin
     if first + axis.span <= 0 or last >= axis.length:
@@ -264,8 +300,11 @@ def _has_empty_window(axis: geometry.Axis) -> bool:
 @lru_cache(maxsize=1024)
 def _adaptive_features(length: int, size: int) -> Features:
     if size < 1:
-        return frozenset({"negative output size" if size else "output size 0"})
-    return _true({
+        words = {"negative output size" if size else "output size 0"}
+        return width_features(length=length, output=size) | words
+    window = geometry.ceil_div(length, size)
+    return width_features(length=length, kernel=window, output=size) | _true({
+        "axis of length 1": length == 1,
         "upsampling": size > length > 0,
         "uneven windows": length % size,
         "several windows": size > 1,

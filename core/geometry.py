@@ -10,6 +10,8 @@ from typing import NamedTuple
 from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect
 
+_COPIES_A_TAP = 32  # Even a naive kernel pads with one call of a library.
+
 
 class Axis(NamedTuple):
     """One axis of a sliding pool, with automatic pads worked out."""
@@ -99,3 +101,23 @@ def window_taps(case: Config) -> int:
     sizes = case.output_size or (1,) * case.rank
     pairs = zip(case.input_shape[2:], sizes, strict=True)
     return math.prod(ceil_div(length, max(size, 1)) for length, size in pairs)
+
+
+def input_taps(case: Config) -> int:
+    """About the most input cells that one window holds."""
+    if not case.is_sliding:
+        return window_taps(case)
+    sides = zip(case.input_shape[2:], case.kernel, case.dilation, strict=True)
+    return math.prod([min(kernel, ceil_div(length, step)) for length, kernel, step in sides])
+
+
+def naive_work(case: Config) -> int:
+    """The steps of a kernel that pads its input and then visits every tap."""
+    if not has_axes(case):
+        return case.cells
+    taps = math.prod([max(side, 1) for side in output_shape(case)]) * window_taps(case)
+    padded = case.cells
+    if case.is_sliding:
+        sides = [axis.length + axis.begin + axis.end for axis in axes(case)]
+        padded = math.prod([*case.input_shape[:2], *sides])
+    return max(taps, padded // _COPIES_A_TAP)

@@ -16,10 +16,13 @@ FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
 INTEGER_DTYPES = ("int8", "uint8", "int32", "int64", "int16")  # C headers number them in order.
 DTYPES = FLOAT_DTYPES + INTEGER_DTYPES
 QUANTIZED_DTYPES = ("int8", "uint8", "int16")
-LAYOUTS = ("contiguous", "channels_last", "transposed")
+LAYOUTS = ("contiguous", "channels_last", "transposed")  # Dense: each cell once, and no gaps.
+VIEWS = ("sliced", "expanded")
+ALL_LAYOUTS = LAYOUTS + VIEWS
+GAP = 123  # What lies between the cells of a sliced array.
 PLAIN_FILLS = ("distinct", "positive", "negative", "ties", "extremes")
 FLOAT_FILLS = ("fractions", "nan", "infinities", "negative_infinity", "subnormal")
-INTEGER_FILLS = (*PLAIN_FILLS, "constant", "scattered")
+INTEGER_FILLS = (*PLAIN_FILLS, "constant", "scattered", "peak_last")
 FILLS = INTEGER_FILLS + FLOAT_FILLS
 WRITTEN_OUT_CELLS = 4096
 
@@ -98,17 +101,43 @@ def laid_out(values: Array, layout: str) -> Array:
         )
     if layout == "transposed":
         return values.swapaxes(-1, -2).copy().swapaxes(-1, -2)
+    if layout == "sliced":
+        margins = [(0, 0), *[(1, 0)] * (values.ndim - 1)]
+        whole = np.pad(values.repeat(2, -1), margins, constant_values=GAP)
+        return whole[(slice(None), *[slice(1, None)] * (values.ndim - 2), slice(1, None, 2))]
+    if layout == "expanded" and (axis := expanded_axis(values)) is not None:
+        first = values.take([0], axis)
+        strides = [0 if n == axis else step for n, step in enumerate(first.strides)]
+        return np.ndarray(values.shape, values.dtype, first, strides=strides)
     return values.copy()
+
+
+def expanded_axis(values: Array) -> int | None:
+    """The batch axis, unless it has one sample or only the channels repeat."""
+    axes = [axis for axis in (0, 1) if values.size and values.shape[axis] > 1]
+    repeating = (axis for axis in axes if _repeated(values, axis).tobytes() == values.tobytes())
+    return next(repeating, axes[0] if axes else None)
+
+
+def _repeated(values: Array, axis: int) -> Array:
+    return values.take([0] * values.shape[axis], axis)
+
+
+def fitted(values: Array, layout: str) -> Array:
+    """The values as that layout can hold them: an expanded array repeats its first slice."""
+    if layout != "expanded" or (axis := expanded_axis(values)) is None:
+        return values
+    return _repeated(values, axis)
 
 
 _UPSTREAM = np.tile(np.arange(1.0, 62), 64)
 
 
-def upstream_gradient(shape: tuple[int, ...]) -> Array:
+def upstream_gradient(shape: tuple[int, ...], layout: str = "contiguous") -> Array:
     """1, 2, ... 61, 1, ...: exact in every float type, with a period that no shape shares."""
     cells = math.prod(shape)
     flat = _UPSTREAM[:cells].copy() if cells <= len(_UPSTREAM) else np.resize(_UPSTREAM, cells)
-    return flat.reshape(shape)
+    return fitted(flat.reshape(shape), layout)
 
 
 def generate(fill: str, cells: int, dtype: str) -> Array:
@@ -186,6 +215,11 @@ def _fill_values(fill: str, order: Array, dtype: str) -> Array:
         case "scattered":  # All over the range of a byte.
             scattered: Array = (order * 151 + 77) % 256
             return scattered if dtype == "uint8" else scattered - 128
+        case "peak_last":  # The last taps of a long window decide its maximum, and move its mean.
+            peaked: Array = order % 7 + 20
+            peaked[-(len(order) // 32 + 1) :] += 80
+            peaked[-1:] = min(wholes, 2**16)
+            return peaked
         case "fractions":  # Every bit of the significand is used, and sums only grow.
             return 0.5 + (order * 0.6180339887498949 + 0.1) % 1.0
         case "nan":

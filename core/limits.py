@@ -7,9 +7,11 @@ import math
 from poolcheck.config import Config
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.geometry import axes, has_axes, output_shape, window_taps
+from poolcheck.geometry import has_axes, input_taps, output_shape
+from poolcheck.tensors import handed_shape
 
-MAX_NUMBER = 2**31 - 1
+MAX_NUMBER = 2**31 - 1  # Also a backend's `limit`, unless it has another.
+MAX_ARGUMENT = 2**63 - 1
 MAX_CELLS = 2**28
 MAX_TAPS = 2**33
 _MOST_WINDOWS = Dialect(last_ceil_window="kept")
@@ -17,20 +19,19 @@ _MOST_WINDOWS = Dialect(last_ceil_window="kept")
 
 def check_limits(case: Config) -> None:
     for name in "input_shape", "kernel", "stride", "dilation", "pads", "output_size":
-        _check(name, "a size", max(map(abs, getattr(case, name)), default=0), MAX_NUMBER)
+        _check(name, "a size", max(map(abs, getattr(case, name)), default=0), MAX_ARGUMENT)
     _check("divisor_override", "a size", abs(case.divisor_override or 0), MAX_NUMBER)
+    _check("stray_index", "an index", abs(case.stray_index or 0), MAX_ARGUMENT)
     _check("input_shape", "a cell count", _volume(case.input_shape), MAX_CELLS)
     if not has_axes(case):
         return
+    if case.mismatch:
+        handed = _volume(handed_shape(case, case.mismatch.tensor))
+        _check("mismatch", "a cell count", handed, MAX_CELLS)
     outputs = _volume(output_shape(case, _MOST_WINDOWS))
-    if case.is_sliding:
-        padded = [axis.length + axis.begin + axis.end for axis in axes(case)]
-        field = "pads" if any(case.pads) else "kernel"
-        _check(field, "a padded cell count", _volume((*case.input_shape[:2], *padded)), MAX_CELLS)
-    else:
-        _check("output_size", "a cell count", outputs, MAX_CELLS)
+    _check("pads" if case.is_sliding else "output_size", "an output cell count", outputs, MAX_CELLS)
     field = "kernel" if case.is_sliding else "output_size"
-    _check(field, "a tap count (outputs times window)", outputs * window_taps(case), MAX_TAPS)
+    _check(field, "a tap count (outputs times window)", outputs * input_taps(case), MAX_TAPS)
 
 
 def _volume(shape: tuple[int, ...]) -> int:

@@ -105,10 +105,19 @@ def arguments(case: Case) -> str:
         _quantization(case): case.quantization,
         f"clamp [{', '.join(map(number, case.clamp or ()))}]": case.clamp,
         case.layout: case.layout != "contiguous",
+        f"gradient_layout {case.gradient_layout}": case.gradient_layout != "contiguous",
+        _mismatch(case): case.mismatch,
+        f"stray_index {case.stray_index}": case.stray_index is not None,
         "unbatched": case.unbatched,
         f"spelled {'+'.join(case.spelling)}": case.spelling,
     }
     return "  ".join(text for text, shown in candidates.items() if shown)
+
+
+def _mismatch(case: Case) -> str:
+    if not (wrong := case.mismatch):
+        return ""
+    return f"the backward op gets size {wrong.size} on axis {wrong.axis} of the {wrong.tensor}"
 
 
 def _quantization(case: Case) -> str:

@@ -15,23 +15,35 @@ from poolcheck.clamps import clamp_fault
 from poolcheck.config import AUTO_PADS, SPELLINGS
 from poolcheck.errors import UsageError, choose
 from poolcheck.features import Features, features
+from poolcheck.limits import MAX_NUMBER
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS, Variant
 from poolcheck.region import Clause, alternatives
+from poolcheck.tensors import tensor_fault
+from poolcheck.widths import HUGE, LEAST_HUGE
 
 _WORDS: dict[str, Iterable[str]] = {
     "op": OPS,
     "dtype": inputs.DTYPES,
     "fill": inputs.FILLS,
-    "layout": inputs.LAYOUTS,
+    "layout": inputs.ALL_LAYOUTS,
+    "gradient_layout": inputs.ALL_LAYOUTS,
     "auto_pad": AUTO_PADS,
     "spelling": SPELLINGS,
 }
-PRESENCES = ("quantization", "divisor_override", "clamp")
+PRESENCES = ("quantization", "divisor_override", "clamp", "mismatch", "stray_index")
 _FLAGS = (*PRESENCES, "ceil_mode", "count_include_pad", "return_indices", "unbatched", "gradient")
 PER_AXIS = ("input_shape", "kernel", "stride", "dilation", "pads", "output_size")
 KEYS = ("rank", *_WORDS, *_FLAGS, *PER_AXIS, "p", "limit")
 # A backend written before these existed might misread them, so they must be named.
-NAMED_ONLY: dict[str, tuple[Any, ...]] = {"dtype": ("int16",), "clamp": (True,)}
+NAMED_ONLY: dict[str, tuple[Any, ...]] = {
+    "dtype": ("int16",),
+    "clamp": (True,),
+    "layout": inputs.VIEWS,
+    "gradient_layout": inputs.ALL_LAYOUTS[1:],
+    "spelling": ("short_lists", "strided_out"),
+    "mismatch": (True,),
+    "stray_index": (True,),
+}
 _REQUIRES = "it requires "
 _OF_SOME_OPS = {name for op in OPS.values() for name in op.fields}
 
@@ -162,30 +174,35 @@ class Space:
 
     def refusal(self, case: Case, present: Features | None = None) -> str | None:
         """Why the case lies outside, if it does. `present` may have its features."""
-        if self.lacks:
-            present = present or features(case)
-            for reason, clause in self.lacks:
-                if clause.holds(present):
-                    return reason
+        present = present or features(case)
+        for reason, clause in self.lacks:
+            if clause.holds(present):
+                return reason
         for key, allowed in self._tests[case.op]:
             value = getattr(case, key)
             if key in PRESENCES:
                 value = value is not None
             if not allowed.issuperset(value) if type(value) is tuple else value not in allowed:
                 return _outside(key, value)
-        if self.limit is not None and _largest_number(case) > self.limit:
-            return f"its limit on a size, stride or pad is {self.limit:,}"
+        limit = self.limit or (MAX_NUMBER if self.is_offer else None)
+        if limit and (limit < LEAST_HUGE or HUGE in present) and _largest_number(case) > limit:
+            return f"its limit on a size, stride or pad is {limit:,}"
         if self.is_offer and (reason := self.unnamed(case)):
             return reason
-        return clamp_fault(case) or None
+        return clamp_fault(case) or tensor_fault(case) or None
 
     def unnamed(self, case: Case) -> str:
         """Why the case is left out, if it has something that must be named and is not."""
-        for key, named_only in NAMED_ONLY.items():
+        for key, unnamed in self._unnamed:
             value = getattr(case, key) is not None if key in PRESENCES else getattr(case, key)
-            if value in named_only and value not in self.values.get(key, ()):
+            if not unnamed.isdisjoint(case.spelling if key == "spelling" else [value]):
                 return _outside(key, value)
         return ""
+
+    @cached_property
+    def _unnamed(self) -> list[tuple[str, frozenset[Any]]]:
+        named = self.values.get
+        return [(key, frozenset(all_) - {*named(key, ())}) for key, all_ in NAMED_ONLY.items()]
 
     def could_name(self) -> list[str]:
         """What more a backend would be sent if its `supports` named it, as it would write that."""
@@ -195,6 +212,11 @@ class Space:
             more.append('"int16" in "dtype"')
         if "clamp" not in self.values:
             more.append('"clamp": [False, True]')
+        if self.only("layout", ["transposed"]) and not self.only("layout", inputs.VIEWS):
+            more.append('"sliced" and "expanded" in "layout"')
+        takes_views = self.only("layout", ["transposed"]) and self.only("gradient", [True])
+        if takes_views and "gradient_layout" not in self.values:
+            more.append('layouts in "gradient_layout"')
         return more
 
     @cached_property

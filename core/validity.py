@@ -7,12 +7,13 @@ from typing import NamedTuple
 from poolcheck import geometry
 from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import Features, features
+from poolcheck.features import WRONG_TENSORS, Features, features
 
 NO_WINDOW = "no window fits"
 _WIDE_PAD = "explicit pad of a whole kernel"
 # By feature, the rule that speaks of it. The first lot has no answer, even where it is open.
 _UNANSWERABLE = {
+    **dict.fromkeys(WRONG_TENSORS, ""),
     **{f"{name} below 1": "size_below_one" for name in ("kernel", "stride", "dilation")},
     "negative pad": "negative_pad",
     "divisor 0": "zero_divisor",

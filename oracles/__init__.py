@@ -30,6 +30,10 @@ def feed(case: Case, dialect: Dialect) -> dict[str, Array]:
     """The arrays that a backend is given, by their names in its program."""
     if not case.definition.inverts:
         return {"x": case.values()}
-    if reason := invalidity(case, dialect):
+    pool = case.replace(stray_index=None)
+    if reason := invalidity(pool, dialect):
         raise Unsupported(f"there is no such pool to undo: {reason}")
-    return reference_for(case, dialect).feed()
+    fed = reference_for(pool, dialect).feed()
+    if case.stray_index is not None:
+        fed["where"].flat[-1] = case.stray_index
+    return fed

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 
 import numpy as np
 
 from poolcheck import inputs
+from poolcheck.limits import MAX_ARGUMENT
 from poolcheck.oracles import bounds
 from poolcheck.oracles.reference import (
     EMPTY,
@@ -50,6 +52,8 @@ class Average(Reference):
         if self.case.divisor_override is not None:
             return np.full(self.pooled_shape[2:], self.case.divisor_override)
         product: Array = self.tables[0][:, 3]
+        if math.prod(self.case.kernel) > MAX_ARGUMENT:
+            product = product.astype(float)
         for table in self.tables[1:]:
             product = product[..., None] * table[:, 3]
         return product
@@ -57,7 +61,7 @@ class Average(Reference):
     @cached_property
     def backward(self) -> Backward:
         with np.errstate(divide="ignore"):
-            return self.spread(inputs.upstream_gradient(self.shape) / self.divisors)
+            return self.spread(self.upstream / self.divisors)
 
     def may_overflow(self) -> Array:
         return (self.taps > 1) & (self.magnitudes > bounds.accumulator(self.case.dtype).highest / 2)

@@ -99,13 +99,13 @@ class Lp(Reference):
         """The gradient, if each window hands its cells this share, to multiply by their slopes."""
         slopes = np.where(np.isfinite(self._slopes), self._slopes, 0)
         total, rounding = self.spread(share)
-        upstream = self.spread(inputs.upstream_gradient(self.shape)).gradient
+        upstream = self.spread(self.upstream).gradient
         x, error = np.where(slopes == 0, 1, self.x), self.spread(error).gradient + rounding
         bound = bounds.lp_gradient_bound(self.case.dtype, self.p, x, slopes, total, error, upstream)
         return Backward(slopes * total, bound)
 
     def _share(self, y: Array) -> Array:
-        upstream = inputs.upstream_gradient(self.shape)
+        upstream = self.upstream
         share: Array = upstream * self.weights * np.abs(y) ** (1 - self.p)
         return share
 
@@ -152,7 +152,7 @@ class Lp(Reference):
             return None
         is_open = self.open_gradient()
         if self.p >= 1:  # A cell of 0 may get 0/0, or a subgradient: no more than its windows got.
-            upstream, bound = self.spread(inputs.upstream_gradient(self.shape))
+            upstream, bound = self.spread(self.upstream)
             is_open &= (self.x != 0) | ~np.isfinite(got) | (np.abs(got) <= upstream + bound)
         return sorted_out(~close, {NO_DERIVATIVE: is_open})
 

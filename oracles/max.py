@@ -65,7 +65,7 @@ class Max(Reference):
         """The gradient of a maximum that chose `indices`. One outside its plane gets nothing."""
         flat = self._planes, math.prod(self.shape[2:])
         received = np.zeros((self._planes, math.prod(self._volume[1:]), 4))
-        loops.route(inputs.upstream_gradient(flat), indices.reshape(flat), received)
+        loops.route(self.upstream.reshape(flat), indices.reshape(flat), received)
         return self._tallied(received)
 
     def shared(self) -> Backward:
@@ -73,7 +73,7 @@ class Max(Reference):
         shape = self._planes, *map(len, self._tables)
         received = np.zeros((*self._volume, 4))
         x, winners = self.x.reshape(self._volume), self.winners.reshape(shape)
-        loops.share(inputs.upstream_gradient(shape), x, winners, *self._tables, received)
+        loops.share(self.upstream.reshape(shape), x, winners, *self._tables, received)
         return self._tallied(received)
 
     def open_elements(self) -> Array:
@@ -173,7 +173,7 @@ class Max(Reference):
             points[NAN_GRADIENT] = np.isnan(self.values)
         # Such a window may give each of its cells up to its whole share, or NaN.
         free = np.logical_or.reduce([np.zeros(self.shape, bool), *points.values()])
-        shares, rounding = self.spread(inputs.upstream_gradient(self.shape) * free)
+        shares, rounding = self.spread(self.upstream * free)
         extra = np.where(shares > 0, shares + rounding, 0)
         opened = {point: np.zeros_like(differs) for point in (*points, UNDECIDED)}
         for plane in zip(*np.nonzero(differs.any(tuple(range(2, got.ndim)))), strict=True):

@@ -71,6 +71,10 @@ class Reference:
     def unclamped_centre(self) -> Array:
         return self.values
 
+    @property
+    def upstream(self) -> Array:
+        return self.case.upstream(self.shape)
+
     def feed(self) -> dict[str, Array]:
         """The op's operands."""
         return {"x": self.case.values()}

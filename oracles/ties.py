@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from poolcheck.inputs import RANGES, upstream_gradient
+from poolcheck.inputs import RANGES
 from poolcheck.oracles.bounds import gradient_bound
 from poolcheck.oracles.reference import Reference
 from poolcheck.result import Array
@@ -37,9 +37,7 @@ class Ties:
         extra: Array,
     ) -> None:
         bound = ~free.ravel()
-        self.shares: list[int] = (
-            upstream_gradient(reference.shape)[plane].ravel()[bound].astype(int).tolist()
-        )
+        self.shares: list[int] = reference.upstream[plane].ravel()[bound].astype(int).tolist()
         self.options = list(itertools.compress(_options(reference, plane, values), bound))
         dtype, got, extra = reference.case.dtype, got.ravel().astype(float), extra.ravel()
         claims, reach = np.zeros(got.size + 1), np.zeros(got.size + 1)

@@ -15,22 +15,31 @@ from poolcheck.result import Array
 INPUT_TAPS, PADDED_TAPS, ALL_TAPS = range(3)
 
 
-@compiled()
 def sliding_windows(
     length: int, kernel: int, stride: int, dilation: int, begin: int, end: int, size: int, by: int
 ) -> Array:
+    reach = length + abs(begin) + abs(end) + abs(size * stride) + abs(kernel * dilation)
+    # Python's integers are slow, but do not overflow.
+    tabulate = _tabulated if reach < 2**62 else _tabulated.py_func  # type: ignore[attr-defined]
+    return tabulate(length, kernel, stride, dilation, begin, end, size, by)
+
+
+@compiled()
+def _tabulated(
+    length: int, kernel: int, stride: int, dilation: int, begin: int, end: int, size: int, by: int
+) -> Array:
+    """Tap t of a window lies at start + t * dilation. They are counted, as there may be 2^63."""
     table = np.zeros((size, 4), np.int64)
     for position in range(size):
-        first = stop = input_taps = padded_taps = 0
-        for tap in range(kernel):
-            cell = position * stride - begin + tap * dilation
-            if cell < length + end:
-                padded_taps += 1
-            if 0 <= cell < length:
-                if input_taps == 0:
-                    first = cell
-                stop = cell + 1
-                input_taps += 1
+        start = position * stride - begin
+        before_input = min(max(-(start // dilation), 0), kernel)
+        before_end_pad = min(max(-((start - length) // dilation), 0), kernel)
+        padded_taps = min(max(-((start - length - end) // dilation), 0), kernel)
+        input_taps = before_end_pad - before_input
+        first = stop = 0
+        if input_taps > 0:
+            first = start + before_input * dilation
+            stop = first + (input_taps - 1) * dilation + 1
         table[position] = first, stop, dilation, (input_taps, padded_taps, kernel)[by]
     return table
 

@@ -9,12 +9,14 @@ import numpy as np
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
+from poolcheck.features import features
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import open_readings, reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.result import Array
 from poolcheck.validity import validity
+from poolcheck.widths import HUGE
 
 
 class Allowed(NamedTuple):
@@ -49,6 +51,8 @@ def expectation(case: Case, dialect: Dialect) -> Expectation:
         is_open = is_open | ~same(values, reference.values)
     bound = np.zeros(reference.shape) if reference.bound is None else reference.bound
     output = _allowed(case, reference.centre, bound, is_open)
+    if HUGE in features(case):
+        open_point = open_point or "a number past 32,767"
     return Expectation("output", open_point, reference, output)
 
 

@@ -103,7 +103,7 @@ def _is_renumbered(ours: Array | None, own: Array | None) -> bool:
 def _gradients(reference: Reference, answers: Mapping[str, Shown]) -> Iterator[tuple[str, str]]:
     masks = [shown.wrong["gradient"] for shown in answers.values() if "gradient" in shown.wrong]
     first = np.argwhere(masks[0])[0].tolist() if masks else None
-    upstream = excerpt(inputs.upstream_gradient(reference.shape))
+    upstream = excerpt(reference.upstream)
     want = inputs.cast(reference.backward.gradient, reference.case.dtype)
     yield f"input gradient, for the upstream gradient {upstream}:", ""
     yield f"  want {excerpt(want, first)}", ""

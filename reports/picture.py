@@ -122,7 +122,7 @@ def _feeding(reference: Reference, cell: Position) -> list[Grid]:
     focus = (*cell[:2], *(min(own, default=0) for own in outputs))
     return [
         _grid(f"input{', and' if fed else ':'} {title}", reference.case.values(), cell, in_input),
-        _grid("upstream gradient", inputs.upstream_gradient(reference.shape), focus, in_output),
+        _grid("upstream gradient", reference.upstream, focus, in_output),
     ]
 
 

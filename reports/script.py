@@ -10,17 +10,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from poolcheck import geometry
 from poolcheck.adapters.program import STAGES, literal
 from poolcheck.adapters.user import User
 from poolcheck.case import Case
+from poolcheck.dialect import PORTABLE
 from poolcheck.notation import printable
 from poolcheck.reports import script_memory, tidy
 from poolcheck.reports.bug_words import title
 from poolcheck.reports.script_checks import checks
-from poolcheck.reports.script_inputs import Feeder, case_source
+from poolcheck.reports.script_inputs import Feeder, case_source, laid_out
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
-from poolcheck.validity import validity
+from poolcheck.validity import has_output, validity
 
 _IMPORTS = [
     *("import contextlib", "import ctypes", "import faulthandler", "import mmap"),
@@ -61,7 +63,10 @@ def reproduction(witness: Witness, folder: Path | None = None) -> Reproduction:
     """It finds a user's file from `folder`, where it will lie, or else from the working one."""
     writer = _Writer(witness)
     body = [*writer.earlier(), *writer.last_call(), "print('ok')"]
-    body = [*_UPSTREAM, "", *body] if re.search(r"\bupstream\(", "\n".join(body)) else body
+    if re.search(r"\bupstream\(", "\n".join(body)) and (
+        witness.finding.earlier or _UPSTREAM[0] not in body
+    ):
+        body = [*_UPSTREAM, "", *body]
     setup = _relative(witness.adapter.setup, folder).splitlines()
     if isinstance(witness.adapter, User) and "backend" not in (
         used := tidy.names_in("\n".join(body))
@@ -138,7 +143,7 @@ class _Writer:
                 f"    # {printable(self.finding.symptom or 'invalid')}",
                 f"    {check}",
             ]
-        if kind == "gradient" and self.witness.element:
+        if kind == "gradient" and self.witness.element and case.gradient_layout == "contiguous":
             called = _with_upstream(called, reference.shape)
         asserted = checks(self.witness, reference)
         needed = tidy.names_in("\n".join(asserted))
@@ -187,7 +192,7 @@ class _Writer:
     def _program(self, case: Case, backward: bool = True) -> tuple[list[str], list[str]]:
         """What is done once for a case, and what is done for each call."""
         program = self.adapter.program(case)
-        made, fed = program.printed(*STAGES[:2]), []
+        made, fed = [*_strided_upstream(case), *program.printed(*STAGES[:2])], []
         stages = [stage for stage in STAGES[2:] if backward or stage != "backward"]
         called = "\n".join(program.printed(*stages))
         if not isinstance(self.adapter, User):
@@ -207,6 +212,15 @@ _STILL_DECLARED = [
     "refusal = Space.of(getattr(backend, 'supports', {})).refusal(case)",
     "assert not refusal, refusal",
 ]
+
+
+def _strided_upstream(case: Case) -> list[str]:
+    """It takes the place of the dense one."""
+    if case.gradient_layout == "contiguous" or not has_output(case, PORTABLE):
+        return []
+    arranged = laid_out("g", case.upstream(geometry.output_shape(case)), case.gradient_layout)
+    made = "g = (np.arange(np.prod(shape)) % 61 + 1).reshape(shape).astype(x.dtype)"
+    return ["def upstream(shape):", *_indented([made, *arranged, "return g"]), ""]
 
 
 def _with_upstream(called: list[str], shape: tuple[int, ...]) -> list[str]:

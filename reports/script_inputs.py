@@ -17,6 +17,7 @@ from poolcheck.result import Array
 _LAID_OUT = {
     "channels_last": "{0} = np.moveaxis(np.moveaxis({0}, 1, -1).copy(), -1, 1)  # channels last",
     "transposed": "{0} = {0}.swapaxes(-1, -2).copy().swapaxes(-1, -2)  # a transposed view",
+    "sliced": "{0} = np.stack([np.full_like({0}, 123), {0}], -1)[..., 1]  # a view with gaps",
 }
 _WRITTEN_OUT = 64  # Past this, a formula is easier to read, if there is one.
 _NESTED = 8
@@ -32,6 +33,7 @@ _FORMULAS = {
     "infinities": "np.select([order % 5 == 0, order % 7 == 1], [np.inf, -np.inf], signed)",
     "negative_infinity": "np.where(order % 4 == 3, signed, -np.inf)",
     "subnormal": "np.sign(signed) * (order % 100 + 1) * {smallest!r}",
+    "peak_last": "np.r_[order[:-{tail}] % 7 + 20, order[-{tail}:-1] % 7 + 100, {peak}]",
     "extremes": "np.take({extremes}, order % 5)",
 }
 
@@ -60,6 +62,13 @@ def case_source(case: Case) -> str:
     return f"Case.from_dict({ {k: v for k, v in case.to_dict().items() if k not in dropped}!r})"
 
 
+def laid_out(name: str, array: Array, layout: str) -> list[str]:
+    """What gives the array of that name its layout."""
+    if layout == "expanded" and (axis := inputs.expanded_axis(array)) is not None:
+        return [f"{name} = np.broadcast_to({name}.take([0], {axis}), {name}.shape)  # stride 0"]
+    return [_LAID_OUT[layout].format(name)] if layout in _LAID_OUT else []
+
+
 class Feeder:
     def __init__(self, adapter: Adapter, dialect: Dialect) -> None:
         self.adapter, self.dialect = adapter, dialect
@@ -80,8 +89,7 @@ class Feeder:
                 lines += (len(fed) == 1 and _generated(case, dtype)) or self._array(
                     name, array, dtype
                 )
-            if case.layout in _LAID_OUT:
-                lines.append(_LAID_OUT[case.layout].format(name))
+            lines += laid_out(name, array, case.layout)
         return lines
 
     def _array(self, name: str, array: Array, dtype: str) -> list[str]:
@@ -117,6 +125,8 @@ def _generated(case: Case, dtype: str) -> list[str]:
     formula = formula.format(
         smallest=inputs.RANGES[case.dtype].smallest_subnormal,
         extremes=nested(extremes),
+        tail=case.cells // 32 + 1,
+        peak=case.values().flat[-1],
         offset="" if unsigned else " - 128",
     )
     formula = formula.replace("signed", "positive") if unsigned else formula

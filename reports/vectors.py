@@ -90,7 +90,7 @@ def vector(case: Case, dialect: Dialect) -> dict[str, Any]:
     if case.gradient:
         gradient = allowed_gradient(reference, output)
         record |= {
-            "grad_output": _flat(inputs.upstream_gradient(reference.shape)),
+            "grad_output": _flat(reference.upstream),
             "gradient": _flat(gradient.values),
             "gradient_bounds": _flat(gradient.bounds),
             "gradient_open": np.flatnonzero(gradient.open).tolist(),

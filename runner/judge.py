@@ -17,6 +17,7 @@ from poolcheck.workers.wire import DEATHS, Answer
 OUT_OF_MEMORY = "memory without bound"
 IN_BACKWARD = "in the backward pass, "
 _EMPTY_AXIS = "no channels, or an axis of length 0"
+_GAVE_UP = "whether it takes: a number past 32,767"
 _TOO_LARGE = "an answer too large to be sent, of which only the shape is judged"
 
 
@@ -39,6 +40,9 @@ def judge(
     """`present` has the case's features, if they are at hand."""
     if answer.status == "unsupported":
         return Judgement("unsupported")
+    if answer.status == "gave up":
+        gave_up = Difference("rejects-valid", _GAVE_UP, answer.message, "unspecified")
+        return Judgement("unspecified", (gave_up,), (None,))
     if answer.status in DEATHS:
         kind = "timeout" if answer.status == "timeout" else "crash"
         symptom = OUT_OF_MEMORY if answer.status == "out of memory" else invalidity(case)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from poolcheck.adapters.base import Adapter
 from poolcheck.case import Case
 from poolcheck.errors import UsageError
 from poolcheck.ops import OPS
@@ -114,7 +115,7 @@ class Schedule:
             # The cover is chosen among the same cases in every profile.
             work, share = (PROFILES["default"], 1.0) if self.is_slow else (plan.work, self.share)
             within = self._of_grid(space) if suite == "grid" else space
-            found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_)
+            found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_, self._speed)
             own = [block for block in found if block.variant in self.variants]
             if self.is_slow:
                 yield from self._stored(suite, filter(self._is_new, self._cover(suite, own)))
@@ -127,7 +128,7 @@ class Schedule:
         for suite, cases in self.plan.listed.items():
             sent = [
                 self.backend.asked(case)
-                for case in cases
+                for case in (*cases, *blocks.fitted_cases(suite, self._of_grid(self.space)))
                 if blocks.is_sent(suite, case, self.space)
                 and not self.plan.asked.refusal(case)
                 and (suite not in blocks.SUITES or str(case.variant) not in self.left_out)
@@ -156,11 +157,20 @@ class Schedule:
 
     def _cover(self, suite: str, among: list[Block]) -> list[Case]:
         count = max(_FEWEST_IN_A_COVER, self.plan.work.seconds * 1000 / self.backend.milliseconds)
-        cases = [case for block in among if block.suite != "vast" for case in block.cases()]
+        cases = [
+            case
+            for block in among
+            if block.suite not in blocks.HEAVY_PARTS
+            for case in block.cases()
+        ]
         if suite == "invalid":  # Its few ordinary cases would cover more, and crowd the rest out.
             cases = [case for case in cases if not has_output(case, self.backend.dialect)]
         share = math.ceil(count * _SHARES_OF_COVER[suite])
         return best_cover(cases, share, self.space, self.backend.dialect)
+
+    @property
+    def _speed(self) -> float:
+        return Adapter.milliseconds / self.backend.milliseconds
 
     @property
     def _task_cases(self) -> int:

@@ -52,7 +52,10 @@ class Runner:
         scheduler: str | None = None,
         timeout: float = DEFAULT_TIMEOUT,
         watcher: Watcher | None = None,
+        further: Sequence[Spec] = (),
     ) -> None:
+        """`further` backends run too, unless this machine cannot load them."""
+        self._further = further
         self.specs = list({spec.text: spec for spec in specs}.values())
         self.dialect = dialect_of(dialect) if dialect else None
         self.jobs, self.scheduler, self.timeout = jobs, scheduler, timeout
@@ -74,9 +77,24 @@ class Runner:
                     _compile_oracles()
                 self.pool = stack.enter_context(local_pool(self.jobs))
                 loaded = [loader.backend(self.watcher.say) for loader in loaders]
+            for spec in self._further:
+                loaded += self._if_loadable(spec, stack)
             self.backends = list(map(self._with_dialect, loaded))
             self._stack = stack.pop_all()
         return self
+
+    def _if_loadable(self, spec: Spec, stack: ExitStack) -> list[Backend]:
+        try:
+            if self.scheduler:
+                backend = described(self.pool, spec, self.timeout)
+            else:
+                stack.callback((loader := Loader(spec, self.timeout)).stop)
+                backend = loader.backend(self.watcher.say)
+        except UsageError as error:
+            self.watcher.say(f"Left out: {error}")
+            return []
+        self.specs.append(spec)
+        return [backend]
 
     def __exit__(self, *error: Any) -> None:
         self._stack.__exit__(*error)

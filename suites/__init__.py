@@ -37,6 +37,6 @@ def cases_within(space: Space, suite: str, profile: str, seed: int) -> Iterator[
         for block in blocks.drawn_blocks(suite, space, work, seed):
             yield from block.cases()
         return
-    for case in blocks.listed_cases(suite):
+    for case in (*blocks.listed_cases(suite), *blocks.fitted_cases(suite, space)):
         if blocks.is_sent(suite, case, space) and not space.refusal(case):
             yield case

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from poolcheck.case import Case
 from poolcheck.errors import UsageError, choose, unknown
-from poolcheck.ops import VARIANTS, Variant
+from poolcheck.ops import OPS, VARIANTS, Variant
 from poolcheck.space import NAMED_ONLY, Space
-from poolcheck.suites import grid, invalid
+from poolcheck.suites import grid, invalid, layers, tensors, widths
 from poolcheck.suites.choices import choices_in
 from poolcheck.suites.files import read_cases
 from poolcheck.suites.profiles import PROFILES, Profile
@@ -33,7 +33,21 @@ _PARTS_OF_GRID = {
 # parts do without these, so that naming one leaves their cases, and so their pins, as they were.
 _NAMED_PARTS = {"int16": ("dtype", "int16"), "clamp": ("clamp", True)}
 _SHARE_OF_A_NAMED_PART = 0.25
-_FIXED_PARTS = "|".join([*_PARTS_OF_GRID, *_NAMED_PARTS, "invalid"])
+# Parts of chosen sizes and tensors, each with the rough number of its cases in a block.
+_CHOSEN_PARTS = {
+    "widths": (widths.light_block, 60),
+    "heavy": (widths.heavy_block, 40),  # Each weighs as much as ten others.
+    "padding": (widths.padding_block, 5),
+    "layers": (layers.light_block, 10),
+    "network": (layers.heavy_block, 20),
+    "shapes": (layers.block_of_shapes, layers.SHAPE_CASES),
+    "tensors": (tensors.block, 40),
+    "refusals": (tensors.block_to_refuse, 40),
+}
+HEAVY_PARTS = ("vast", "heavy", "padding", "network")
+_HEAVY_BLOCKS_A_NETWORK = 3
+_FEWEST_HEAVY = 5  # Who cannot afford so many blocks may well be a loop in Python, and gets none.
+_FIXED_PARTS = "|".join([*_PARTS_OF_GRID, *_NAMED_PARTS, *_CHOSEN_PARTS, "invalid"])
 _GRID_CASES_A_VAST_BLOCK = 2000
 _LISTED_CASES = 1000
 _LISTED_CELLS = 2_000_000
@@ -74,6 +88,8 @@ class Block:
 @lru_cache(maxsize=32)  # Backends that offer the same take turns at the same blocks.
 def _drawn(block: Block) -> list[Case]:
     assert block.variant
+    if block.suite in _CHOSEN_PARTS:
+        return _CHOSEN_PARTS[block.suite][0](block.space, block.variant, block.index)
     if block.suite in _NAMED_PARTS:
         key, value = _NAMED_PARTS[block.suite]
         space = block.space.as_offer() & Space.of({key: [value]})
@@ -117,14 +133,24 @@ def suite_names(suites: Iterable[str]) -> list[str]:
 
 
 def drawn_blocks(
-    suite: str, space: Space, profile: Profile, seed: int = 0, share: float = 1, round_: int = 0
+    suite: str,
+    space: Space,
+    profile: Profile,
+    seed: int = 0,
+    share: float = 1,
+    round_: int = 0,
+    speed: float = 1,
 ) -> Iterator[Block]:
-    """`share` of the profile's work. Each `round_` of a search has other blocks."""
+    """`share` of the profile's work. Each `round_` of a search has other blocks.
+
+    `speed` is the backend's, against that of one which says nothing of it.
+    """
     whole = min(sum(variant.weight for variant in space.variants), _FULL_WEIGHT)
     for variant in space.variants:
         first, part = Block(suite, space, variant), share * variant.weight / whole
         if suite == "invalid":
             yield replace(first, size=40 * variant.weight)
+            yield replace(first, suite="refusals", size=_CHOSEN_PARTS["refusals"][1])
         elif suite == "search":
             count = math.ceil(profile.search * part / _SEARCH_BLOCK_CASES)
             for index in range(round_ * count, (round_ + 1) * count):
@@ -142,6 +168,31 @@ def drawn_blocks(
             for name, cases, size in parts:
                 for index in range(math.ceil(cases * part / size)):
                     yield replace(first, suite=name, index=index, size=size)
+            for name, count in _chosen_counts(space, variant, profile, speed).items():
+                for index in range(count):
+                    yield replace(first, suite=name, index=index, size=_CHOSEN_PARTS[name][1])
+
+
+def _chosen_counts(
+    space: Space, variant: Variant, profile: Profile, speed: float
+) -> dict[str, int]:
+    """How many blocks of each part."""
+    slides, whole = OPS[variant.op].windows == "sliding", sum(v.weight for v in space.variants)
+    affordable = profile.heavy * speed
+    heavy = math.ceil(affordable * variant.weight / whole) if affordable >= _FEWEST_HEAVY else 0
+    # An op of the second rank, beside many others, is tried in fewer ranks.
+    is_minor = variant.is_opt_in and whole > _FULL_WEIGHT
+    rounds = math.ceil(profile.rounds / 3) if is_minor else profile.rounds
+    every_heavy = math.ceil(len(widths.heavy_targets(space, variant)) / widths.HEAVY_CASES)
+    return {
+        "widths": rounds,
+        "heavy": min(heavy, every_heavy),
+        "padding": min(heavy, rounds // 3) if slides else 0,
+        "layers": min(profile.rounds, 2),
+        "network": min(heavy // _HEAVY_BLOCKS_A_NETWORK, layers.MOST_LAYERS),
+        "shapes": rounds if slides else 0,
+        "tensors": rounds if tensors.ways_in(space) else 0,
+    }
 
 
 def listed_cases(suite: str) -> list[Case]:
@@ -150,6 +201,11 @@ def listed_cases(suite: str) -> list[Case]:
     if not Path(suite).exists():
         raise UsageError(f"{unknown('suite', suite, SUITES)}, or the path of a case file or folder")
     return read_cases(Path(suite))
+
+
+def fitted_cases(suite: str, space: Space) -> list[Case]:
+    """What a listed suite has beside its file, drawn within the space."""
+    return list(layers.at_full_size(space)) if suite == "large" else []
 
 
 def listed_blocks(suite: str, cases: Iterable[Case], most: int = _LISTED_CASES) -> list[Block]:

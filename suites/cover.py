@@ -23,6 +23,7 @@ _DETOURS = frozenset((
     *("integers", "16-bit floats", "float64", "special values", "ties"),
     *("empty batch", "empty axis", "empty window", "output size 0"),
 ))  # fmt: skip
+_PAST_A_BLOCK = frozenset(("kernel past 63", "large input"))
 _ON_A_DETOUR = 0.2
 _ONCE_MET = 0.1
 _CROSSED = 3
@@ -57,6 +58,8 @@ def _goals(case: Case, dialect: Dialect) -> dict[Hashable, float]:
     shown: dict[Hashable, float] = {(op, case.rank): 8, (op, case.rank, flags): 2}
     for word in present & _GEOMETRY:
         shown |= {(op, word, flags): 1, (op, word, case.rank): 1}
+    # Tiled kernels change their code past a block of 64 taps, and on a network's planes.
+    shown |= {(op, case.rank, word): 4 for word in present & _PAST_A_BLOCK}
     if "kernel above 1" in present:
         # An op of little weight, such as a global pool, is mostly another op's code.
         path, worth = _code_path(case, present), min(op.weight, 2)

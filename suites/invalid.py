@@ -35,21 +35,23 @@ def block(space: Space, variant: Variant) -> list[Case]:
     return [case for case in dict.fromkeys(found) if not space.refusal(case)]
 
 
+def with_plainest_options(choices: Choices, case: Case) -> Case:
+    case = case.replace(**{name: values[0] for name, values in choices.options.items()})
+    if choices.variant.quantized:
+        case = case.replace(quantization=Quantization(0.5, 0, 0.5, 0))
+    return case if False in choices.clamps else case.replace(clamp=activation_range(case, 0, 6))
+
+
 def _within(choices: Choices) -> Iterator[Case]:
     """Each bad geometry with the plainest options on offer, and with each flag that there is."""
-    fields = {name: values[0] for name, values in choices.options.items()}
-    if choices.variant.quantized:
-        fields["quantization"] = Quantization(0.5, 0, 0.5, 0)
     geometries = _sliding(choices) if choices.op.windows == "sliding" else _adaptive(choices)
-    plain = [case.replace(**fields) for case in geometries]
+    plain = [with_plainest_options(choices, case) for case in geometries]
     plain += [plain[0].replace(**{name: value}) for name, value in choices.op.invalid_options]
     plain = [case for case in plain if features(case).isdisjoint(choices.op.never_drawn)]
-    if False not in choices.clamps:
-        plain = [case.replace(clamp=activation_range(case, 0, 6)) for case in plain]
     yield from plain
     if True in choices.options.get("return_indices", ()):
         yield from (case.replace(return_indices=True) for case in plain)
-    if True in choices.gradients and fields["dtype"] in inputs.FLOAT_DTYPES:
+    if True in choices.gradients and choices.options["dtype"][0] in inputs.FLOAT_DTYPES:
         yield from (case.replace(gradient=True) for case in plain[::3])
 
 

@@ -12,10 +12,12 @@ class Profile(NamedTuple):
     fills: int  # Further grid cases, each geometry on many inputs.
     search: int
     seconds: int  # A slow backend gets the cases that its nominal cost fits into this.
+    rounds: int  # Of the light blocks of chosen sizes: 1 has the commonest, and 3 every rank.
+    heavy: float  # The blocks with 2^15 taps a case that a backend of the usual speed gets.
 
 
 PROFILES = {
-    "quick": Profile(2000, 0, 500, 30),
-    "default": Profile(10_000, 0, 3000, 120),
-    "thorough": Profile(30_000, 200_000, 200_000, 600),
+    "quick": Profile(2000, 0, 500, 30, 1, 4),
+    "default": Profile(10_000, 0, 3000, 120, 3, 32),
+    "thorough": Profile(30_000, 200_000, 200_000, 600, 12, 1000),
 }

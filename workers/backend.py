@@ -55,11 +55,18 @@ class Backend:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "adapter"}
 
+    @property
+    def states_limit(self) -> bool:
+        """Then it may not refuse a huge argument within that."""
+        return self.space.limit is not None and not self.adapter.takes_int64
+
     def asked(self, case: Case) -> Case:
         """The case less what this backend has no notion of, and so is not judged on."""
         changes: dict[str, object] = {}
         if case.gradient and not self.has_backward:
             changes["gradient"] = False
+        if case.gradient_layout != "contiguous" and (changes or not self.adapter.has_layouts):
+            changes["gradient_layout"] = "contiguous"
         if case.layout != "contiguous" and not self.adapter.has_layouts:
             changes["layout"] = "contiguous"
         if (

@@ -7,6 +7,7 @@ import re
 import traceback
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,7 @@ class Caller:
         self.adapter, self.stage = adapter, ""
         GUARDS.alignment, GUARDS.overread = adapter.alignment, adapter.overread
         self._allocator = Allocator()
+        self._threads = 1
 
     def answers(self, items: Sequence[Item]) -> Iterator[Answer]:
         """Raises `Crashed` once nothing that this process computes can be trusted."""
@@ -70,6 +72,9 @@ class Caller:
         if item.refusal:
             return Answer("unsupported", item.refusal)
         self.stage = ""
+        if (threads := self.adapter.threads_for(item.case)) != self._threads:
+            self.adapter.set_threads(threads)
+            self._threads = threads
         try:
             answer = self._answer(item, shortcut)
         except Exception as error:
@@ -122,6 +127,8 @@ class Caller:
     def _built(self, case: Case, others: dict[str, Array], x: Array) -> Callable[[Array], Result]:
         program, names = self.adapter.program(case), {**self.adapter.names, "x": x.copy()}
         program.bind(names)
+        if case.gradient_layout != "contiguous":
+            names["upstream"] = partial(_upstream, case, x.dtype)
 
         def run(stages: Sequence[str]) -> None:
             for name, array in others.items():
@@ -172,6 +179,10 @@ class Caller:
 
 def _guarded(values: Array, layout: str) -> Array:
     return fenced(values if layout == "contiguous" else inputs.laid_out(values, layout))
+
+
+def _upstream(case: Case, dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
+    return _guarded(case.upstream(tuple(shape)).astype(dtype), case.gradient_layout)
 
 
 def _is_slip_in_program(error: Exception) -> bool:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported, UsageError
+from poolcheck.features import features
 from poolcheck.oracles import feed
 from poolcheck.validity import validity
+from poolcheck.widths import HUGE
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.calling import Item
 from poolcheck.workers.process import Process, describe_exit
@@ -24,6 +26,9 @@ _LARGE = 200_000  # A case with more work than this gets a request, and so a tim
 _SECONDS_A_TAP = 2e-5  # A naive loop in Python over a large case is no hang.
 _SPARE_MEMORY = 2**30 * 3 // 2
 _BYTES_A_TAP = 400
+# With so many times more taps in its padding than in its input, a naive loop is not waited for.
+_MOSTLY_PADDING, _LONG_LOOP = 100, 2**20
+_SPARE_MEMORY_FOR_PADDING = 2**27
 _LOOK_EVERY = 0.05
 _KILLED = "killed by SIGKILL"
 
@@ -57,6 +62,7 @@ class Session:
     def __init__(self, backend: Backend, deadline: float | None = None) -> None:
         self.backend, self.deadline = backend, deadline
         self.stalls = 0  # Those that did not recur, and so were the machine's.
+        self._is_impatient = False  # It has waited in vain for one huge argument.
         self._worker: Process | None = None
         self._history: list[_Request] = []
 
@@ -107,7 +113,7 @@ class Session:
         batch, group = self.backend.adapter.batch, list[Call]()
         most = batch if batch > 1 else 4
         for call in calls:
-            is_large = size_of(call.case).work > _LARGE
+            is_large = size_of(call.case).work > _LARGE or HUGE in features(call.case)
             if group and is_large:
                 yield group
                 group = []
@@ -156,25 +162,43 @@ class Session:
             self._worker, self._history = backend.new_worker(), []
         self._history.append(request)
         worker = self._worker
+        held = worker.memory() if len(cases) == 1 else 0
         worker.send([self._item(call, request.is_shared) for call in request.calls], len(cases))
         work = max(size_of(case).work for case in cases)
         # The first answer of a converter waits for its whole batch.
         converting = len(cases) * backend.milliseconds / 400 if request.is_shared else 0
         compiling = 20 if backend.milliseconds > 50 else 0
-        seconds = backend.timeout * request.wait * (1 + converting + compiling)
-        seconds = max(seconds, min(backend.timeout, _SHORTEST_WAIT)) + work * _SECONDS_A_TAP
+        # A huge argument has a request of its own.
+        is_huge = len(cases) == 1 and HUGE in features(cases[0])
+        defeats_loops = is_huge and _defeats_loops(cases[0])
+        may_give_up = defeats_loops or (is_huge and not backend.states_limit)
+        is_brief = defeats_loops or (may_give_up and self._is_impatient)
+        wait = BRIEF_WAIT if is_brief else request.wait
+        seconds = backend.timeout * wait * (1 + converting + compiling)
+        seconds = max(seconds, min(backend.timeout, _SHORTEST_WAIT))
+        seconds += 0 if defeats_loops else work * _SECONDS_A_TAP
         most_memory = backend.memory + _SPARE_MEMORY + work * _BYTES_A_TAP
+        if defeats_loops:
+            most_memory = max(backend.memory, held) + _SPARE_MEMORY_FOR_PADDING
         for case in cases:
             kind, content = self._next_message(worker, seconds, most_memory)
             if kind == "answer":
-                yield Answer(*content)
+                yield self._excused(case, Answer(*content)) if may_give_up else Answer(*content)
                 continue
             death = self._death(worker, kind, content)
             aborts = backend.rejects_by_abort and death.message.startswith("killed by SIGABRT")
-            if aborts and any(validity(case, backend.dialect)):
+            if aborts and (may_give_up or any(validity(case, backend.dialect))):
                 death = Answer("rejected", death.message, "call")
-            yield death
+            self._is_impatient |= may_give_up and not is_brief and kind == "timeout"
+            yield self._excused(case, death) if may_give_up else death
             return
+
+    def _excused(self, case: Case, answer: Answer) -> Answer:
+        """On a huge argument. A `limit` promises an answer, but not that of a naive loop."""
+        is_exhausted = answer.status in ("timeout", "out of memory")
+        if answer.status == "rejected" and not validity(case, self.backend.dialect).invalid:
+            is_exhausted = "MemoryError" in answer.message or not self.backend.states_limit
+        return Answer("gave up", answer.message) if is_exhausted else answer
 
     def _item(self, call: Call, is_shared: bool) -> Item:
         try:
@@ -236,3 +260,8 @@ def size_of(case: Case) -> Size:
     outputs = math.prod([max(side, 1) for side in geometry.output_shape(case)])
     taps = min(geometry.window_taps(case), max(cells, 1))
     return Size(max(cells, outputs * taps), max(cells, outputs))
+
+
+def _defeats_loops(case: Case) -> bool:
+    """Whether the answer takes little work, but not for a kernel that visits its padding."""
+    return geometry.naive_work(case) > max(_LONG_LOOP, _MOSTLY_PADDING * size_of(case).work)

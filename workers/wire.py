@@ -14,7 +14,14 @@ PROTOCOL = 5
 # Shape, dtype and bytes. An array far larger than any right answer comes without its bytes.
 Packed: TypeAlias = tuple[tuple[int, ...], str, bytes | None]
 Status: TypeAlias = Literal[
-    "returned", "unsupported", "rejected", "wrong type", "crash", "out of memory", "timeout"
+    "returned",
+    "unsupported",
+    "rejected",
+    "gave up",  # On a huge argument, as it may: it refused, or ran out of time or memory.
+    "wrong type",
+    "crash",
+    "out of memory",
+    "timeout",
 ]
 DEATHS = ("crash", "out of memory", "timeout")
 

@@ -45,6 +45,7 @@ class Library(Described):
         "sanitize": Option("off", ("off", "on")),
         "coverage": Option("off", ("off", "on")),
     }
+    milliseconds = 0.1  # Its taps cost next to nothing, so it gets the heavy cases in `quick` too.
 
     def __init__(self, file: Path, chosen: Mapping[str, str], run: str) -> None:
         super().__init__(chosen)

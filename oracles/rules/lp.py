@@ -6,7 +6,6 @@ import math
 
 import numpy as np
 
-from poolcheck import inputs
 from poolcheck.oracles.lp import NO_REAL_ROOT, Lp, LpInfinity
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.reference import EMPTY
@@ -32,7 +31,7 @@ def _scaled(reference: Lp, factor: Array) -> None:
 
 def _no_root(reference: Lp) -> None:
     if reference.case.gradient:
-        share = reference.p * inputs.upstream_gradient(reference.shape)
+        share = reference.p * reference.upstream
         reference.backward = reference.passed_back(share, 0 * share)
     p, reference.p = reference.p, 1
     reference.take_root()

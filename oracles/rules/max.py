@@ -106,7 +106,7 @@ def _padded_indices(reading: Reading) -> Reading:
 
 def _last_shares(reference: Average) -> Array:
     gradient: Array = np.zeros(reference.x.shape)
-    shares: Array = inputs.upstream_gradient(reference.shape) / reference.divisors
+    shares: Array = reference.upstream / reference.divisors
     for at in np.ndindex(reference.shape[2:]):
         cells: Any = (..., *(slice(r.start, r.stop, r.step) for r in reference.window(at)))
         window: Any = (..., *(slice(n, n + 1) for n in at))
@@ -121,7 +121,9 @@ def _overwrites(reference: Max | Average) -> None:
         planes = reference.x.reshape(*reference.shape[:2], -1)
         cells = np.zeros((*planes.shape[:2], planes.shape[2] + 1))
         chosen = reference.indices.reshape(*planes.shape[:2], -1)
-        np.put_along_axis(cells, chosen % cells.shape[2], inputs.upstream_gradient(chosen.shape), 2)
+        np.put_along_axis(
+            cells, chosen % cells.shape[2], reference.upstream.reshape(chosen.shape), 2
+        )
         gradient = cells[..., :-1].reshape(reference.x.shape)
         reference.backward = Backward(gradient, reference.backward.bound)
 
@@ -133,7 +135,7 @@ def _follows_minus_one(reference: Max) -> None:
         floor = max(inputs.RANGES[reference.case.dtype].lowest, inputs.RANGES["float32"].lowest)
         reference.writes_astray = bool((values <= floor).any())
         cells = _plane_starts(x) + np.where(values <= floor, -1, indices) + 1
-        shares = inputs.upstream_gradient(reference.shape)
+        shares = reference.upstream
         gradient = np.bincount(cells.ravel(), shares.ravel(), x.size + 1)[1:].reshape(x.shape)
         slack = np.maximum(
             reference.backward.bound, gradient * 8 * inputs.RANGES[reference.case.dtype].roundoff
@@ -158,7 +160,7 @@ def _follow_indices(reference: Max) -> None:
         step = 1
     first = place.min(tuple(range(2, x.ndim)), keepdims=True)
     cells = (first + reference.indices * step).clip(0, x.size)
-    shares = inputs.upstream_gradient(reference.shape)
+    shares = reference.upstream
     gradient = np.bincount(cells.ravel(), shares.ravel(), x.size + 1)[place]
     slack = gradient * 8 * inputs.RANGES[reference.case.dtype].roundoff
     reference.backward = Backward(gradient, np.maximum(reference.backward.bound, slack))

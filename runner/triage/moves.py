@@ -16,6 +16,8 @@ from poolcheck.result import Array
 
 Move: TypeAlias = Callable[[Case], Case]
 
+_LEAST_WIDE = 64  # Smaller numbers shrink quickly enough one at a time.
+
 
 def with_values(case: Case, values: Array, **fields: Any) -> Case:
     return case.replace(input_shape=values.shape, input=inputs.numbers(values), **fields)
@@ -84,6 +86,23 @@ def _smaller_in_step(name: str, axis: int, shrink: Callable[[int], int], case: C
         return case
     lost = geometry.axes(case)[axis].span - geometry.axes(smaller)[axis].span
     return _cropped(smaller, 2 + axis, case.input_shape[2 + axis] - lost, from_end=False)
+
+
+def _narrowed(axis: int, by: int, case: Case) -> Case:
+    """Every wide number of an axis divided alike, as a huge pad holds only with its huge kernel."""
+    if axis >= case.rank:
+        return case
+
+    def divided(numbers: tuple[int, ...], *positions: int) -> tuple[int, ...]:
+        for at in positions if numbers else ():
+            if numbers[at] >= max(by, _LEAST_WIDE):
+                numbers = with_item(numbers, at, geometry.ceil_div(numbers[at], by))
+        return numbers
+
+    names = "kernel", "stride", "dilation", "output_size"
+    fields = {name: divided(getattr(case, name), axis) for name in names}
+    narrower = case.replace(**fields, pads=divided(case.pads, axis, case.rank + axis))
+    return _cropped(narrower, 2 + axis, divided(case.input_shape, 2 + axis)[2 + axis], False)
 
 
 def _fewer_pads(axis: int, ends: tuple[int, ...], shrink: Callable[[int], int], case: Case) -> Case:
@@ -206,8 +225,12 @@ def _option_moves() -> Iterator[Move]:
         yield lambda case, word=word: case.replace(
             spelling=tuple(w for w in case.spelling if w != word)
         )  # type: ignore[misc]
-    for flag in "unbatched", "gradient", "ceil_mode":
+    for flag in "unbatched", "ceil_mode":
         yield _set(**{flag: False})
+    yield lambda case: case.replace(gradient=False, gradient_layout="contiguous")
+    yield _set(gradient_layout="contiguous")
+    yield _set(mismatch=None)
+    yield _set(stray_index=None)
     yield _set(layout="contiguous")
     yield partial(retyped, "float32")
     yield lambda case: retyped("float16", case) if case.dtype == "bfloat16" else case
@@ -230,6 +253,7 @@ def _size_moves() -> Iterator[Move]:
         yield from (partial(_crop, dimension, "one", from_end) for from_end in (False, True))
     yield _batch_as_channels
     yield from (partial(_without_axis, axis, where) for axis in range(3) for where in (0, 1, 0.5))
+    yield from (partial(_narrowed, axis, by) for axis in range(3) for by in (2**16, 2**8, 2))
     for amount in "one", "half", "stride", "cell":
         for dimension in range(5):
             yield from (partial(_crop, dimension, amount, from_end) for from_end in (False, True))
@@ -240,7 +264,10 @@ def _size_moves() -> Iterator[Move]:
             for name in "kernel", "dilation", "stride", "output_size":
                 yield partial(_smaller, name, axis, shrink)
         for ends in (0, 1), (0,), (1,):
-            yield from (partial(_fewer_pads, axis, ends, shrink) for shrink in (lambda _: 0, less))
+            yield from (
+                partial(_fewer_pads, axis, ends, shrink)
+                for shrink in (lambda _: 0, lambda n: n // 2, less)
+            )
 
 
 def _value_moves() -> Iterator[Move]:

@@ -96,7 +96,9 @@ def other_options(case: Case, variants: list[Variant]) -> Iterator[Case]:
             yield _filled(case.replace(input_shape=(*planes, *lengths)), case)
         if case.is_sliding and case.rank > 1 and geometry.has_axes(case):
             yield from _without_ones(case)
-    yield from (case.replace(layout=layout) for layout in inputs.LAYOUTS)
+    yield from (case.replace(layout=layout) for layout in inputs.ALL_LAYOUTS)
+    if case.gradient:
+        yield from (case.replace(gradient_layout=layout) for layout in inputs.ALL_LAYOUTS)
     yield case.replace(gradient=floats and case.definition.has_gradient)
     for name, values in case.definition.options.items():
         yield from (case.replace(**{name: value}) for value in dict.fromkeys(values))

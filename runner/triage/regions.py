@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 from poolcheck.features import ODDITIES, SPECIAL_VALUES, WORDS, Features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, Region, alternatives
+from poolcheck.widths import HUGE, WIDTH_WORDS, WIDTHS
 
 # Shrinking takes these away if it can, so a witness that has one needs it.
 _SIZES = frozenset((
     *("4 or more channels", "16 or more channels", "wide output", "deep output", "large plane"),
     *("window past 25 taps", "long window", "window past 255 taps", "gaps between windows"),
     *("kernel longer than input", "kernel longer than padded input"),
+    *("large input", *WIDTH_WORDS),
 ))  # fmt: skip
 # A word says nothing more beside one that implies it.
 _IMPLIED = {
@@ -32,6 +35,10 @@ _IMPLIED = {
     "pad of a whole kernel": ("pad above half the kernel",),
     "pad above half the kernel": ("padding",),
     "negative divisor": ("divisor_override",),
+    **{wider: (word,) for words in WIDTHS.values() for word, wider in pairwise(words)},
+    **{f"{name} past 32767": (f"{name} past 255", HUGE) for name in WIDTHS},
+    "channels past 63": ("16 or more channels",),
+    "output past 63": ("wide output",),
 }
 _TELLING = ODDITIES | _SIZES | {"special values"}
 _ORDER = {word: number for number, word in enumerate(WORDS)}

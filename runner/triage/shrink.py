@@ -13,6 +13,9 @@ from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.triage.moves import MOVES, Move
 from poolcheck.runner.triage.trials import Trials
 from poolcheck.workers.calling import EVERY_PLACEMENT
+from poolcheck.workers.session import size_of
+
+_LITTLE_WORK = 100_000
 
 
 def plainness(case: Case, present: Features) -> tuple[float, ...]:
@@ -73,6 +76,8 @@ class _Shrinker:
             present & ODDITIES <= self._oddities
             and plainness(case, present) < self._plainness
             and present.isdisjoint(case.definition.never_drawn)
+            # A shorter stride under a huge pad would mean as many windows.
+            and size_of(case).work <= max(size_of(self.case).work, _LITTLE_WORK)
             and self.trials.can_run(case)
         )
 

@@ -49,7 +49,7 @@ def test_a_space_is_the_same_after_it_was_stored():
 def test_int16_and_clamps_have_blocks_that_their_names_rebuild():
     space = Space.of(EMBEDDED)
     drawn = list(blocks.drawn_blocks("grid", space, blocks.profile_named("quick")))
-    assert {block.suite for block in drawn} == {"grid", "vast", "int16", "clamp"}
+    assert {block.suite for block in drawn} >= {"grid", "vast", "int16", "clamp"}
     for block in drawn:
         cases = block.cases()
         assert blocks.Block.named(block.name, space).cases() == cases

@@ -20,6 +20,11 @@ SURPLUS = {"op": "max", "input_shape": [1, 1, 2], "kernel": 1, "stride": 2, "cei
 # One cell above the rest by less than bfloat16 can hold.
 FINE = {"op": "max", "input_shape": [1, 1, 1, 2], "input": [1, 1.001], "kernel": [1, 2]}
 
+LARGE = MAX | {"input_shape": [1, 8, 32, 32]}
+
+ORT_THREADS = "session.get_session_options().intra_op_num_threads"
+THREAD_COUNT = "import psutil\nbefore = psutil.Process().num_threads()\ndel interpreter"
+MORE_THREADS = "before - psutil.Process().num_threads() == 2"
 ONEDNN = "exec,cpu,pooling"  # In oneDNN's log.
 OPSET = "model.opset_import[0].version"
 TRACED = "torch._dynamo.utils.counters['stats']['unique_graphs']"
@@ -58,6 +63,10 @@ EFFECTS = [
     Effect("onnxruntime@provider=CPUExecutionProvider", MAX, "session.get_providers()", "['CPU"),
     Effect("onnx-reference@opset=13", MAX, "evaluator.opsets", "13"),
     Effect("onnx-reference@storage_order=1", INDICES | {"stride": 2}, "indices.item()", "2"),
+    Effect("onnxruntime@threads=2", MAX, ORT_THREADS, "2"),
+    Effect("onnxruntime", LARGE, ORT_THREADS, "3"),
+    Effect("ncnn@threads=2", MAX, "net.opt.num_threads", "2"),
+    Effect("torch@threads=2", MAX, "torch.get_num_threads()", "2"),
     Effect("ncnn", MAX, STORED, "(4, True)"),
     Effect("ncnn@packing=off", MAX, STORED, "(4, False)"),
     Effect("ncnn@storage=bf16", MAX, STORED, "(2, True)"),
@@ -67,6 +76,9 @@ EFFECTS = [
 ]
 SLOW_EFFECTS = [
     Effect("torch", MAX, "''", f"not {ONEDNN}"),
+    Effect("torch", LARGE, "torch.get_num_threads()", "3"),
+    Effect("kernels@threads=2", MAX, "kernels.threads.thread_count", "2"),
+    Effect("paddle@threads=2,onednn=on", MAX, "''", "nthr:2"),
     Effect("torch@api=module", MAX, "type(pool)", "MaxPool2d"),
     Effect("torch@mode=compile", MAX, f"{TRACED} > 1", "True"),
     Effect(
@@ -104,6 +116,11 @@ LIBRARY_EFFECTS = [
     Effect("tensorflow", MAX, "''", f"not {ONEDNN}"),
     Effect("litert@device=cpu", MAX, DELEGATED, "DELEGATE"),
     Effect("litert@xnnpack=off", MAX, DELEGATED, "not DELEGATE"),
+    Effect("litert@threads=3", MAX, f"{THREAD_COUNT}\n{MORE_THREADS}", "True"),
+    Effect("openvino@threads=2", MAX, "compiled.get_property('INFERENCE_NUM_THREADS')", "2"),
+    Effect(
+        "tensorflow@threads=2", MAX, "tf.config.threading.get_intra_op_parallelism_threads()", "2"
+    ),
     Effect("jax@api=flax", MAX, "nn.max_pool.__module__, t.shape", "pooling', (1, 4, 6, 8)"),
     Effect("jax@x64=on", MAX, "jnp.zeros(1).dtype", "float64"),
     Effect("jax@device=cpu", MAX, "out.device.platform, jnp.zeros(1).dtype.name", "cpu', 'float32"),
@@ -118,7 +135,11 @@ def assert_in_effect(effect, folder):
     assert done.returncode == 0, done.stderr
     is_absent, shown = effect.shown.startswith("not "), effect.shown.removeprefix("not ")
     # oneDNN's log is full of numbers, so only a test for that log reads it.
-    rows = [row for row in done.stdout.splitlines() if shown == ONEDNN or "_verbose," not in row]
+    rows = [
+        row
+        for row in done.stdout.splitlines()
+        if shown in (ONEDNN, "nthr:2") or "_verbose," not in row
+    ]
     assert (shown in "\n".join(rows)) != is_absent, done.stdout
 
 
@@ -127,6 +148,7 @@ def _show(spec, fields, evidence):
     adapter.load(print)
     program, names = adapter.program(case), {**adapter.names, "x": np.array(case.values())}
     program.bind(names)
+    adapter.set_threads(adapter.threads_for(case))
     for stage in STAGES:
         program.run(stage, names)
     statements, _, expression = evidence.rpartition("\n")
