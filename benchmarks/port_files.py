@@ -37,7 +37,9 @@ def on_openvino(path: Path) -> Run:
     def run(x: Any) -> list[Any]:
         core = openvino.Core()
         model = core.read_model(path)
-        model.reshape(list(x.shape))
+        # A dynamic model is compiled as it is. It then runs at some sizes that `reshape` refuses.
+        if not model.input().partial_shape.compatible(openvino.PartialShape(list(x.shape))):
+            model.reshape(list(x.shape))
         config = {"EXECUTION_MODE_HINT": "ACCURACY", "INFERENCE_NUM_THREADS": 1}
         return list(core.compile_model(model, "CPU", config)(x).values())
 
