@@ -122,7 +122,7 @@ def test_a_param_file_that_ncnn_cannot_load_is_no_all_clear(tmp_path):
 
 
 def test_a_sweep_goes_through_sizes_at_which_a_pool_does_not_fit(tmp_path):
-    path = param(tmp_path, "Pooling a 1 1 in0 a 1=5 2=2 5=1", "Pooling b 1 1 a out0 1=2 2=2")
+    path = param(tmp_path, "Pooling a 1 1 in0 a 1=5 2=2 5=1", "Pooling b 1 1 a out0 1=1")
     ran = model(tmp_path, path, "--dim", "height=1..9", "--dim", "width=9", backends=["ncnn"])
     first = [node["status"] for node in ran.report["nodes"] if node["name"] == "a"]
     assert (ran.status, first) == (2, ["skipped"] * 4 + ["checked"] * 5)
