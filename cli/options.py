@@ -14,7 +14,8 @@ from typer import Option
 
 from poolcheck.adapters.registry import FRAMEWORKS, install_hint, is_installed
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.cli.console import note, progress_bar
+from poolcheck.cli.console import note
+from poolcheck.cli.progress import progress_display
 from poolcheck.dialect import DialectLike
 from poolcheck.errors import UsageError, choose
 from poolcheck.runner.plan import Plan
@@ -174,7 +175,7 @@ class Setting:
             )
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with (
-            progress_bar() as watcher,
+            progress_display() as watcher,
             Runner(
                 specs,
                 dialect=self.dialect or dialect,

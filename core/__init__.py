@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from poolcheck.result import Result
     from poolcheck.runner.assertion import assert_conforms
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Case",
     "Dialect",

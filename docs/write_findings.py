@@ -28,9 +28,9 @@ _OPENING = """\
 
 poolcheck knows {count} in the releases that [constraints.txt](../constraints.txt) pins, on
 x86-64 CPUs. A row is one fault of one library, counted once whatever options reach it. It has the
-smallest witness, and the oracle's answer in that backend's [dialect](dialects.md). A witness has one
-plane unless it shows more. A link leads to an upstream report of the same fault; a row without one
-may have been reported all the same.
+smallest witness, and the oracle's answer in that backend's [dialect](dialects.md). A witness has
+one plane unless it shows more. A link leads to an upstream report of the same fault; a row without
+one may have been reported all the same.
 
 To see what a framework returns, with a script and a [bug report](reports.md#bug-reports) for each:
 

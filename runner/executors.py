@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 from poolcheck.errors import UsageError
 from poolcheck.workers.backend import Backend, can_fork
 from poolcheck.workers.orphans import die_with
-from poolcheck.workers.session import Session
+from poolcheck.workers.session import Pulse, Session
 
 _SECONDS_TO_STOP = 3
 
@@ -29,10 +28,8 @@ class Step(NamedTuple):
 
 
 class Pool:
-    def __init__(
-        self, executor: Executor, width: int, stop: Callable[[], None] = lambda: None
-    ) -> None:
-        self.executor, self.stop = executor, stop
+    def __init__(self, executor: Executor, width: int, pulse: Pulse = Session.pulse) -> None:
+        self.executor, self.pulse = executor, pulse
         self.width = width  # How many steps to keep in flight.
 
     def completed(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Any]]:
@@ -48,10 +45,11 @@ class Pool:
                     for future in self.next_done(list(running)):
                         yield running.pop(future), future.result()
             except KeyboardInterrupt:  # What the running steps have found so far is kept.
-                self.stop()
+                self.pulse.stop = True
                 for future in wait(running, _SECONDS_TO_STOP).done:
                     if not future.cancelled() and not future.exception():
                         yield running[future], future.result()
+                self.pulse.stop = False
                 raise
 
     def submit(self, step: Step) -> Future[Any]:
@@ -85,22 +83,22 @@ def local_pool(jobs: int) -> Iterator[Pool]:
     others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     try:
-        stop = context.RawValue("b")
-        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(), stop))
+        pulse = context.RawValue(Pulse)
+        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(), pulse))
         executor.submit(int).result()  # Fork them all now, before any thread is started.
     except OSError as error:
         raise UsageError(f"the job processes cannot be started ({error}): try --jobs 1") from None
     try:
-        yield Pool(executor, jobs + 1, partial(setattr, stop, "value", 1))
+        yield Pool(executor, jobs + 1, pulse)
     finally:
         for job in set(multiprocessing.active_children()) - others:
             job.kill()
         executor.shutdown(cancel_futures=True)
 
 
-def _become_job(parent: int, stop: Any) -> None:
+def _become_job(parent: int, pulse: Pulse) -> None:
     """The main process handles signals, and a job never outlives it."""
-    Session.is_told_to_stop = staticmethod(lambda: bool(stop.value))
+    Session.pulse = pulse
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.SIG_IGN)
     die_with(parent, getattr(signal, "SIGKILL", signal.SIGTERM))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -70,6 +70,15 @@ def learn(space: Space, deadline: float | None, backend: Backend) -> Space | Non
         if bases and (narrower := _described(space, taken)) != space:
             return narrower
     return None
+
+
+def without_refused(
+    space: Space, refused: Mapping[str, int], judged: Mapping[str, int]
+) -> Space | None:
+    """Less the ops and features that it has been sent, and has never taken."""
+    words = [word for word in (*OPS, *_WORDS) if refused.get(word) and not judged.get(word)]
+    lacks = {f"it has refused every case with {word}": [word] for word in words}
+    return space & Space.of({}, lacks) if lacks and judged else None
 
 
 def _needles(choices: Choices, dtype: str) -> Iterator[Case]:

@@ -40,6 +40,7 @@ class BackendRun:
         stacks = bool(plan.work.fills) and not plan.pins_search
         self.sweep = Sweep(gate.faults, plan.asked, plan.records, stacks, last_call)
         self.triage = Triage(plan, gate.faults, self.schedule.variants, deadline)
+        self.has_swept = False  # Whether the suites have all run.
         self.learnt: Space | None = None
         self.witnesses: dict[str, CaseResult] = {}  # By the id of a known fault.
         self.tasks: list[Task] = []  # All that were planned...
@@ -52,9 +53,10 @@ class BackendRun:
         witnesses = [self._step(task, fault.id) for fault, task in schedule.witnesses()]
         tasks = [*schedule.replayed(replayed), *schedule.pinned()]
         yield from self._swept([*tasks, *schedule.unpinned()], witnesses)
+        self.has_swept = True
 
         if plan.drawn and self._turns_much_down() and not self.tally.is_stopped:
-            yield [Step(partial(setattr, self, "learnt"), self._learning(), self.backend)]
+            yield from self._learnt()
         space = self.learnt or schedule.space
         yield from self._swept(schedule.drawn(space, plan.drawn if self.learnt else ()))
         yield from self._triaged()
@@ -84,10 +86,15 @@ class BackendRun:
 
     def _turns_much_down(self) -> bool:
         counts = self.tally.counts
-        return counts["turned down"] > _TURNED_DOWN * counts["sent"] and not self.schedule.is_slow
+        return counts["turned down"] > _TURNED_DOWN * counts["sent"]
 
-    def _learning(self) -> partial[Space | None]:
-        return partial(learning.learn, self.schedule.space, self.sweep.deadline)
+    def _learnt(self) -> Iterator[list[Step]]:
+        space, tally = self.schedule.space, self.tally
+        if self.schedule.is_slow:  # Too slow to be asked, so it goes by what it has refused.
+            self.learnt = learning.without_refused(space, tally.refused, tally.coverage)
+        else:
+            asking = partial(learning.learn, space, self.sweep.deadline)
+            yield [Step(partial(setattr, self, "learnt"), asking, self.backend)]
 
     def _swept(self, tasks: Iterable[Task], first: Sequence[Step] = ()) -> Iterator[list[Step]]:
         by_suite: dict[str, list[Step]] = {}

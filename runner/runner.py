@@ -25,19 +25,12 @@ from poolcheck.runner.gate.baseline import Baseline, Gate
 from poolcheck.runner.gate.update import Revision
 from poolcheck.runner.hazards import cross_check
 from poolcheck.runner.plan import Plan
+from poolcheck.runner.progress import Meter, Watcher
 from poolcheck.runner.revision import revision_of
 from poolcheck.runner.run import BackendRun
 from poolcheck.workers.backend import Backend, Loader
 
 DEFAULT_TIMEOUT = 10.0
-
-
-class Watcher:
-    """Hears how a run is going. This one ignores it all."""
-
-    def say(self, text: str) -> None: ...
-
-    def progress(self, done: int, planned: int) -> None: ...
 
 
 class Runner:
@@ -171,11 +164,11 @@ class Runner:
             report.suites, report.profile, report.seed = plan.suite_names, plan.profile, plan.seed
 
     def _drive(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
-        queue = _Queue(rounds)
-        for done, ((run, take), result) in enumerate(self.pool.completed(queue), 1):
+        queue, meter = _Queue(rounds), Meter(list(rounds), self.pool, self.watcher)
+        for (run, take), result in self.pool.completed(queue):
             take(result)
             queue.running[run] -= 1
-            self.watcher.progress(done, queue.planned)
+            meter.tell_new_failures(run)
             if run.tally.is_interrupted:
                 raise KeyboardInterrupt
 
@@ -184,7 +177,7 @@ class _Queue:
     """The backends take turns. It runs dry whenever all of them wait for steps that are running."""
 
     def __init__(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
-        self.rounds, self.planned = rounds, 0
+        self.rounds = rounds
         self.running = dict.fromkeys(rounds, 0)
         self._waiting = {run: deque[Step]() for run in rounds}
         self._turns = deque(rounds)
@@ -198,7 +191,6 @@ class _Queue:
             run = self._turns[-1]
             if not self._waiting[run] and not self.running[run]:
                 self._waiting[run] += next(self.rounds[run], ())
-                self.planned += len(self._waiting[run])
             if self._waiting[run]:
                 self.running[run] += 1
                 step = self._waiting[run].popleft()

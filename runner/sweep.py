@@ -17,6 +17,7 @@ from poolcheck.runner.result import CaseResult
 from poolcheck.runner.tally import History, Tally
 from poolcheck.runner.tasks import REPLAY, WITNESS, Part, Task
 from poolcheck.space import Space
+from poolcheck.suites.blocks import DRAWN_SUITES
 from poolcheck.suites.stacks import stacked
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.calling import EVERY_PLACEMENT, lot_of
@@ -56,9 +57,8 @@ class Sweep:
                 result, history = results[number]
                 decision = decide(result, entry.pin, self.faults)
                 tally.count(result, entry.features, entry.pin, decision, history, task.suite)
-                if not entry.is_stored and not entry.refusal:
-                    tally.counts["sent"] += 1
-                    tally.counts["turned down"] += result.outcome == "unsupported"
+                if task.suite in DRAWN_SUITES and not entry.refusal:
+                    tally.count_sent(result, entry.features)
                 if self.records and result.outcome == "fail" and not decision.is_new:
                     tally.keep_for_regions(decision, self.faults, entry.features)
             else:

@@ -60,6 +60,7 @@ class Tally:
     outcomes: Counter[tuple[str, int, str]] = field(default_factory=Counter)  # By op and rank.
     unsupported: Counter[str] = field(default_factory=Counter)  # By reason.
     coverage: Counter[str] = field(default_factory=Counter)  # By feature.
+    refused: Counter[str] = field(default_factory=Counter)  # The same, of drawn unsupported cases.
     outputs: Counter[str] = field(default_factory=Counter)  # The arrays that each op has given.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
@@ -118,6 +119,13 @@ class Tally:
             self.counts["with output"] += 1
             self.outputs[str(case.variant)] += result.answer.status == "returned"
 
+    def count_sent(self, result: CaseResult, present: Features) -> None:
+        """A drawn case within what the backend has declared."""
+        self.counts["sent"] += 1
+        if result.outcome == "unsupported":
+            self.counts["turned down"] += 1
+            self.refused.update(present)
+
     def keep_for_regions(
         self, decision: Decision, faults: Sequence[Fault], present: Features
     ) -> None:
@@ -139,7 +147,8 @@ class Tally:
             self.counts["pins skipped"] += pin is not None
 
     def add(self, other: Tally) -> None:
-        for name in "outcomes", "unsupported", "coverage", "outputs", "counts", "mended", "untried":
+        counters = "outcomes", "unsupported", "coverage", "refused", "outputs", "counts", "mended"
+        for name in *counters, "untried":
             getattr(self, name).update(getattr(other, name))
         for name in "excused", "open_points", "changed":
             own, more = getattr(self, name), getattr(other, name)

@@ -22,7 +22,7 @@ class Stored(NamedTuple):
     case: Case
     backend: str = ""  # For a finding: whose it is, and the dialect that its run imposed.
     imposed_dialect: Dialect | None = None
-    earlier: tuple[Case, ...] = ()  # For a fault of state: the calls to make first.
+    earlier: tuple[Case, ...] = ()  # For an order-dependent failure: the calls to make first.
     origin: tuple[Report, Finding] | None = None
 
 

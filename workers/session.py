@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from poolcheck import geometry
@@ -37,6 +38,12 @@ class Stopped(Exception):
     """The run's time is up, or it was interrupted."""
 
 
+class Pulse(ctypes.Structure):
+    """What a job process shares with the main one: it gets no signal, and sends no progress."""
+
+    _fields_ = (("stop", ctypes.c_bool), ("answers", ctypes.c_int64))
+
+
 class Call(NamedTuple):
     case: Case
     times: int = 1  # See `Item.calls`.
@@ -56,8 +63,7 @@ def is_stall(answer: Answer) -> bool:
 class Session:
     """One worker at a time, which is replaced when it dies."""
 
-    # A job process gets no signal, and is told of an interrupt in this way.
-    is_told_to_stop: Callable[[], bool] = staticmethod(lambda: False)
+    pulse = Pulse()
 
     def __init__(self, backend: Backend, deadline: float | None = None) -> None:
         self.backend, self.deadline = backend, deadline
@@ -182,6 +188,7 @@ class Session:
             most_memory = max(backend.memory, held) + _SPARE_MEMORY_FOR_PADDING
         for case in cases:
             kind, content = self._next_message(worker, seconds, most_memory)
+            self.pulse.answers += 1
             if kind == "answer":
                 yield self._excused(case, Answer(*content)) if may_give_up else Answer(*content)
                 continue
@@ -221,7 +228,7 @@ class Session:
         return "timeout", f"no answer in {seconds:.3g} s; if it is only slow, raise --timeout"
 
     def _stop_if_asked(self) -> None:
-        if Session.is_told_to_stop() or (self.deadline and time.time() > self.deadline):
+        if self.pulse.stop or (self.deadline and time.time() > self.deadline):
             self.kill()
             raise Stopped
 

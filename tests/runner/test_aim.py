@@ -1,7 +1,7 @@
 """A run spends its work on what the kernel offers."""
 
 import pytest
-from driving import ROOT, backend_file, case_file, line, mutant, poolcheck
+from driving import ROOT, backend_file, case_file, in_process, line, mutant, poolcheck
 
 from poolcheck import UsageError
 from poolcheck.space import Space
@@ -109,3 +109,15 @@ def test_a_library_with_torchs_signatures(tmp_path):
         ["pass", "fail", "unsupported"],
         "counts-pads",
     )
+
+
+def test_what_a_slow_backend_refuses_is_replaced(here):
+    source = """
+def pool(case, x):
+    if case.op != "avg":
+        raise NotImplementedError
+    return plain.forward(case, x)
+pool.milliseconds = 100
+"""
+    ran = in_process("run", "-b", backend_file(here, source), "--suite=grid")
+    assert ran.report["backends"][0]["with_output"] > ran.counts["unsupported"] > 0

@@ -1,13 +1,17 @@
 """The same findings wherever the work runs, and nothing left behind when it is stopped."""
 
 import json
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from driving import COMMAND, backend_file, mutant, poolcheck, slow_after, wait_until
+from driving import COMMAND, backend_file, in_process, mutant, poolcheck, slow_after, wait_until
+
+from poolcheck.cli import progress as display
+from poolcheck.runner import progress
 
 BACKENDS = "-b", "onnxruntime", "-b", mutant("counts_overhang")
 RUN = "run", *BACKENDS, "--profile=quick", "--suite=search", "--seed=5"
@@ -73,3 +77,21 @@ def test_a_signal_leaves_an_incomplete_report_and_no_process(tmp_path, number):
     assert report["backends"][0]["counts"]["pass"] > 0
     alive = psutil.wait_procs(children, timeout=5)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_minutes_is_a_hard_stop_within_a_task_and_keeps_what_was_judged(here):
+    body = "    time.sleep(0.2)\n    return plain.forward(case, x)"
+    spec = backend_file(here, f"def pool(case, x):\n{body}")
+    ran = in_process("run", "-b", spec, "--suite=grid", "--op=max", "--minutes=0.15")
+    assert (ran.status, "Time was up" in ran.out) == (0, True)
+    assert 0 < ran.counts["pass"] <= 9 / 0.2
+
+
+def test_a_log_gets_progress_the_first_failure_and_the_cost_to_declare(here, monkeypatch):
+    monkeypatch.setattr(display, "_SECONDS_A_LINE", 0.5)
+    monkeypatch.setattr(progress, "_SECONDS_TO_TELL", 0)
+    body = "    time.sleep(0.02)\n    return plain.forward(case, x) + 1"
+    spec = backend_file(here, f"def pool(case, x):\n{body}")
+    ran = in_process("run", "-b", spec, "--suite=regressions", "--no-shrink")
+    assert re.search(r"^\d\d:\d\d  \d+ of about \d+ cases", ran.err, re.M)
+    assert "Found on" in ran.err and "give it: milliseconds = " in ran.err
