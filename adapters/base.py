@@ -105,6 +105,8 @@ class Adapter(ABC):
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self.chosen = {name: chosen.get(name, o.default) for name, o in self.options.items()}
+        # By name, the calls that have reached each op which a user's file overrides.
+        self.overrides: dict[str, int] = {}
         self.names: dict[str, Any] = {"np": np, "upstream": upstream_gradient}
         # What `load` learns that a report must keep, to say how the backend is called. It is JSON.
         self.interface: dict[str, Any] = {}

@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar
 
+from poolcheck.adapters import declared
 from poolcheck.adapters.base import EVERY_OP, THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.batching import Branch
 from poolcheck.adapters.program import Program, lines
@@ -26,6 +29,7 @@ from poolcheck.adapters.torch_compile import (
     warm_up,
 )
 from poolcheck.adapters.torch_converter import DYNAMIC_LACKS, SHAPES
+from poolcheck.adapters.torch_overrides import run_setup
 from poolcheck.adapters.torch_tensors import LACKS as TENSOR_LACKS
 from poolcheck.adapters.torch_tensors import (
     STRIDED,
@@ -70,6 +74,7 @@ class Torch(Adapter):
         "tensor": Option("dense", ("dense", "mkldnn")),
         "engine": Option(""),
         "ops": Option(""),
+        "setup": Option(""),
         "device": Option("cpu"),
         "threads": THREADS,
     }
@@ -118,6 +123,9 @@ class Torch(Adapter):
                 "from poolcheck.adapters.user import load_module",
                 f"F = load_module({ops!r})",
             )
+        if file := self.chosen["setup"]:
+            loader = "from poolcheck.adapters.user import load_module"
+            self.setup = lines(self.setup, loader, f"load_module({file!r})")
 
     def _offer_hostile_calls(self, through_aten: bool) -> None:
         self.takes_int64 = True
@@ -129,6 +137,8 @@ class Torch(Adapter):
             self.spellings += ("strided_out",)
 
     def _refuse_idle_options(self) -> None:
+        if self.chosen["setup"] and (self.chosen["ops"] or self.chosen["engine"]):
+            raise UsageError("setup= goes with neither ops= nor engine=: set those in its file")
         if self.mkldnn and self.compiles:
             raise UsageError("tensor=mkldnn needs mode=eager: torch.compile skips such a tensor")
         if self.mkldnn and self.device != "cpu":
@@ -163,12 +173,24 @@ class Torch(Adapter):
             warm_up(torch, self.device)
         if self.chosen["ops"]:
             self._take_in(load_module(self.chosen["ops"]), torch)
-            return str(torch.__version__)
+            return self._declared(self.names["F"]) or str(torch.__version__)
+        if self.chosen["setup"]:
+            exec(SETUP, self.names)
+            module = run_setup(self.chosen["setup"], torch, self.overrides)
+            return self._declared(module) or str(torch.__version__)
         return super().load(say)
+
+    def _declared(self, module: ModuleType) -> str:
+        """Takes in what a user's module says about itself, and gives its version."""
+        own = self.supports
+        said = {key: getattr(module, key) for key in declared.KEYS if hasattr(module, key)}
+        folder = Path(getattr(module, "__file__", None) or "").parent
+        version = declared.declare(self, {"dialect": self.dialect, **said}, folder)
+        self.supports = {**own, **self.supports}
+        return version if isinstance(said.get("version"), str) else ""
 
     def _take_in(self, library: Any, torch: Any) -> None:
         self.names.update(torch=torch, F=library)
-        self.supports = {**self.supports, **getattr(library, "supports", {})}
         offered = 0
         for op, (stem, _, _) in SIGNATURES.items():
             for rank in 1, 2, 3:

@@ -103,6 +103,7 @@ class BackendReport:
     unrun_pins: int = 0  # Pinned cases that did not run, although they were asked for.
     gating: str = ""  # NOT_GATED or PARTIAL, if the baseline holds less than it might.
     interface: dict[str, Any] | None = None  # How a native or `exec:` backend is called.
+    overrides: dict[str, int] | None = None  # The calls that reached each, under `setup=`.
     source_coverage: dict[str, Any] | None = None
     left_out: list[str] = field(default_factory=list)  # Ops that the baseline does not cover.
     supports: str = ""  # The attribute that would say what it was found to offer.

@@ -1,10 +1,10 @@
-"""A Triton max pool under test, as a stand-in for torch's `max_pool2d`.
+"""A Triton max pool under test, in place of ATen's `max_pool2d`.
 
-    poolcheck run -b torch@ops=examples/triton_pool.py,device=cuda
+    poolcheck run -b torch@setup=examples/triton_pool.py,device=cuda
 
 Without a GPU, Triton's interpreter runs the same kernel:
 
-    TRITON_INTERPRET=1 poolcheck run -b torch@ops=examples/triton_pool.py --profile quick
+    TRITON_INTERPRET=1 poolcheck run -b torch@setup=examples/triton_pool.py --profile quick
 """
 
 import torch
@@ -19,7 +19,9 @@ supports = {
     "ceil_mode": [False],
     "return_indices": [False],
     "gradient": [False],
+    "spelling": ["scalars", "defaults_omitted", "positional", "short_lists"],
 }
+milliseconds = 1 if torch.cuda.is_available() else 20
 BLOCK = 1024
 
 
@@ -42,15 +44,12 @@ def max_kernel(
     tl.store(y + at, best, mask=at < cells)
 
 
-def max_pool2d(
-    input, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
-):
-    if ceil_mode or return_indices:
-        raise NotImplementedError("it has neither ceil mode nor indices")
-    stride = kernel_size if stride is None else stride
+def max_pool2d(input, kernel_size, stride=(), padding=(0,), dilation=(1,), ceil_mode=False):
+    """With ATen's signature, in which a list of one stands for both axes."""
+    if ceil_mode:
+        raise NotImplementedError("it has no ceil mode")
     kernel, stride, padding, dilation = (
-        (size, size) if isinstance(size, int) else tuple(size)
-        for size in (kernel_size, stride, padding, dilation)
+        (sizes[0], sizes[-1]) for sizes in (kernel_size, stride or kernel_size, padding, dilation)
     )
     if min(kernel + stride + dilation) < 1:
         raise ValueError("the kernel, stride and dilation must be above 0")
@@ -66,3 +65,7 @@ def max_pool2d(
     grid = (triton.cdiv(y.numel(), BLOCK),)
     max_kernel[grid](x, y, y.numel(), *sides, *sizes, *stride, *padding, *dilation, *kernel, BLOCK)
     return y
+
+
+library = torch.library.Library("aten", "IMPL")
+library.impl("max_pool2d", max_pool2d, "CUDA" if torch.cuda.is_available() else "CPU")

@@ -116,6 +116,7 @@ class Conclusion:
         summary.mended, summary.flaky = counts["mended"], counts["flaky"]
         summary.unrun_pins = counts["pins skipped"] + counts["lost pins"]
         summary.left_out = run.schedule.left_out if run.plan.drawn else []
+        summary.overrides = dict(tally.reached) or None
         summary.interface = backend.interface or None
         summary.source_coverage = backend.adapter.source_coverage()
         if run.learnt:

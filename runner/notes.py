@@ -45,6 +45,12 @@ def on_the_run(run: BackendRun) -> Iterator[str]:
     groups = run.triage.groups.values()
     if run.plan.shrinks and any(not group.is_shrunk and not group.changes for group in groups):
         yield "Shrinking was cut short, so one finding may stand for several faults"
+    if reached := [f"{name} ({n:,})" for name, n in run.tally.reached.items() if n]:
+        yield f"Calls that reached its overrides: {', '.join(reached)}"
+    if missed := [name for name, count in run.tally.reached.items() if not count]:
+        yield f"Warning: no call reached {listed(missed)}, so that code was not tested"
+    elif backend.spec.option("setup") and not reached:
+        yield "Warning: its file overrides no op through torch.library"
     if runs_users_code(backend.spec) and run.plan.drawn:
         yield from _on_supports(run)
 

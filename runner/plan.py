@@ -21,10 +21,12 @@ from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES, Profile
 from poolcheck.validity import has_output
 from poolcheck.workers.backend import Backend
+from poolcheck.workers.session import size_of
 
 NO_WIDE_PADS = Space.of({}, {"its dialect refuses it": ["explicit pad above half the kernel"]})
 _TASK_MILLISECONDS = 8000
 _FEWEST_IN_A_COVER = 20
+_CHEAP = 256  # Up to so many taps, a call costs about the same whatever its size.
 _LEAST_SHARE = 0.15  # A backend that can afford less than this gets the cases that cover most.
 _SHARES_OF_COVER = {"grid": 0.7, "search": 0.2, "invalid": 0.1}
 _WITH_EVERY_OP = 1.4  # A backend that offers every op gets so many times a profile's cases.
@@ -118,7 +120,11 @@ class Schedule:
             found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_, self._speed)
             own = [block for block in found if block.variant in self.variants]
             if self.is_slow:
-                yield from self._stored(suite, filter(self._is_new, self._cover(suite, own)))
+                cover = list(filter(self._is_new, self._cover(suite, own)))
+                self._scheduled.update(cover)
+                # A run that is cut short has then tried the most. Within a size, the best lead.
+                cover.sort(key=lambda case: max(size_of(case).work, _CHEAP).bit_length())
+                yield from self._stored(suite, cover)
             else:
                 new = (Part(block) for block in own if self._is_new(_key(block)))
                 yield from in_tasks(suite, new, self._task_cases)

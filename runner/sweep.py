@@ -122,6 +122,7 @@ class Sweep:
                         break
             except (Stopped, KeyboardInterrupt) as stop:
                 tally.is_stopped, tally.is_interrupted = True, isinstance(stop, KeyboardInterrupt)
+            tally.reached.update(session.reached)
             tally.counts["stalls"] += session.stalls
         return results
 

@@ -62,6 +62,7 @@ class Tally:
     coverage: Counter[str] = field(default_factory=Counter)  # By feature.
     refused: Counter[str] = field(default_factory=Counter)  # The same, of drawn unsupported cases.
     outputs: Counter[str] = field(default_factory=Counter)  # The arrays that each op has given.
+    reached: Counter[str] = field(default_factory=Counter)  # The calls of each override.
     counts: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
     # By the ids of the faults whose regions hold them: what they excuse, and what is mended.
@@ -148,7 +149,7 @@ class Tally:
 
     def add(self, other: Tally) -> None:
         counters = "outcomes", "unsupported", "coverage", "refused", "outputs", "counts", "mended"
-        for name in *counters, "untried":
+        for name in *counters, "reached", "untried":
             getattr(self, name).update(getattr(other, name))
         for name in "excused", "open_points", "changed":
             own, more = getattr(self, name), getattr(other, name)

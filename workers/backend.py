@@ -146,7 +146,7 @@ def _await(
             reason = f"it took more than {_LOAD_MEMORY >> 30} GiB of memory"
         elif time.monotonic() > deadline:
             reason = f"it was not ready after {seconds:.0f} s; see --timeout"
-    if "ModuleNotFoundError" in reason and spec.home and not spec.option("ops"):
+    if "ModuleNotFoundError" in reason and spec.home and not runs_users_code(spec):
         python = spec.option("python")
         reason += (
             f". Install it for {python}"

@@ -65,12 +65,12 @@ def _load(spec: Spec, replies: IO[bytes]) -> Adapter | None:
         if adapter.native_bfloat16:
             with suppress(ImportError):
                 numpy_dtype("bfloat16")  # Importing it can take a second, so not in every worker.
-        dialect = None if spec.home else adapter.rules()
+        dialect = adapter.rules() if runs_users_code(spec) else None
         loaded = Loaded(
             *(version, dialect, adapter.offer(), adapter.has_backward, adapter.milliseconds),
             *(
                 adapter.rejects_by_abort,
-                getattr(adapter, "interface", {}),
+                adapter.interface,
                 allocator.is_loaded(),
                 os.getpid(),
             ),

@@ -24,6 +24,7 @@ from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
 from poolcheck.workers import allocator
 from poolcheck.workers.fork_server import NUMBER
+from poolcheck.workers.host import runs_users_code
 from poolcheck.workers.orphans import kill_group
 from poolcheck.workers.wire import PROTOCOL, receive, send
 
@@ -169,7 +170,7 @@ class Spawned(Process):
         folders = {
             each.name: str(Path(each.origin).parent) for each in found if each and each.origin
         }
-        import_path = [str(Path.cwd())] if not spec.home or spec.option("ops") else []
+        import_path = [str(Path.cwd())] if runs_users_code(spec) else []
         import_path += [] if python else [entry for entry in sys.path[1:] if entry]
         import_path += sys.path[:1] if spec.pickled else []
         self.send((folders, import_path, pickle.dumps((spec, address, os.getpid()), PROTOCOL)))

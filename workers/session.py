@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -69,6 +70,7 @@ class Session:
         self.backend, self.deadline = backend, deadline
         self.stalls = 0  # Those that did not recur, and so were the machine's.
         self._is_impatient = False  # It has waited in vain for one huge argument.
+        self.reached = Counter[str]()  # See `Adapter.overrides`.
         self._worker: Process | None = None
         self._history: list[_Request] = []
 
@@ -218,12 +220,14 @@ class Session:
 
     def _next_message(self, worker: Process, seconds: float, most_memory: float) -> tuple[str, Any]:
         """Time is counted in looks, so that none passes while this process is paused."""
-        for _ in range(math.ceil(seconds / _LOOK_EVERY)):
+        for _ in range(math.ceil(seconds / _LOOK_EVERY) + 1):
             self._stop_if_asked()
             kind, content = worker.next_message(_LOOK_EVERY)
             if worker.memory(_LOOK_EVERY) > most_memory:
                 return "out of memory", "it kept taking memory, and was stopped"
-            if kind:
+            if kind == "reached":
+                self.reached.update(content)
+            elif kind:
                 return kind, content
         return "timeout", f"no answer in {seconds:.3g} s; if it is only slow, raise --timeout"
 

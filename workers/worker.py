@@ -29,6 +29,9 @@ def work(adapter: Adapter, requests: IO[bytes], replies: IO[bytes], is_users: bo
         caller = Caller(adapter)
         while items := _next_request(requests):
             for answer in caller.answers(items):
+                if adapter.overrides:
+                    send(replies, ("reached", adapter.overrides))
+                    adapter.overrides.update(dict.fromkeys(adapter.overrides, 0))
                 send(replies, ("answer", tuple(answer)))
     except Crashed as error:
         send(replies, ("crash", str(error)))

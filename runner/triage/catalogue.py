@@ -9,15 +9,14 @@ from pathlib import Path
 from poolcheck.adapters.spec import Spec
 from poolcheck.runner.gate.baseline import Baseline, read_entries
 from poolcheck.runner.gate.decision import Fault
+from poolcheck.workers.host import runs_users_code
 
 
 def known_faults(spec: Spec) -> list[Fault]:
     """Those under its own options or, if no baseline has these, under the default ones."""
-    if not spec.home:
+    if runs_users_code(spec) or spec.option("dialect"):
         return []
     for each in spec, Spec(spec.name, spec.name, home=spec.home):
-        if spec.option("ops") or spec.option("dialect"):
-            break
         if found := [fault for file in _files() for fault in file.gate_for(each).faults]:
             return found
     return []

@@ -53,7 +53,8 @@ def test_every_option_of_every_backend_has_its_evidence():
     effects = *EFFECTS, *SLOW_EFFECTS, *PADDLE2ONNX_EFFECTS, *LIBRARY_EFFECTS
     # These need other hardware. Their refusal here is tested below, and in test_devices.py.
     refused = {("ncnn", "fp16_arithmetic"), ("torch", "device"), ("paddle", "device")}
-    assert declared == options_of(effect.spec for effect in effects) | refused
+    counted = {("torch", "setup")}  # The report has its evidence: see test_aim.py.
+    assert declared == options_of(effect.spec for effect in effects) | refused | counted
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_a_damaged_baseline(tmp_path, data):
     (path := tmp_path / "known.toml").write_text(tomlkit.dumps(damaged(data, document)))
     try:
         assert all(
-            fault.kinds for part in read_baseline(path).parts.values() for fault in part.faults
+            fault.kinds for part in read_baseline(path).gates.values() for fault in part.faults
         )
     except UsageError as error:
         assert "known.toml" in str(error)
@@ -124,7 +124,8 @@ def test_a_version_1_baseline_opens_whole():
     assert len(part.faults) == len(stored) > 1
     for fault, entry in zip(part.faults, stored, strict=True):
         assert (fault.witness, fault.kinds) == (Case.from_dict(entry["witness"]), [entry["kind"]])
-        assert all(getattr(fault, key) == entry[key] for key in ("id", "ops", "cause", "triggers"))
+        assert all(getattr(fault, key) == entry[key] for key in ("id", "cause"))
+        assert fault.region[0].terms[0].split(" or ") == entry["ops"]
 
 
 @pytest.mark.parametrize("name", ["cases-1.jsonl", "vectors-1.jsonl"])

@@ -27,10 +27,10 @@ def test_the_plug_in_is_listed_run_explained_reproduced_and_gated(tmp_path):
 
 @pytest.mark.triton
 def test_the_triton_kernel_passes(tmp_path):
-    run = ["run", "-b", f"torch@ops={TRITON}", "--profile", "quick"]
+    run = ["run", "-b", f"torch@setup={TRITON}", "--profile", "quick"]
     ran = poolcheck(tmp_path, *run, env=INTERPRETED)
     assert ran.status == 0, ran.out
-    assert ran.counts["pass"] > 300
+    assert ran.report["backends"][0]["overrides"]["max_pool2d CPU"] >= ran.counts["pass"] > 300
 
 
 @pytest.mark.triton
@@ -39,5 +39,5 @@ def test_a_kernel_that_pads_with_zeros_is_caught(tmp_path):
     broken.write_text(TRITON.read_text().replace('other=float("-inf")', "other=0"))
     case = line("max", [-1, -2], [1, 2], pads=[0, 1, 0, 1]) | {"input_shape": [1, 1, 1, 2]}
     cases = case_file(tmp_path, case)
-    ran = poolcheck(tmp_path, "replay", cases, "-b", f"torch@ops={broken}", env=INTERPRETED)
+    ran = poolcheck(tmp_path, "replay", cases, "-b", f"torch@setup={broken}", env=INTERPRETED)
     assert [finding["kind"] for finding in ran.failing] == ["value"]

@@ -121,3 +121,18 @@ pool.milliseconds = 100
 """
     ran = in_process("run", "-b", backend_file(here, source), "--suite=grid")
     assert ran.report["backends"][0]["with_output"] > ran.counts["unsupported"] > 0
+
+
+def test_a_file_that_overrides_aten_ops_is_judged_and_its_calls_are_counted(here):
+    (here / "mine.py").write_text(
+        "import torch\n"
+        "milliseconds, library = 2, torch.library.Library('aten', 'IMPL')\n"
+        "library.impl('avg_pool2d_backward', lambda grad, x, *rest: torch.zeros_like(x), 'CPU')\n"
+        "library.impl('avg_pool3d', lambda *arguments: None, 'CPU')\n"
+    )
+    case = {"op": "avg", "input_shape": [1, 1, 2, 2], "kernel": 2}
+    cases = case_file(here, case, case | {"gradient": True})
+    ran = in_process("replay", cases, "-b", "torch@setup=mine.py", "--no-shrink")
+    reached = ran.report["backends"][0]["overrides"]
+    assert (ran.outcomes, reached["avg_pool3d CPU"]) == (["pass", "fail"], 0)
+    assert reached["avg_pool2d_backward CPU"] > 0 and "no call reached avg_pool3d" in ran.out
