@@ -187,6 +187,8 @@ def _sliding(pick: draws.Pick, target: Target, value: int) -> Case:
         return sizes.windows_case(
             choices, [_grown(pick, "kernel", small[0], side, mode)] * choices.rank, mode
         )
+    if number in ("batch", "channels"):
+        axis = pick(range(choices.rank))
     small[axis] = grown = _grown(pick, number, small[axis], value, mode)
     if "unlike axes" in choices.forbidden:
         shortest = max(geometry.Axis(*grown).span - grown[4] - grown[5], 1)
@@ -226,7 +228,9 @@ def _grown(pick: draws.Pick, number: str, small: Given, value: int, mode: Mode) 
                 (3, value | 1, 2, 1, value // 2, value // 2),
             ]
             return ways[0] if value == MAX_ARGUMENT else pick(ways)
-    return small
+    # The planes are wide. A window of one tap would never enter the loop that combines them.
+    pair = span if kernel > 1 else 2
+    return pick(((pair, max(kernel, 2), stride, dilation, 0, 0), (3, 3, stride, 1, 0, 0)))
 
 
 def _padded(pad: int) -> list[Given]:
