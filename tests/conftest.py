@@ -26,6 +26,6 @@ def here(tmp_path, monkeypatch):
     """A working folder for `driving.in_process`, with profiles of a few hundred cases."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Kernels are rewritten within a second.
-    monkeypatch.setitem(PROFILES, "quick", Profile(200, 0, 40, 8))
-    monkeypatch.setitem(PROFILES, "default", Profile(500, 0, 80, 8))
+    monkeypatch.setitem(PROFILES, "quick", Profile(200, 0, 40, 8, 0, 0))
+    monkeypatch.setitem(PROFILES, "default", Profile(500, 0, 80, 8, 0, 0))
     return tmp_path

@@ -154,7 +154,7 @@ def test_every_entry_point_gives_the_status_that_the_model_does(
 ):
     monkeypatch.setattr(grid, "BLOCK_CASES", 30)
     for name, cases in ("quick", 50), ("default", 100):
-        monkeypatch.setitem(PROFILES, name, Profile(cases, 0, 0, 1))
+        monkeypatch.setitem(PROFILES, name, Profile(cases, 0, 0, 1, 0, 0))
     monkeypatch.chdir(folder := Path(tempfile.mkdtemp(dir=here)))
     old, new = kernels
     case_file(folder, line("max", [1], 1))
