@@ -36,8 +36,9 @@ def death_seconds(session: Session, answer: Answer) -> float:
 class Answers:
     """A case that is given no answer was not run. A later answer to one replaces the earlier."""
 
-    def __init__(self, session: Session, queue: Sequence[Queued]) -> None:
-        self.session, self.queue = session, queue
+    def __init__(self, session: Session, queue: Sequence[Queued], records: bool) -> None:
+        """A brief wait proves no hang. But an update must pin one, or the next gate would be red."""
+        self.session, self.queue, self.records = session, queue, records
         self._spent = {"pinned": 0.0, "other": 0.0}
         self._has_hung = False  # The gate is then red, so further hangs are not waited for.
 
@@ -70,7 +71,7 @@ class Answers:
             alike = self._alike(list(waiting), wait)
             for answer in self.session.until_death(alike, wait):
                 run.append(position := waiting.popleft())
-                if answer.status != "timeout" or wait == 1:
+                if answer.status != "timeout" or wait == 1 or self.records:
                     yield Answered(position, answer, run[0])
             if not self.session.is_alive:
                 self._charge(position, answer)

@@ -26,7 +26,7 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     own = accepted.gate_for(new) if accepted else Gate()
     ids = {fault.id for fault in own.faults}
     faults = [*own.faults, *(fault for fault in recorded.added if fault.id not in ids)]
-    gate = Gate(faults, own.lock if own.is_recorded else recorded.lock)
+    gate = Gate(faults, own.lock if own.has_pins else recorded.lock)
     report = runner.run(replace(plan, records=False, pins_search=True), accepted, {new.text: gate})
     # The old side's failures are what the new side is held against, and fail nothing themselves.
     sides = [replace(side, broke=0) for side in before.backends]

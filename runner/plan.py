@@ -92,8 +92,14 @@ class Schedule:
     def pinned(self) -> list[Task]:
         """As they were recorded, whatever the backend offers or costs now."""
         plan = self.plan
+        if plan.runs_every_pin:
+            return self.gate.lock.tasks
+        # A file of cases may be named by another path than it was recorded under.
+        stored = {self.backend.asked(case) for cases in plan.listed.values() for case in cases}
         return [
-            t for t in self.gate.lock.tasks if plan.runs_every_pin or t.suite in plan.suite_names
+            task
+            for task in self.gate.lock.tasks
+            if task.suite in plan.suite_names or not stored.isdisjoint(task.parts[0].block.listed)
         ]
 
     def unpinned(self) -> list[Task]:

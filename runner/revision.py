@@ -17,6 +17,7 @@ from poolcheck.runner.run import BackendRun
 from poolcheck.runner.tasks import REPLAY, WITNESS, Part, Task
 from poolcheck.runner.triage import findings, regions
 from poolcheck.runner.triage.causes import follows
+from poolcheck.suites.blocks import listed_blocks
 
 
 def revision_of(conclusion: Conclusion) -> Revision:
@@ -98,6 +99,12 @@ def _lock(run: BackendRun) -> Lock:
         if task.suite not in (WITNESS, REPLAY) and (current := _without_stale(task, run)):
             lock.tasks.append(current)
     lock.cases |= alone
+    if plan.runs_every_pin:  # So that later runs have the replayed cases too.
+        stored = {case for task in lock.tasks for case in task.parts[0].block.listed}
+        replayed = (t for t in run.tasks if t.suite == REPLAY and not t.earlier)
+        cases = dict.fromkeys(case for task in replayed for case in task.parts[0].block.listed)
+        for block in listed_blocks("replay", (case for case in cases if case not in stored)):
+            lock.tasks.append(Task("replay", (Part(block, lock.pins_for(block.listed) or ""),)))
     if plan.drawn:
         lock.profile = plan.profile
         was_covered = {str(v) for v in run.backend.space.variants} - {*old.left_out}

@@ -68,7 +68,8 @@ class Sweep:
         if task.suite in (WITNESS, REPLAY):
             tally.results = [results[number][0] for number in sorted(results)]
         if self.records:
-            tally.recorded = _recorded(task, parts, {n: found[0] for n, found in results.items()})
+            wanted = {n: found[0] for n, found in results.items() if self._wants(entries[n])}
+            tally.recorded = _recorded(task, parts, wanted)
         return tally
 
     def _entries(self, part: Part, backend: Backend, tally: Tally) -> Iterator[_Entry]:
@@ -112,7 +113,7 @@ class Sweep:
         calls, first = [each.call for each in queue], len(task.earlier)
         with Session(backend, self.deadline) as session:
             try:
-                for position, answer, since in Answers(session, queue):
+                for position, answer, since in Answers(session, queue, self.records):
                     if position < first and answer.status not in ("crash", "out of memory"):
                         continue
                     entry = entries[number := order[max(position - first, 0)]]
@@ -130,7 +131,7 @@ class Sweep:
         times = 2 if lot_of(entry.case) % _CALLED_TWICE == 0 else 1
         if entry.is_stored or "invalid" in entry.features:
             times = EVERY_PLACEMENT
-        call = Call(entry.case, 1 if task.earlier else times)
+        call = Call(entry.case, 1 if task.earlier else times, entry.pin == pins.RIGHT)
         if task.suite in (WITNESS, REPLAY):
             return Queued(call)
         if entry.pin in (pins.CRASH, pins.HANG):

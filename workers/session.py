@@ -48,6 +48,7 @@ class Pulse(ctypes.Structure):
 class Call(NamedTuple):
     case: Case
     times: int = 1  # See `Item.calls`.
+    was_right: bool = False  # Then a huge argument is no excuse for giving up.
 
 
 class _Request(NamedTuple):
@@ -177,7 +178,7 @@ class Session:
         converting = len(cases) * backend.milliseconds / 400 if request.is_shared else 0
         compiling = 20 if backend.milliseconds > 50 else 0
         # A huge argument has a request of its own.
-        is_huge = len(cases) == 1 and HUGE in features(cases[0])
+        is_huge = len(cases) == 1 and HUGE in features(cases[0]) and not request.calls[0].was_right
         defeats_loops = is_huge and _defeats_loops(cases[0])
         may_give_up = defeats_loops or (is_huge and not backend.states_limit)
         is_brief = defeats_loops or (may_give_up and self._is_impatient)

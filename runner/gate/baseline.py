@@ -88,7 +88,10 @@ class Baseline:
             other = parse_spec(name, must_exist=False)
             if other.identity != spec.identity:
                 continue
-            if file := self._file_of(name):
+            if spec.target.startswith("exec:"):
+                if other.target == spec.target:
+                    exact.append(name)
+            elif file := self._file_of(name):
                 parts = file.with_suffix("").parts
                 if parts == own or (not spec.file and parts[-len(own) :] == own):
                     exact.append(name)
@@ -107,12 +110,12 @@ class Baseline:
     def check_names(self, specs: Iterable[Spec]) -> None:
         """A file that was renamed must not pass for a new backend, which has no gate."""
         names = {spec: self.names_of(spec) for spec in specs}
-        strangers = [spec for spec, own in names.items() if not own]
+        strangers = [s for s, own in names.items() if not any(self.gates[n].has_pins for n in own)]
         for name in self.gates.keys() - {name for own in names.values() for name in own}:
             if strangers and (file := self._file_of(name)) and not file.exists():
                 new = strangers[0].name_from(self.path.parent)
                 raise UsageError(
-                    f"{self.path} has no record of {strangers[0].text}, and has one of {name}, "
+                    f"{self.path} has no pins for {strangers[0].text}, and has a record of {name}, "
                     f"whose file is gone. If you renamed it, replace {name} by {new} in "
                     f"{self.path} and {lock_path(self.path)}. If it is another backend, record it "
                     "with --update-baseline"
@@ -153,7 +156,8 @@ def read_baseline(path: Path, updating: bool = False) -> Baseline:
     if lock.exists():
         with located(lock):
             locks = parse_locks(read_text(lock))
-        for name in locks if file.format == BASELINE_FORMAT and path.exists() else ():
+        is_current = path.exists() and (file.pinned or file.format == BASELINE_FORMAT)
+        for name in locks if is_current else ():
             baseline.gates.setdefault(name, Gate()).lock = locks[name]
     elif file.pinned and not updating:
         raise UsageError(

@@ -127,6 +127,8 @@ class Triage:
         seen = failure.result
         trials.expect(seen)
         start = trials.alone(seen.case)
+        if start.answer.status == "gave up":  # It fails only because it was pinned as right.
+            return
         # With every placement tried, a stray read that gave a wrong value is seen to be a crash.
         if start.signature not in (seen.signature, "crash") or causes.is_known(start):
             self._add_order_dependent(failure, trials)

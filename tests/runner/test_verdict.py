@@ -9,8 +9,10 @@ import pytest
 from driving import DATA, ROOT, case_file, in_process, line
 
 import poolcheck
+from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import load_object
 from poolcheck.runner import answers
+from poolcheck.runner.gate.baseline import Baseline, Gate
 
 KERNEL = """
 import os, signal, time
@@ -308,3 +310,42 @@ def test_an_update_says_what_moved_and_warns_of_an_op_without_output():
 def test_a_new_op_is_gated_at_once():
     record(after="pool.supports['op'] = ['max']")
     assert gate("if case.op == 'avg': return good(case, x) + 1").status == 1
+
+
+def test_a_huge_case_that_was_right_may_not_be_refused(here):
+    suite = ["--suite", case_file(here, {"op": "max", "input_shape": [1, 1, 40000], "kernel": 1})]
+    record(options=suite)
+    assert gate("if x.size > 32767: raise ValueError('too long')", options=suite).status == 1
+
+
+def test_a_case_file_keeps_its_pins_under_another_path_and_after_a_replay(here):
+    case_file(here, line("max", [-1, -2, -3, -4], 2, pads=1))
+    in_process("replay", "cases.jsonl", "-b", kernel(PADS_WITH_ZERO), BASELINE, "--update-baseline")
+    assert gate(PADS_WITH_ZERO, options=["--suite=./cases.jsonl"]).status == 0
+    assert gate(ALSO_RELU, options=["--suite=./cases.jsonl"]).status == 1
+
+
+def test_a_narrowed_update_accepts_nothing_outside_what_was_asked_for():
+    record()
+    record(after=(only_max := "pool.supports['op'] = ['max']"), options=["--op=max"])
+    assert gate(after=only_max).status == 1
+
+
+def test_two_commands_are_two_backends():
+    baseline = Baseline(Path("known.toml"), gates={"exec:python3 a/k.py": Gate()})
+    own, other = (parse_spec(f"exec:python3 {d}/k.py", must_exist=False) for d in "ab")
+    assert (baseline.names_of(own), baseline.names_of(other)) == (["exec:python3 a/k.py"], [])
+
+
+def test_an_update_pins_every_hang_of_a_task(here):
+    cases = case_file(here, line("max", [1, 2], 2), line("avg", [1, 2], 2), line("max", [1], 1))
+    options = ["--suite", cases, "--timeout=0.5"]
+    record(hangs := "if case.kernel == (2,): time.sleep(60)", options=options)
+    assert gate(hangs, options=options).status == 0
+
+
+def test_a_rename_in_the_entries_alone_is_an_error():
+    record(PADS_WITH_ZERO)
+    Path("k.py").rename("new.py")
+    Path("known.toml").write_text(Path("known.toml").read_text().replace("k.py", "new.py"))
+    assert in_process("run", "-b", "new.py:pool", BASELINE).status == 2
