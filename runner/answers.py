@@ -37,7 +37,7 @@ class Answers:
     """A case that is given no answer was not run. A later answer to one replaces the earlier."""
 
     def __init__(self, session: Session, queue: Sequence[Queued], records: bool) -> None:
-        """A brief wait proves no hang. But an update must pin one, or the next gate would be red."""
+        """A brief wait proves no hang. An update pins it all the same, or it would stay new."""
         self.session, self.queue, self.records = session, queue, records
         self._spent = {"pinned": 0.0, "other": 0.0}
         self._has_hung = False  # The gate is then red, so further hangs are not waited for.

@@ -14,6 +14,7 @@ from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.windows import ALL_TAPS
 from poolcheck.runner.result import WRONG_ANSWER, CaseResult
 from poolcheck.validity import validity
+from poolcheck.widths import HUGE
 
 _ORDER = {name: number for number, name in enumerate(RULES)}
 
@@ -50,15 +51,17 @@ class Diagnosis:
     def bears_on(self, name: str, beside: Sequence[str] = ()) -> bool:
         """Whether the rule could change anything here, or in the windows that `beside` give."""
         if name not in self._bearing:
-            self._bearing[name] = self._is_valid and self._changed((name,)) != self.result.reading
-        if self._bearing[name] or RULES[name].scope != "sliding":
+            self._bearing[name] = self._can_change and self._changed((name,)) != self.result.reading
+        if self._bearing[name] or RULES[name].scope != "sliding" or not self._can_change:
             return self._bearing[name]
         moving = (o for o in beside if RULES[o].scope == "sliding" and self.bears_on(o))
         return any(self._changed((other, name)) != self._changed((other,)) for other in moving)
 
     @cached_property
-    def _is_valid(self) -> bool:
-        return not validity(self.case, self.dialect, self.result.features).invalid
+    def _can_change(self) -> bool:
+        """Nor does a rule bear on a huge argument: changed, it may call for a vast output."""
+        present = self.result.features
+        return HUGE not in present and not validity(self.case, self.dialect, present).invalid
 
     def _changed(self, names: tuple[str, ...], reading: Reading | None = None) -> Reading:
         reading = reading or self.result.reading

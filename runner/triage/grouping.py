@@ -26,6 +26,7 @@ from poolcheck.workers.session import Session, Stopped
 
 _WITNESSES_A_BUDGET = 4  # No one failure may take more than its share of a profile's seconds.
 _SECONDS_AN_OPEN_POINT = 0.5
+_CUT_SHORT = (Stopped, MemoryError)  # Neither may cost the run its verdict.
 
 
 class Triage:
@@ -47,17 +48,17 @@ class Triage:
         causes, left = Causes(self.groups, self.faults), []
         with Session(backend, self.deadline) as session:
             trials = Trials(session, self.seconds, self.asked)
-            with suppress(Stopped):
+            with suppress(*_CUT_SHORT):
                 self._recall(trials)
             for failure in sorted(failures, key=_order):
-                with suppress(Stopped):
+                with suppress(*_CUT_SHORT):
                     self._look_into(failure, causes, trials)
                 if group := causes.group_of(failure.result):
                     group.take(failure)
                     causes.note_if_worse(group, failure.result)
                 else:
                     left.append(failure)
-            with suppress(Stopped):
+            with suppress(*_CUT_SHORT):
                 self._shrink_the_worst(causes, trials)
         return self.without_running(left)
 
@@ -84,7 +85,7 @@ class Triage:
     def shrunk(self, points: Mapping[str, Sample], backend: Backend) -> dict[str, Sample]:
         """Each open point with a smaller witness."""
         found = {}
-        with suppress(Stopped), Session(backend, self.deadline) as session:
+        with suppress(*_CUT_SHORT), Session(backend, self.deadline) as session:
             for point, sample in points.items():
                 trials = Trials(session, _SECONDS_AN_OPEN_POINT)
                 is_alike = partial(_has_signature, sample.smallest.signature)

@@ -14,11 +14,14 @@ from poolcheck.features import ODDITIES, Features, features
 from poolcheck.ops import Variant
 from poolcheck.runner.triage.moves import refilled, retyped, with_item
 from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_oddities
+from poolcheck.widths import HUGE
 
 
 def other_geometries(case: Case) -> list[Case]:
     """The case with another small axis in place of one of its own, and no new oddity."""
     if case.input is None or case.cells > 300 or not geometry.has_axes(case):
+        return []
+    if HUGE in features(case):  # A step more would need an input as long as that.
         return []
     oddities = features(case) & ODDITIES
     per_axis = [_along(case, axis, oddities) for axis in range(case.rank)]
@@ -85,6 +88,7 @@ def other_options(case: Case, variants: list[Variant]) -> Iterator[Case]:
     if "lowest value" in features(case) and case.is_max and case.input and not case.gradient:
         dtypes = () if case.quantization else ("float32", "int32", "uint8")
         yield from (_with_same_order(case, dtype) for dtype in dtypes)
+    is_modest = HUGE not in features(case)
     floats = case.dtype in inputs.FLOAT_DTYPES
     for fill in inputs.PLAIN_FILLS + inputs.FLOAT_FILLS * floats:
         yield refilled(fill, case)
@@ -94,7 +98,7 @@ def other_options(case: Case, variants: list[Variant]) -> Iterator[Case]:
     if case.input and case.cells <= 300:
         for planes in (1, channels + 1), (1, 2 * channels), (1, 16):
             yield _filled(case.replace(input_shape=(*planes, *lengths)), case)
-        if case.is_sliding and case.rank > 1 and geometry.has_axes(case):
+        if case.is_sliding and case.rank > 1 and geometry.has_axes(case) and is_modest:
             yield from _without_ones(case)
     yield from (case.replace(layout=layout) for layout in inputs.ALL_LAYOUTS)
     if case.gradient:
