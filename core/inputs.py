@@ -145,7 +145,7 @@ def generate(fill: str, cells: int, dtype: str) -> Array:
         return _generate_small(fill, cells, dtype)
     if cells <= 100_000:
         return _generate_medium(fill, cells, dtype)
-    return (_generate_large if cells <= 2**24 else _generate)(fill, cells, dtype)
+    return _generate_large(fill, cells, dtype)
 
 
 def _generate(fill: str, cells: int, dtype: str) -> Array:
