@@ -8,9 +8,10 @@ from poolcheck.case import Case
 from poolcheck.runner.answers import death_seconds
 from poolcheck.runner.result import CaseResult
 from poolcheck.space import Space
+from poolcheck.widths import HUGE
 from poolcheck.workers.calling import EVERY_PLACEMENT
 from poolcheck.workers.session import BRIEF_WAIT, Call, Session, size_of
-from poolcheck.workers.wire import DEATHS, Answer
+from poolcheck.workers.wire import Answer
 
 _SECONDS_A_TAP = 5e-7  # The backend's and the oracle's.
 _A_NEW_WORKER = Answer("crash")
@@ -29,7 +30,7 @@ class Trials:
         return self.seconds <= 0
 
     def expect(self, result: CaseResult) -> None:
-        self.wait = BRIEF_WAIT if result.kind == "timeout" else 1
+        self.wait = BRIEF_WAIT if result.kind == "timeout" or HUGE in result.features else 1
 
     def can_run(self, case: Case) -> bool:
         is_offered = not self.space.refusal(case) and self.backend.asked(case) is case
@@ -60,7 +61,7 @@ class Trials:
         idle = max(self.backend.adapter.batch // 5 - len(answers), 0)
         self.seconds -= idle * self.backend.milliseconds / 1000
         self.seconds -= sum(self._cost(call.case) for call in calls[: len(answers)])
-        if answers[-1].status in DEATHS:
+        if not self.session.is_alive:
             self.seconds -= death_seconds(self.session, answers[-1])
         return answers
 
