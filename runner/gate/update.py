@@ -96,10 +96,15 @@ class _File:
     def __init__(self, text: str) -> None:
         self.top, self.entries = tomlkit.document(), list[Table]()
         for key, item in tomlkit.parse(text if text.strip() else _HEADER).body:
-            if key and key.key.strip().lower() == "known":
+            name = key.key.strip().lower() if key else ""
+            if name == "known":
                 self._take_entries(item)
-            elif key or isinstance(item, Comment):
+            elif name or isinstance(item, Comment):
                 self._keep_comments(item, len(self.entries))
+            else:
+                self.top.add(tomlkit.nl())
+            if name == "format":  # Here, so that a comment above the first entry stays with that.
+                self.top.update(format=BASELINE_FORMAT, pinned=True)
 
     def _take_entries(self, item: Any) -> None:
         if isinstance(item, AoT):
