@@ -82,7 +82,7 @@ def test_failing_to_load_is_a_plain_error(tmp_path, source, message):
 def test_a_run_that_judged_nothing_is_an_error(tmp_path):
     spec = backend_file(tmp_path, "def pool(case, x):\n    raise NotImplementedError('later')")
     ran = poolcheck(tmp_path, "run", "-b", spec, "--suite=regressions")
-    assert (ran.status, ran.report["backends"][0]["unsupported"]) == (2, {"later": 20})
+    assert (ran.status, ran.report["backends"][0]["unsupported"]) == (2, {"later": 23})
     assert "nothing was judged" in ran.err
 
 
