@@ -16,8 +16,6 @@ from poolcheck.runner.triage.moves import refilled, retyped, with_item
 from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_oddities
 from poolcheck.widths import HUGE
 
-_MOST_CELLS = 20_000
-
 
 def other_geometries(case: Case) -> list[Case]:
     """The case with another small axis in place of one of its own, and no new oddity."""
@@ -72,8 +70,6 @@ def _with_axis(case: Case, axis: int, given: Given) -> Case:
 
 def _filled(probe: Case, witness: Case, turn: int = 0) -> Case:
     """The witness's values, repeated to fill the probe, with the small whole ones kept distinct."""
-    if probe.cells > _MOST_CELLS:  # One more tap of a huge dilation lengthens the input as much.
-        return witness
     values = np.resize(inputs.widened(witness.values()), probe.cells)
     if "ties" not in features(witness) and witness.cells:
         with np.errstate(invalid="ignore"):
