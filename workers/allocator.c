@@ -24,6 +24,7 @@ enum {
     SIZES = 12,      /* From one page, each twice the last. A larger block is not guarded. */
     ROOM = 1 << 26,  /* The address space for the slots of one size. */
     SLOTS = ROOM / FENCE,
+    SMALL = 256,     /* Such as the list of an argument. */
     VECTOR = 64      /* BLAS and its like read whole vectors from their own blocks, harmlessly. */
 };
 
@@ -113,6 +114,13 @@ size_t malloc_usable_size(void *block) {
     if (slot_of(block)) return slot_of(block)->used;
     if (!next) next = (size_t (*)(void *))dlsym(RTLD_NEXT, "malloc_usable_size");
     return next(block);
+}
+
+/* A small block gets no slot, but poison in it and after it, so that a stray read is steady. */
+void *malloc(size_t size) {
+    if (!is_on || size > SMALL) return __libc_malloc(size);
+    void *block = __libc_malloc(size + 16);
+    return block ? memset(block, POISON, size + 16) : NULL;
 }
 
 void *memalign(size_t alignment, size_t size) {
