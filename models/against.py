@@ -30,6 +30,7 @@ class Comparison(NamedTuple):
     doubt: str = ""  # Why the nodes alone do not tell. With `changed`, that is the suspicion.
     # Other ops may make up for it. Runs of both models settle that: at this size, or at any.
     settled_by: Literal["", "this size", "any size"] = ""
+    effect: float = 1.0  # How far it moves the pool's output, as a share. All, where not known.
 
 
 class Comparer:
@@ -52,7 +53,7 @@ class Comparer:
             elif pool.case and not pool.is_reduction and not does_nothing(pool.case, self.dialect):
                 unused = (source for source in size.source.pools if not source.is_used)
                 if not any(source.input_shape == pool.input_shape for source in unused):
-                    yield Comparison(pool, "the source has no such pool", settled_by="any size")
+                    yield Comparison(pool, "the source has no such pool", settled_by="this size")
         for source in size.source.pools:
             if source.is_used and not any(source is paired for paired, _ in pairs):
                 yield from self._missing(source, size)
@@ -123,8 +124,17 @@ class Comparer:
             excuses["padding"] = "its Pad may be written in another way"
         for parts in *([part] for part in excuses), list(excuses):
             if parts and not differs(ours.without(*parts), theirs.without(*parts), never_negative):
-                return found._replace(doubt=excuses[parts[0]], settled_by="any size")
+                found = found._replace(doubt=excuses[parts[0]])
+                if "factor" in parts:
+                    found = found._replace(effect=_factor_effect(ours, theirs))
+                # What makes up for it at one size may not at the next.
+                return found._replace(settled_by="this size" if aligned else "any size")
         return found
+
+
+def _factor_effect(ours: Function, theirs: Function) -> float:
+    a, b = (1.0 if each.factor is None else each.factor for each in (ours, theirs))
+    return abs(a - b) / max(abs(a), abs(b))
 
 
 def _same_pads(pool: Pool) -> tuple[int, ...] | None:

@@ -9,6 +9,7 @@ from poolcheck import notation
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
+from poolcheck.features import features
 from poolcheck.models.against import Comparer
 from poolcheck.models.asking import Asking, obstacle
 from poolcheck.models.opinion import Opinion
@@ -19,11 +20,14 @@ from poolcheck.models.runs import Runs
 from poolcheck.models.sweep import Point, conclude, worth_running
 from poolcheck.models.whole import WholeCheck
 from poolcheck.report import OUTCOMES, Node, Report, ResultRow
+from poolcheck.runner.gate import pins
 from poolcheck.runner.gate.baseline import Baseline
+from poolcheck.runner.gate.decision import holding
 from poolcheck.runner.runner import Runner
 
 _TIMEOUTS_A_MODEL = 30  # To load and run a network, in the time allowed for one small case.
 _FEWER = "Some nodes were run on fewer samples and channels than they have, for speed"
+_UNRECORDED = ". The baseline has no record of this failure"
 
 
 class ModelCheck:
@@ -59,7 +63,24 @@ class ModelCheck:
                 cases, baseline, records, only_these=True, shrinks=shrinks, strict=strict
             )
         self._fill(report, points)
+        if baseline and not records:
+            self._fail_unrecorded(baseline, points)
         return report
+
+    def _fail_unrecorded(self, baseline: Baseline, points: list[Point]) -> None:
+        """A node that passed has no pin, so a known fault's region would excuse any answer."""
+        for backend in self.runner.backends:
+            spec, gate = backend.spec.text, baseline.gate_for(backend.spec)
+            for point in points:
+                for pool, node in zip(point.size.model.pools, point.nodes, strict=False):
+                    opinion = self._heard(pool).get(spec)
+                    if not (opinion and opinion.kinds and opinion.witness):
+                        continue
+                    case = backend.asked(opinion.witness)
+                    pin = gate.lock.cases.get(pins.digest_of([case]))
+                    if holding(gate.faults, features(case)) and not (pin and pins.is_wrong(pin)):
+                        node.fails = True
+                        node.details[self.typed[spec]] += _UNRECORDED
 
     def _witnesses(self, spec: str) -> list[Case]:
         own = (each for (whose, _), each in self.asking.opinions.items() if whose == spec)

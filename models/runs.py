@@ -44,6 +44,7 @@ class Agreement(NamedTuple):
     holds: bool
     words: str
     by_values: bool = False  # Whether values were compared in which a change would show.
+    share: float = 0.0  # The gap between those.
 
 
 class Runs(ExitStack):
@@ -52,7 +53,7 @@ class Runs(ExitStack):
         self.model, self.seconds = model, seconds
         self._children: dict[tuple[str, str], Child] = {}
         self._size: Size | None = None
-        self._done: dict[tuple[Side, float], Ran] = {}
+        self._done: dict[tuple[Side, float, bool], Ran] = {}
         files = [model.file, *filter(None, [model.source])]
         self._is_coarse = min(file.bits for file in files) == 8
         stored = (
@@ -68,16 +69,16 @@ class Runs(ExitStack):
     def at(self, size: Size) -> None:
         self._size, self._done = size, {}
 
-    def ran(self, side: Side, nudge: float = 0.0) -> Ran:
-        if (side, nudge) not in self._done:
-            self._done[side, nudge] = self._run(side, nudge)
-        return self._done[side, nudge]
+    def ran(self, side: Side, nudge: float = 0.0, positive: bool = False) -> Ran:
+        if (key := (side, nudge, positive)) not in self._done:
+            self._done[key] = self._run(*key)
+        return self._done[key]
 
-    def _run(self, side: Side, nudge: float) -> Ran:
+    def _run(self, side: Side, nudge: float, positive: bool) -> Ran:
         assert self._size
         if sum(map(math.prod, self._size.inputs.values())) > 4 * MOST_CELLS:
             return Ran("untold", f"its input is past the limit of {4 * MOST_CELLS:,} cells")
-        feeds = self._feeds(nudge)
+        feeds = self._feeds(nudge, positive)
         if side.is_source and not (feeds := self._for_the_source(feeds)):
             return Ran("untold", "its inputs are not the export's")
         key = side.job.library, side.job.python
@@ -92,10 +93,10 @@ class Runs(ExitStack):
         except ChildProcessError as error:
             return Ran("run", str(error))
 
-    def _feeds(self, nudge: float) -> dict[str, Array]:
+    def _feeds(self, nudge: float, positive: bool) -> dict[str, Array]:
         assert self._size
         # Any calibration of a quantised model covers 0 to 1, and not every one covers more.
-        chance, low = np.random.default_rng(0), 0 if self._is_coarse else -1
+        chance, low = np.random.default_rng(0), 0 if positive or self._is_coarse else -1
         return {
             name: np.float32(chance.uniform(low, 1, shape) + nudge * chance.uniform(-1, 1, shape))
             .clip(low, 1)
@@ -117,7 +118,18 @@ class Runs(ExitStack):
 
     def agreement(self, right: Side, other: Side) -> Agreement:
         """Of two sides that have run."""
-        want, got = self.ran(right), self.ran(other)
+        signed = self._agreement(right, other, False)
+        if not signed.holds or not right.is_source or self._is_coarse:
+            return signed
+        # A large average of signed noise is about 0, and so is any multiple of it.
+        if any(self.ran(side, positive=True).stopped for side in (right, other)):
+            return signed._replace(by_values=False)
+        both = signed, self._agreement(right, other, True)
+        return max(both, key=lambda each: (not each.holds, each.by_values, each.share))
+
+    def _agreement(self, right: Side, other: Side, positive: bool) -> Agreement:
+        ran = partial(self.ran, positive=positive)
+        want, got = ran(right), ran(other)
         found = _gap(want, got, right.is_source == other.is_source and not _converts(other))
         if not found.shapes and not (want.has_weights and got.has_weights):
             return Agreement(True, "the shapes agree. Without its weights, no values are compared")
@@ -129,19 +141,19 @@ class Runs(ExitStack):
         words = found.shapes or _in_words(found)
         precision = _BY_BITS[min(right.bits, other.bits)]
         if found.share <= precision.bound:
-            return Agreement(True, words, is_telling(_outputs(want)))
+            return Agreement(True, words, is_telling(_outputs(want)), found.share)
         # An argmax, a threshold or a random op makes much of little. Only a side that rounds
         # coarsely is asked besides: a broken port must not excuse itself by being unsteady.
         for side in [right, other] if other.bits < right.bits else [right]:
-            if not (nudged := self.ran(side, precision.nudge)).stopped:
-                noise = _gap(self.ran(side), nudged, True)
+            if not (nudged := ran(side, precision.nudge)).stopped:
+                noise = _gap(ran(side), nudged, True)
                 if (
                     noise.shapes
                     if found.shapes
                     else found.share <= _NUDGES * noise.share < math.inf
                 ):
                     return Agreement(True, f"{words}, but rounding moves the model's own as much")
-        return Agreement(False, words, True)
+        return Agreement(False, words, True, found.share)
 
 
 def _converts(side: Side) -> bool:

@@ -13,7 +13,9 @@ from poolcheck.models.runs import Agreement
 from poolcheck.report import Node
 
 _FEW = 4  # A sweep of no more sizes is run whole at each.
-_MOST_RUNS = 16
+_MOST_RUNS = 16  # Besides the sizes at which only a run can compare.
+# Later ops dilute a change, so only a gap so many times smaller shows that there is none.
+_WELL_BELOW = 10
 
 
 @dataclass(eq=False)
@@ -37,7 +39,7 @@ def worth_running(points: Sequence[Point]) -> list[Point]:
             firsts.setdefault(finding, point)
     doubtful = [p for p in aligned if any(c.settled_by == "this size" for _, c in p.comparisons)]
     ends = [points[0], points[-1], running[0], running[-1], *aligned[:1]]
-    chosen = list(dict.fromkeys([*ends, *firsts.values(), *doubtful]))[:_MOST_RUNS]
+    chosen = {*list(dict.fromkeys([*ends, *firsts.values()]))[:_MOST_RUNS], *doubtful}
     return [point for point in points if point in chosen]
 
 
@@ -49,9 +51,10 @@ def _findings(point: Point) -> list[object]:
 
 
 def _stops(point: Point) -> tuple[str, ...]:
-    """Less the numbers, which vary by size."""
+    """What the files say against a size, less the numbers, which vary."""
     sides = point.size.model, point.size.source
-    return tuple(re.sub(r"\d+", "", side.stops) if side else "" for side in sides)
+    texts = *(side.stops if side else "" for side in sides), whole.other_shapes(point.size)
+    return tuple(re.sub(r"\d+", "", text) for text in texts)
 
 
 def conclude(points: Sequence[Point]) -> None:
@@ -71,19 +74,24 @@ def conclude(points: Sequence[Point]) -> None:
 
 
 def _settle(point: Point, told: Sequence[Agreement]) -> None:
-    here = point.agreement.holds if point.agreement and point.agreement.by_values else None
-    anywhere = any(agreement.holds for agreement in told) if told else None
+    here = [point.agreement] if point.agreement and point.agreement.by_values else []
     is_explained = any(each.changed and not each.settled_by for _, each in point.comparisons)
     for node, found in point.comparisons:
-        holds = {"": None, "this size": here, "any size": here or anywhere}[found.settled_by]
-        if holds:
+        runs = {"": [], "this size": here, "any size": told}[found.settled_by]
+        gaps = [run.share for run in runs if run.holds]
+        if gaps and min(gaps) * _WELL_BELOW <= found.effect:
             continue
+        doubt = found.doubt
+        if gaps:
+            doubt = f"the models part by {min(gaps):.2g}, which may be rounding or this change"
+        elif found.settled_by and not runs and any(run.holds for run in told):
+            doubt = doubt or "the models agree at another size, but were not both run at this one"
         # The runs part, and nothing else accounts for it.
-        is_proven = holds is False and not is_explained
-        if found.changed and (is_proven or not found.doubt):
+        is_proven = bool(runs) and not gaps and not is_explained
+        if found.changed and (is_proven or not doubt):
             node.changed, node.shown = found.changed, list(found.shown)
-        elif found.doubt and node.status == "checked":
-            node.status, node.reason = "skipped", f"it cannot be compared: {found.doubt}"
+        elif doubt and node.status == "checked":
+            node.status, node.reason = "skipped", f"it cannot be compared: {doubt}"
             node.shown = list(found.shown)
-        if found.advice and (node.changed or found.doubt):
+        if found.advice and (node.changed or doubt):
             node.advice.append(found.advice)

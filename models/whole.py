@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from poolcheck.adapters.spec import Spec
@@ -124,7 +126,19 @@ def unrun(size: Size) -> Node:
         node.changed = f"the {runs} runs, but not the {stops}: {ours.stops or theirs.stops}"
     elif ours.stops:
         node.status, node.reason = "skipped", f"it cannot run at this size: {ours.stops}"
+    else:
+        node.changed = other_shapes(size)
     return node
+
+
+def other_shapes(size: Size) -> str:
+    """How the outputs differ in size, by the files alone. Order and layout are the format's."""
+    if not (size.aligned and size.source) or size.model.stops or size.source.stops:
+        return ""
+    got, want = size.model.outputs, size.source.outputs
+    if got is None or want is None or Counter(map(math.prod, want)) <= Counter(map(math.prod, got)):
+        return ""
+    return f"it gives the shapes {list(map(list, got))}, not {list(map(list, want))}"
 
 
 def explain(node: Node, pools: Sequence[Node]) -> None:

@@ -147,6 +147,7 @@ def test_a_param_file_takes_its_sizes_from_its_source(tmp_path):
         assert len(changes(path, source)[0]) == counted
 
 
+@pytest.mark.slow
 def test_an_adaptive_pool_that_is_frozen_at_one_size_exits_1(tmp_path):
     source = exported(tmp_path, lambda x: F.adaptive_avg_pool1d(x, 2), (1, 1, 4))
     text = """(float[1,1,length] x) => (float[] y) <int64[1] axis = {2}> {

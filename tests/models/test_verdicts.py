@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from driving import HOSTILE, backend_file, poolcheck, run_script
+from driving import HOSTILE, backend_file, in_process, poolcheck, run_script
 from onnx_models import model, on_onnxruntime, outcomes, parsed, pools, saved
 
 from poolcheck.models.probes import Probe, probes
@@ -55,6 +55,7 @@ def test_a_pad_is_run_with_its_pool(tmp_path):
     assert model(tmp_path, path).status == (not is_right)
 
 
+@pytest.mark.slow
 def test_a_wrongly_inferred_size_fails_only_where_it_does_harm(tmp_path):
     text = f"""(float[1,1,5] x) => (int64[] size, float[] joined, float[] flat, float[] next)
     <int64[1] zero = {{0}}, int64[1] rest = {{-1}}> {{
@@ -89,6 +90,7 @@ def test_a_fault_of_the_neighbours_can_be_replayed_and_reproduced(tmp_path):
     assert "AssertionError: want (1, 1, 2), got (1, 1, 3)" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_node_that_the_target_cannot_run_is_no_all_clear(tmp_path):
     path = saved(
         tmp_path, "(double[1,1,4] x) => (double[] y) {y = AveragePool<kernel_shape=[2]>(x)}"
@@ -117,6 +119,7 @@ def test_a_sweep_says_at_which_sizes_the_backends_part(tmp_path):
     assert [node["sizes"]["length"] for node in ran.report["whole"]] == [4, 5, 9]
 
 
+@pytest.mark.slow
 def test_every_kind_of_pool_is_checked_and_the_rest_are_counted(tmp_path):
     text = """(float[1,2,6,6] x, uint8[1,2,6,6] q, float[1,1,2,2,2,2] deep) => (float[] a)
     <float s = {0.5}, float t = {0.02}, uint8 z = {3}, int8 w = {-5}, int64[2] planes = {-1,-2},
@@ -179,6 +182,27 @@ def test_a_known_fault_does_not_fail_the_gate(tmp_path):
     assert model(tmp_path, path, *gate, "--update-baseline").status == 0
     ran = model(tmp_path, path, *gate)
     assert (ran.status, [finding["known"] for finding in ran.failing]) == (0, [True])
+
+
+def test_a_known_region_does_not_excuse_a_node_that_passed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = """def pool(case, x):
+    y = plain.forward(case, x)
+    if case.kernel == (2,):
+        y[..., [0, -1]] = np.maximum(y[..., [0, -1]], 0)
+        return y
+    return OTHER"""
+    text = """(float[1,8,9] x) => (float[] y, float[] z) {
+        y = MaxPool<kernel_shape=[2], pads=[1,1]>(x)  z = MaxPool<kernel_shape=[3], pads=[1,1]>(x)
+    }"""
+    mine = backend_file(tmp_path, source.replace("OTHER", "y"))
+    command = "model", saved(tmp_path, text), "-b", mine, "--baseline", "known.toml"
+    assert in_process(*command, "--update-baseline").status == 0
+    assert in_process(*command).status == 0
+    backend_file(tmp_path, source.replace("OTHER", "y * 0 - 7"))
+    ran = in_process(*command)
+    assert (ran.status, [node["fails"] for node in ran.report["nodes"]]) == (1, [False, True])
+    assert "no record of this failure" in ran.out and "Gate passed" not in ran.out
 
 
 def test_a_name_stays_text(tmp_path):

@@ -60,6 +60,51 @@ def test_runs_tell_a_lost_factor_from_one_in_the_next_weights(tmp_path, weight, 
     assert (ran.status, "another factor" in ran.report["nodes"][0]["changed"]) == (status, status)
 
 
+def against(folder, text, theirs, ours, *options):
+    """`text` with each in place of NODES."""
+    source = saved(folder, text.replace("NODES", theirs), name="source.onnx")
+    return model(folder, saved(folder, text.replace("NODES", ours)), "--against", source, *options)
+
+
+@pytest.mark.parametrize(("ceil_mode", "sizes"), [(0, []), (1, list(range(9, 28, 2)))])
+def test_a_pool_that_the_source_lacks_is_settled_at_each_size(tmp_path, ceil_mode, sizes):
+    ours = f"a = AveragePool<kernel_shape=[2], strides=[2], ceil_mode={ceil_mode}>(x)"
+    text = "(float[1,1,length] x) => (float[] y) <float[1,1,2] w = {0.5, 0.5}> {NODES}"
+    theirs = "a = Conv<strides=[2]>(x, w)"
+    total = "  y = ReduceSum(a)"  # So that the outputs have one shape.
+    ran = against(tmp_path, text, theirs + total, ours + total, "--dim", "length=8..28")
+    changed = [node["sizes"]["length"] for node in ran.report["nodes"] if node["changed"]]
+    assert (ran.status, changed) == (ceil_mode, sizes)
+
+
+def test_the_shapes_of_the_outputs_are_compared_at_sizes_that_are_not_run(tmp_path):
+    text = f"""(float[1,1,length] x) => (float[] y, float[] half) <float[1,1,2] w = {{1, 1}}> {{
+        half = {HALVE}(x)  y = Conv<strides=[2], NODES>(x, w)
+    }}"""
+    ran = against(tmp_path, text, "pads=[0,0]", "pads=[0,1]", "--dim", "length=8..14")
+    changed = [node["sizes"]["length"] for node in ran.report["whole"] if node["changed"]]
+    assert (ran.status, changed) == (1, [9, 11, 13])
+
+
+def test_a_lost_factor_shows_after_a_large_average(tmp_path):
+    text = """(float[1,2,224,224] x) => (float[] y) <float half = {0.5}, float bias = {3}> {
+        a = GlobalAveragePool(x)  NODES  y = Add(b, bias)
+    }"""
+    ran = against(tmp_path, text, "b = Mul(a, half)", "b = Identity(a)")
+    assert (ran.status, "another factor" in ran.report["nodes"][0]["changed"]) == (1, True)
+
+
+@pytest.mark.parametrize(("weight", "status"), [(1.3, 0), (1, 2)])
+def test_the_rounding_of_8_bits_does_not_vouch_for_a_factor(tmp_path, weight, status):
+    text = f"""(float[1,1,8] x) => (float[] y)
+    <float s = {{0.004}}, uint8 z = {{0}}, float more = {{1.3}}, float[1,1,1] w = {{{weight}}}> {{
+        q = QuantizeLinear(x, s, z)  real = DequantizeLinear(q, s, z)  size = Abs(real)
+        a = {HALVE}(size)  NODES
+    }}"""
+    ran = against(tmp_path, text, "y = Mul(a, more)", "y = Conv(a, w)")
+    assert (ran.status, "rounding or this change" in ran.err) == (status, bool(status))
+
+
 @pytest.mark.slow
 def test_a_program_is_run_with_its_weights_and_nothing_is_unpickled(tmp_path):
     import torch
