@@ -19,6 +19,7 @@ from poolcheck.runner.triage.groups import GROSS, Group, severity
 from poolcheck.runner.triage.regions import region_around
 from poolcheck.runner.triage.shrink import calls_for, is_plainer, shrunk
 from poolcheck.runner.triage.trials import Trials
+from poolcheck.widths import HUGE
 from poolcheck.workers.session import size_of
 
 _MOST_WORK = 10**6  # In taps. Trying each rule on a larger case would hold the run.
@@ -36,8 +37,12 @@ def is_same_kernel(one: CaseResult, other: CaseResult) -> bool:
     return (one.case.quantization is None) == (other.case.quantization is None)
 
 
+def is_too_large(result: CaseResult) -> bool:
+    return HUGE in result.features or size_of(result.case).work > _MOST_WORK
+
+
 def follows(result: CaseResult, *rules: str) -> bool:
-    return size_of(result.case).work <= _MOST_WORK and _diagnosis(result).follows(rules)
+    return not is_too_large(result) and _diagnosis(result).follows(rules)
 
 
 class Causes:
@@ -66,7 +71,9 @@ class Causes:
         by_kind = (g for g in inside if g.known and result.kind in g.known.kinds)
         by_rule = (g for g in ruled if follows(result, g.rule))
         with_others = (g for g in ruled if not g.known and self.reproduces(g.rule, result))
-        return next(itertools.chain(by_rule, with_others, by_signature, by_kind), None)
+        # No rule is tried on a huge case, so there the region has to do.
+        by_region = (g for g in ruled if is_too_large(result) and result.kind in g.kinds)
+        return next(itertools.chain(by_rule, with_others, by_signature, by_kind, by_region), None)
 
     def claims_of(self, group: Group) -> Callable[[CaseResult], bool]:
         def claims(result: CaseResult) -> bool:
@@ -167,7 +174,7 @@ def _rule_of(
     witness: CaseResult, failing: list[CaseResult], passing: list[CaseResult], causes: Causes
 ) -> str:
     """On one tiny case many rules agree by chance, so it must reproduce the neighbours too."""
-    if size_of(witness.case).work > _MOST_WORK:
+    if is_too_large(witness):
         return ""
     alone = _diagnosis(witness).rules()
     candidates = alone or [rule for rule in RULES if _adds_to_the_found(rule, witness, causes)]

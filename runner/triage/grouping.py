@@ -15,7 +15,7 @@ from poolcheck.runner.plan import Plan
 from poolcheck.runner.result import MEMORY_KINDS, WRONG_ANSWER, CaseResult
 from poolcheck.runner.tally import Failure, Sample
 from poolcheck.runner.triage.catalogue import known_faults
-from poolcheck.runner.triage.causes import Causes, examined, family_of
+from poolcheck.runner.triage.causes import Causes, examined, family_of, is_too_large
 from poolcheck.runner.triage.groups import Group, severity
 from poolcheck.runner.triage.regions import clause_around
 from poolcheck.runner.triage.sequences import shortest_sequence
@@ -214,4 +214,5 @@ def _order(failure: Failure) -> tuple[object, ...]:
     result, case = failure.result, failure.result.case
     turn = {WRONG_ANSWER: 0, "timeout": 2}.get(result.signature, 1)
     size = len(result.features & ODDITIES) + case.cells.bit_length()
-    return failure.decision.change == WAS_OTHERWISE, turn, not case.cells, size, repr(case)
+    is_moved = failure.decision.change == WAS_OTHERWISE
+    return is_moved, is_too_large(result), turn, not case.cells, size, repr(case)
