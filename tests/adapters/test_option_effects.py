@@ -87,7 +87,7 @@ def test_ncnn_refuses_fp16_where_it_would_run_float32(tmp_path):
 def test_ncnn_computes_in_fp16_as_it_does_by_default(option, is_on):
     adapter = parse_spec(f"ncnn@storage=fp16{option}").adapter()
     names = {"ncnn": ncnn, "param": "7767517\n1 1\nInput x 0 1 x\n"}
-    exec(adapter.net, names)
+    exec(adapter.net(1), names)
     assert names["net"].opt.use_fp16_arithmetic == is_on
 
 

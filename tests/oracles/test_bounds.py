@@ -17,6 +17,7 @@ from poolcheck.runner.judge import judge
 from poolcheck.workers.backend import Loader
 from poolcheck.workers.session import Session
 
+BYTES = "int8", "uint8"  # Neither framework has int16 kernels.
 POWERS = (1, 2, 2, 3, 4, 7, 0.5, 1.5, 0.3, 1.01, 2.3, math.inf)
 
 
@@ -58,7 +59,7 @@ def quantised_cases(count, requantises):
     chance = np.random.RandomState(0)
     for _ in range(count):
         case = windows(chance, ["avg", "avg", "global_avg", "max"], [1, 2, 2, 3], True)
-        dtype = pick(chance, inputs.QUANTIZED_DTYPES)
+        dtype = pick(chance, BYTES)
         lowest, highest = inputs.RANGES[dtype][:2]
         scale, zero = 10 ** chance.uniform(-4, 2), chance.randint(lowest, highest + 1)
         output = scale * 2 ** chance.uniform(-2, 2), chance.randint(lowest, highest + 1)
@@ -95,7 +96,7 @@ def test_torch_is_within_the_bounds():
     outcomes = judged("torch", drawn)
     assert outcomes["fail"] == []
     passed = Counter(case.dtype for case in outcomes["pass"])
-    assert min(passed[dtype] for dtype in (*inputs.FLOAT_DTYPES, *inputs.QUANTIZED_DTYPES)) > 100
+    assert min(passed[dtype] for dtype in (*inputs.FLOAT_DTYPES, *BYTES)) > 100
 
 
 @pytest.mark.slow
