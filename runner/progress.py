@@ -59,7 +59,8 @@ class Meter:
         planned = max(sum(part.block.size for task in tasks for part in task.parts), counted)
         done = min(max(self.pool.pulse.answers - self._before, counted), planned)
         failures = sum(run.tally.counts[key] for run in self.runs for key in ("broke", "moved"))
-        left = seconds * (planned - done) / done if done else None
+        is_sweeping = done and not all(run.has_swept for run in self.runs)
+        left = seconds * (planned - done) / done if is_sweeping else None
         if deadline := self.runs[0].triage.deadline:
             left = max(deadline - time.time(), 0)
         return Standing(done, planned, "cases", failures, left, self._advice(seconds))
