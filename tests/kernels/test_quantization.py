@@ -28,8 +28,8 @@ def test_an_invalid_quantization_is_refused(quantization, error, message):
         kernels.avg_pool(X, 2, quantization=quantization)
 
 
-def test_only_bytes_are_quantised():
-    with pytest.raises(TypeError, match="int8, uint8, not float32"):
+def test_only_integers_are_quantised():
+    with pytest.raises(TypeError, match="int8, uint8, int16, not float32"):
         kernels.max_pool(X.astype(np.float32), 2, quantization=(1, 0, 1, 0))
 
 

@@ -30,7 +30,7 @@ DESCRIBED = {
     "With pads": [gives(1.5, 3), gives(1.5, 1.5)],
     "A pad above": [gives(1, 2, 3, 3, 3), REFUSAL],
     "Under VALID": [gives(2), gives(2, 3), REFUSAL],
-    "Which cells": [gives(1), gives(2)],
+    "Where the SAME": [gives(1), gives(2)],
     "NaN may": [gives(NAN), gives(9)],
     "The maximum of": [gives(-INF), gives(LOWEST)],
     "The average of": [gives(0, 1, 2, 0), gives(NAN, 1, 2, NAN)],
