@@ -158,7 +158,7 @@ def check(folder: Path, options: list[str]) -> int:
         name = path.name.partition(".")[0]
         shape = (1, *(OTHERS | sides)[name])
         height = onnx.load(path, load_external_data=False).graph.input[0].type.tensor_type.shape
-        flags = ["--dim", f"height={shape[2]}"] * bool(height.dim[2].dim_param)
+        flags = ["--dim", f"height={shape[2]}"] if height.dim[2].dim_param else []
         flags += ["--against", str(folder / f"{name}.pt2"), *options]
         with tempfile.TemporaryDirectory() as scratch:
             saved, start = Path(scratch, "report.json"), time.monotonic()

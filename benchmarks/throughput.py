@@ -80,7 +80,9 @@ def poolcheck_run(suite, jobs):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.json")
         command = [sys.executable, "-m", "poolcheck", "run", "-b", "torch", "--profile=thorough"]
-        command += [f"--suite={suite}", f"--json={path}", *[f"--jobs={jobs}"] * bool(jobs)]
+        command += [f"--suite={suite}", f"--json={path}"]
+        if jobs:
+            command.append(f"--jobs={jobs}")
         start = time.perf_counter()
         subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
         seconds = time.perf_counter() - start

@@ -2,7 +2,7 @@
 
 Baselines store these names, so a name never changes its meaning.
 
-An *oddity* is a feature that a plain case lacks. Shrinking may lose oddities but never gains one.
+A *non-default* feature is one that a plain case lacks. Shrinking may lose these, but gains none.
 The other features (sizes, exact numbers, and the absence of a flag) come and go as it shrinks.
 """
 
@@ -25,25 +25,25 @@ Features: TypeAlias = frozenset[str]
 
 LARGE_INPUT_CELLS = 4096  # Libraries split no less among threads.
 
-GEOMETRY_ODDITIES = (
+GEOMETRY_NON_DEFAULTS = (
     *("padding", "uneven pads", "pad above half the kernel", "pad of a whole kernel", "dilation"),
     *("ceil mode", "overhang", "dropped window", "empty window"),
     *("auto_pad", "VALID", "SAME", "SAME_LOWER", "negative SAME total"),
     *("upsampling", "uneven windows"),
 )
-_OPTION_ODDITIES = (
+_OPTION_NON_DEFAULTS = (
     *("pads counted", "divisor_override", "negative divisor", "indices", "gradient"),
     *("several axes", "3D", "several planes", "batch", "empty batch", "empty axis", "unbatched"),
     *("channels last", "transposed", "float64", "16-bit floats", "integers", "invalid"),
 )
-_OPT_IN_ODDITIES = (
+_OPT_IN_NON_DEFAULTS = (
     *("quantized", "zero point", "requantized", "p other than 1", "fractional p", "infinite p"),
     *("clamp", *inputs.VIEWS, HUGE, "strided gradient"),
     *(f"gradient {layout.replace('_', ' ')}" for layout in inputs.ALL_LAYOUTS[1:]),
 )
 WRONG_TENSORS = ("mismatched gradient", "mismatched indices", "index out of range")
 SPECIAL_VALUES = ("extreme values", "subnormal values", "NaN", "infinity", "+inf")
-VALUE_ODDITIES = ("negative values", "zeros", "ties", "fractions", *SPECIAL_VALUES)
+VALUE_NON_DEFAULTS = ("negative values", "zeros", "ties", "fractions", *SPECIAL_VALUES)
 INVALID_ARGUMENTS = (
     *("kernel below 1", "stride below 1", "dilation below 1", "negative pad", "divisor 0"),
     *("pads together with auto_pad", "negative output size", "output size 0", "p 0", "negative p"),
@@ -63,14 +63,20 @@ _OTHERS = (
     *("VALID with ceil mode", "SAME with ceil mode", "other clamp", "output zero point"),
     *("large input", "tiled windows", "whole axis", "axis of length 1", *WIDTH_WORDS),
 )
-EDGE_CLASSES = GEOMETRY_ODDITIES + SIZES + _OPTION_ODDITIES + VALUE_ODDITIES
+EDGE_CLASSES = GEOMETRY_NON_DEFAULTS + SIZES + _OPTION_NON_DEFAULTS + VALUE_NON_DEFAULTS
 _SPELLED = tuple(f"spelled {word}" for word in SPELLINGS)
-ODDITIES = frozenset(
-    GEOMETRY_ODDITIES + _OPTION_ODDITIES + _OPT_IN_ODDITIES + VALUE_ODDITIES + _SPELLED
+NON_DEFAULTS = frozenset(
+    GEOMETRY_NON_DEFAULTS
+    + _OPTION_NON_DEFAULTS
+    + _OPT_IN_NON_DEFAULTS
+    + VALUE_NON_DEFAULTS
+    + _SPELLED
 ).union(INVALID_ARGUMENTS)
 # All but the exact numbers, such as "kernel 3".
 WORDS = tuple(
-    dict.fromkeys((*OPS, *INVALID_ARGUMENTS, *EDGE_CLASSES, *_OPT_IN_ODDITIES, *_SPELLED, *_OTHERS))
+    dict.fromkeys(
+        (*OPS, *INVALID_ARGUMENTS, *EDGE_CLASSES, *_OPT_IN_NON_DEFAULTS, *_SPELLED, *_OTHERS)
+    )
 )
 
 

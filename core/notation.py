@@ -9,7 +9,7 @@ import numpy as np
 
 from poolcheck.case import Case
 from poolcheck.feature_words import in_plain_words, without_implied
-from poolcheck.features import ODDITIES
+from poolcheck.features import NON_DEFAULTS
 from poolcheck.report import Finding
 from poolcheck.result import Array
 
@@ -134,7 +134,7 @@ def call(case: Case, around: Sequence[int] | None = None) -> str:
 
 def conditions(finding: Finding) -> list[str]:
     """The features that it needs, less those that its op or another feature implies."""
-    needs = without_implied(name for name in finding.triggers if name in ODDITIES)
+    needs = without_implied(name for name in finding.triggers if name in NON_DEFAULTS)
     if finding.case.quantization:
         needs = [name for name in needs if name != "integers"]
     return [name for name in needs if name not in _IN_THE_OP]

@@ -45,7 +45,7 @@ class Reference:
     clamped_centre: Array | None = None
     own_rounding = 0.0  # The share of a value by which it and its bound may differ between CPUs.
     has_ties = False
-    writes_astray = False  # Under a changed rule: its backward pass leaves the plane.
+    writes_out_of_bounds = False  # Under a changed rule: its backward pass leaves the plane.
 
     def __init__(self, case: Case, tables: Sequence[Array], dialect: Dialect) -> None:
         self.case, self.tables, self.dialect = case, tables, dialect

@@ -100,7 +100,7 @@ class Diagnosis:
                 and self.case.gradient
                 and all(RULES[n].strays for n in names)
             )
-            return strays and reading.reference().writes_astray
+            return strays and reading.reference().writes_out_of_bounds
         # Unpooling has the input's shape.
         if sizes and not self.case.definition.inverts and sizes != result.values.shape[2:]:
             return False

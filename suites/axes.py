@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from poolcheck.case import Case
 from poolcheck.config import AUTO_PADS
-from poolcheck.features import ODDITIES, Features, axis_features
+from poolcheck.features import NON_DEFAULTS, Features, axis_features
 
 # Length, kernel, stride, dilation, begin pad, end pad.
 Given: TypeAlias = tuple[int, ...]
@@ -50,14 +50,14 @@ def small_axes(mode: Mode, numbers: Numbers) -> dict[Given, Features]:
 
 
 @lru_cache(maxsize=256)
-def axes_by_oddities(
+def axes_by_class(
     mode: Mode, numbers: Numbers, forbidden: Features = frozenset()
 ) -> dict[Features, list[Given]]:
     """By edge class, the plainest class first."""
     groups: dict[Features, list[Given]] = {}
     for axis, words in small_axes(mode, numbers).items():
         if forbidden.isdisjoint(words):
-            groups.setdefault(words & ODDITIES, []).append(axis)
+            groups.setdefault(words & NON_DEFAULTS, []).append(axis)
     return dict(sorted(groups.items(), key=lambda group: (len(group[0]), sorted(group[0]))))
 
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.features import VALUE_ODDITIES, Features, features, plane_features
+from poolcheck.features import VALUE_NON_DEFAULTS, Features, features, plane_features
 from poolcheck.ops import OPS, Variant
 from poolcheck.space import PRESENCES, Space
-from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_oddities, small_axes
+from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_class, small_axes
 
 _Classes: TypeAlias = dict[Mode, dict[Features, list[Given]]]
 
@@ -123,7 +123,7 @@ class Choices:
             for mode in MODES
             if self.space.only("auto_pad", mode[:1]) and self.space.only("ceil_mode", mode[1:])
         ]
-        found = {mode: axes_by_oddities(mode, self.numbers, self.forbidden) for mode in modes}
+        found = {mode: axes_by_class(mode, self.numbers, self.forbidden) for mode in modes}
         found = {mode: groups for mode, groups in found.items() if groups}
         for words in self.space.required:  # One that no axis shows is not about the windows.
             found = self._showing(found, words) or found
@@ -145,7 +145,7 @@ class Choices:
 
     @cached_property
     def edges(self) -> dict[Mode, list[Edge]]:
-        """Each edge class with the fewest other oddities, and so at its clearest."""
+        """Each edge class with the fewest other non-default features, and so at its clearest."""
         found: dict[Mode, list[Edge]] = {}
         for mode, groups in self.classes.items():
             keys = [next((key for key in groups if key >= {*shows}), None) for shows in _EDGES]
@@ -162,7 +162,9 @@ class Choices:
     def minds_values(self) -> bool:
         """Whether the input's values can put a case outside the space."""
         terms = " ".join(term for _, clause in self.space.lacks for term in clause.terms)
-        return any(word in terms for word in (*VALUE_ODDITIES, "special values", "lowest value"))
+        return any(
+            word in terms for word in (*VALUE_NON_DEFAULTS, "special values", "lowest value")
+        )
 
     @property
     def is_empty(self) -> bool:

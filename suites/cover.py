@@ -10,14 +10,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import GEOMETRY_ODDITIES, ODDITIES, SIZES, Features, features
+from poolcheck.features import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS, SIZES, Features, features
 from poolcheck.inputs import LAYOUTS
 from poolcheck.space import Space
 from poolcheck.validity import invalidity
 
 _FLAGS = frozenset(("indices", "gradient"))
-_GEOMETRY = frozenset((*GEOMETRY_ODDITIES, "divisor_override"))
-_WORDS = ODDITIES.union(SIZES)
+_GEOMETRY = frozenset((*GEOMETRY_NON_DEFAULTS, "divisor_override"))
+_WORDS = NON_DEFAULTS.union(SIZES)
 # Each of these may be refused, or may make a wrong answer look right, and so hide the rest.
 _DETOURS = frozenset((
     *("integers", "16-bit floats", "float64", "special values", "ties"),

@@ -133,7 +133,7 @@ def _follows_minus_one(reference: Max) -> None:
     if x.size:
         values, indices = reference.maxima(np.where(x != x, -np.inf, x))
         floor = max(inputs.RANGES[reference.case.dtype].lowest, inputs.RANGES["float32"].lowest)
-        reference.writes_astray = bool((values <= floor).any())
+        reference.writes_out_of_bounds = bool((values <= floor).any())
         cells = _plane_starts(x) + np.where(values <= floor, -1, indices) + 1
         shares = reference.upstream
         gradient = np.bincount(cells.ravel(), shares.ravel(), x.size + 1)[1:].reshape(x.shape)
@@ -186,7 +186,7 @@ def _keeps_first_index(
             if (kept := where(reference)).any():
                 first = _first_taps(reading.axes[bool(rank) :])
                 reference.indices = np.where(kept, first, reference.indices)
-                reference.writes_astray = bool(reference.empty.any())
+                reference.writes_out_of_bounds = bool(reference.empty.any())
                 if reference.case.gradient:
                     _follow_indices(reference)
 

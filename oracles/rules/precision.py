@@ -136,7 +136,6 @@ RULES = {
         _through_float32,
         ("value", "gradient"),
         patchy=True,
-        rounds=True,
     ),
     "wraps-int64": Rule("it keeps only the low 32 bits of an int64", (Max,), _wraps_int64),
     "truncates-bfloat16": Rule(
@@ -150,7 +149,6 @@ RULES = {
         (Average, Lp),
         _narrow_accumulator,
         ("value", "gradient"),
-        varies=True,
     ),
     "clamps-to-finite": Rule(
         "it clamps its answer to the finite range", (Max, Average), amending(_clamps), ("value",)

@@ -19,9 +19,6 @@ class Rule(NamedTuple):
     kinds: tuple[str, ...] = ANSWER_KINDS  # Those that it can explain.
     # Vector code and its scalar tail may differ, so right elements may stay right.
     patchy: bool = False
-    # The error is one of rounding, so on another CPU it may have another size...
-    rounds: bool = False
-    varies: bool = False  # ...or lie so near the bound that it comes and goes.
     is_loose: bool = False  # It allows a range of answers.
     strays: bool = False  # It has the backend write where it must not.
     # A rule that is one defect with this one, where a backend follows both.

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from poolcheck.features import ODDITIES, check_feature, features
+from poolcheck.features import NON_DEFAULTS, check_feature, features
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, holds
@@ -82,7 +82,7 @@ def convert_entries(faults: Sequence[Fault], given: Sequence[Format1Fields]) -> 
         ops = " or ".join(fields.ops or [fault.witness.op])
         if fields.triggers is not None and not fault.region:
             # Its triggers were all that some cases shared, by chance too. A rule is a surer test.
-            needed = [word for word in fields.triggers if word in ODDITIES and not fault.rule]
+            needed = [word for word in fields.triggers if word in NON_DEFAULTS and not fault.rule]
             fault.region = (Clause((ops, *needed)),)
             others = tuple(rule for rule in rules if rule != fault.rule)
             fault.also_needs = _OwnKindAndRule(frozenset(fault.kinds), fault.rule, others)

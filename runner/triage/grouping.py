@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from poolcheck.features import GEOMETRY_ODDITIES, ODDITIES
+from poolcheck.features import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
 from poolcheck.ops import Variant
 from poolcheck.region import Clause, holds
 from poolcheck.report import WAS_OTHERWISE
@@ -157,7 +157,7 @@ class Triage:
                 return group
         # An error in words of its own is key enough.
         is_worded = witness.kind == "rejects-valid" and ": " in witness.difference.symptom
-        features = None if is_worded else witness.features & ODDITIES
+        features = None if is_worded else witness.features & NON_DEFAULTS
         key = (
             "accepts-invalid"
             if witness.kind == "accepts-invalid"
@@ -204,7 +204,7 @@ def _is_another_form(witness: CaseResult, group: Group) -> bool:
     if not group.rule or not Causes.bears_on(witness, group.rule):
         return False
     geometries = {
-        each.features.intersection(GEOMETRY_ODDITIES) for each in (witness, group.witness)
+        each.features.intersection(GEOMETRY_NON_DEFAULTS) for each in (witness, group.witness)
     }
     return witness.signature == group.witness.signature or len(geometries) == 1
 
@@ -213,6 +213,6 @@ def _order(failure: Failure) -> tuple[object, ...]:
     """Wrong answers first, as their rule may explain the rest. Hangs, which are slow, last."""
     result, case = failure.result, failure.result.case
     turn = {WRONG_ANSWER: 0, "timeout": 2}.get(result.signature, 1)
-    size = len(result.features & ODDITIES) + case.cells.bit_length()
+    size = len(result.features & NON_DEFAULTS) + case.cells.bit_length()
     is_moved = failure.decision.change == WAS_OTHERWISE
     return is_moved, is_too_large(result), turn, not case.cells, size, repr(case)

@@ -10,27 +10,29 @@ import numpy as np
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
 from poolcheck.config import Quantization
-from poolcheck.features import ODDITIES, Features, features
+from poolcheck.features import NON_DEFAULTS, Features, features
 from poolcheck.ops import Variant
 from poolcheck.runner.triage.moves import refilled, retyped, with_item
-from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_oddities
+from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_class
 from poolcheck.widths import HUGE
 
 
 def other_geometries(case: Case) -> list[Case]:
-    """The case with another small axis in place of one of its own, and no new oddity."""
+    """The case with another small axis in place of one of its own, and no new feature."""
     if case.input is None or case.cells > 300 or not geometry.has_axes(case):
         return []
     if HUGE in features(case):  # A step more would need an input as long as that.
         return []
-    oddities = features(case) & ODDITIES
-    per_axis = [_along(case, axis, oddities) for axis in range(case.rank)]
+    non_defaults = features(case) & NON_DEFAULTS
+    per_axis = [_along(case, axis, non_defaults) for axis in range(case.rank)]
     mixed = (probe for turn in itertools.zip_longest(*per_axis) for probe in turn if probe)
     found = [_filled(probe, case, turn) for turn, probe in enumerate(itertools.islice(mixed, 120))]
-    return [probe for probe in dict.fromkeys(found) if features(probe) & ODDITIES <= oddities]
+    return [
+        probe for probe in dict.fromkeys(found) if features(probe) & NON_DEFAULTS <= non_defaults
+    ]
 
 
-def _along(case: Case, axis: int, oddities: Features) -> Iterator[Case]:
+def _along(case: Case, axis: int, non_defaults: Features) -> Iterator[Case]:
     if not case.is_sliding:
         for length, size in itertools.product(range(1, 8), range(1, 7 if case.output_size else 2)):
             sizes = case.output_size and with_item(case.output_size, axis, size)
@@ -48,7 +50,7 @@ def _along(case: Case, axis: int, oddities: Features) -> Iterator[Case]:
         [Mode(), Mode(ceil_mode=case.ceil_mode), mode] if case.rank == 1 else [mode]
     ):
         groups = [
-            axes for key, axes in axes_by_oddities(other, Numbers()).items() if key <= oddities
+            axes for key, axes in axes_by_class(other, Numbers()).items() if key <= non_defaults
         ]
         base = case.replace(auto_pad=other.auto_pad, ceil_mode=other.ceil_mode)
         for axes in groups:

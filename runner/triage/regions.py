@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-from poolcheck.features import ODDITIES, SPECIAL_VALUES, WORDS, Features
+from poolcheck.features import NON_DEFAULTS, SPECIAL_VALUES, WORDS, Features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, Region, alternatives
 from poolcheck.widths import HUGE, WIDTH_WORDS, WIDTHS
@@ -40,7 +40,7 @@ _IMPLIED = {
     "channels past 63": ("16 or more channels",),
     "output past 63": ("wide output",),
 }
-_TELLING = ODDITIES | _SIZES | {"special values"}
+_TELLING = NON_DEFAULTS | _SIZES | {"special values"}
 _ORDER = {word: number for number, word in enumerate(WORDS)}
 
 
@@ -58,7 +58,7 @@ def region_around(
     clauses = [_clause(witness & OPS.keys(), needs)]
     for other in changed:
         # What it has lost is not needed, if what it has gained takes the place of that.
-        gained = (other - witness) & ODDITIES if needs - other else frozenset()
+        gained = (other - witness) & NON_DEFAULTS if needs - other else frozenset()
         if "special values" in needs & other:
             gained = frozenset()
         clauses.append(_clause(other & OPS.keys(), (needs & other) | gained))

@@ -8,7 +8,7 @@ from functools import reduce
 from itertools import pairwise
 
 from poolcheck.case import Case
-from poolcheck.features import ODDITIES, Features, features
+from poolcheck.features import NON_DEFAULTS, Features, features
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.triage.moves import MOVES, Move
 from poolcheck.runner.triage.trials import Trials
@@ -27,7 +27,7 @@ def plainness(case: Case, present: Features) -> tuple[float, ...]:
     options += sum(abs(each) + (each % 1 > 0) * 4 for each in case.quantization or ())
     finite = [abs(value) for value in case.input or () if math.isfinite(value)]
     return (
-        len(present & ODDITIES),
+        len(present & NON_DEFAULTS),
         case.cells,
         sum(map(abs, numbers)) + options,
         len(case.input or ()) - len(finite),
@@ -66,14 +66,14 @@ class _Shrinker:
         self.path.append(failure)
         self.case = failure.case.written_out()
         present = features(self.case)
-        self._plainness, self._oddities = plainness(self.case, present), present & ODDITIES
+        self._plainness, self._non_defaults = plainness(self.case, present), present & NON_DEFAULTS
 
     def is_plainer(self, case: Case) -> bool:
         if case == self.case or case in self._refused:
             return False
         present = features(case)
         return (
-            present & ODDITIES <= self._oddities
+            present & NON_DEFAULTS <= self._non_defaults
             and plainness(case, present) < self._plainness
             and present.isdisjoint(case.definition.never_drawn)
             # A shorter stride under a huge pad would mean as many windows.

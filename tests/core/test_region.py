@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 
 from poolcheck import UsageError
-from poolcheck.features import VALUE_ODDITIES, WORDS, features
+from poolcheck.features import VALUE_NON_DEFAULTS, WORDS, features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, holds
 from poolcheck.suites.strategies import cases
@@ -27,5 +27,5 @@ def test_every_feature_is_a_word_and_writing_a_case_out_keeps_its_geometry(case)
     present = features(case)
     assert Clause.parse(present).holds(present)
     assert {word for word in present - {*WORDS} if not word[-1].isdigit()} == set()
-    values = {*VALUE_ODDITIES, "special values", "lowest value"}
+    values = {*VALUE_NON_DEFAULTS, "special values", "lowest value"}
     assert features(case.written_out()) ^ present <= values
