@@ -1,7 +1,7 @@
 """Arrays that lie against an unmapped page, so that a stray access shows in its own call.
 
 A buffer has pages of its own between two fences, and touches one of them. The rest of those pages
-holds poison, which is the canary on the open side.
+holds a canary, which covers the open side.
 """
 
 from __future__ import annotations
@@ -23,6 +23,8 @@ from poolcheck.result import Array
 
 # In every type this is a large positive number, which wins a maximum and ruins a sum.
 POISON = 0x7B
+# In every type this is small. Adding a gradient to the poison would leave that as it was.
+_CANARY = 0x2B
 # A skewed buffer starts one step of its alignment after a page does, which an aligned load minds.
 AT_END, AT_START, SKEWED = PLACEMENTS = range(3)
 _FENCE = 2**16  # Wider than a page, as a stray index is often whole rows away.
@@ -40,14 +42,16 @@ class _Pages:
         self.start = self.stop = _FENCE
         self.user: weakref.ref[Array] | None = None
 
-    def poison(self) -> None:
-        ctypes.memset(self.address + _FENCE, POISON, self.size)
+    def hold(self, start: int, stop: int) -> None:
+        self.start, self.stop = start, stop
+        ctypes.memset(self.address + _FENCE, _CANARY, self.size)
+        ctypes.memset(self.address + start, POISON, stop - start)
 
     def damage(self) -> str:
         before = self.memory[_FENCE : self.start]
         after = self.memory[self.stop : _FENCE + self.size]
         for side, canary in ("before the start", before), ("past the end", after):
-            if canary != bytes([POISON]) * len(canary):
+            if canary != bytes([_CANARY]) * len(canary):
                 return f"it writes {side} of a buffer of {self.stop - self.start} bytes"
         return ""
 
@@ -102,7 +106,8 @@ class Guards:
         else:
             start = _FENCE + (step if self.placement == SKEWED else 0)
         array: Array = np.ndarray(shape, dtype, pages.memory, start, strides)
-        pages.start, pages.stop, pages.user = start, start + size, weakref.ref(array)
+        pages.hold(start, start + size)
+        pages.user = weakref.ref(array)
         if (at := 2 * len(self._in_use)) < len(self.bounds):
             self.bounds[at], self.bounds[at + 1] = pages.address + start, pages.address + pages.stop
         self._in_use.append(pages)
@@ -111,9 +116,7 @@ class Guards:
     def _pages_for(self, size: int) -> _Pages:
         self._take_back()
         size = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-        pages = self._spare[size].pop() if self._spare[size] else _Pages(size)
-        pages.poison()
-        return pages
+        return self._spare[size].pop() if self._spare[size] else _Pages(size)
 
     def _take_back(self) -> None:
         """Those that no array uses any more, unless they hold damage that is yet to be told."""

@@ -53,6 +53,7 @@ class Finding:
     stage: str = ""  # Of the program, if that is where it raised.
     count: int = 0
     symptom: str = ""
+    other_symptoms: list[str] = field(default_factory=list)  # Only in reports before 0.3.
     beside: list[str] = field(default_factory=list)  # Beside a crash: a wrong answer, as lines.
     detail: str = ""
     want: str = ""

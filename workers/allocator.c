@@ -1,7 +1,7 @@
 /* Guards what a framework allocates. It is preloaded into a backend's process, on glibc.
  *
  * During a call, each aligned block and each numpy array gets a slot of its own between two
- * unmapped fences. All of the slot is poison at first, and what lies around the block must stay so.
+ * unmapped fences. The block is poison at first. The rest of the slot is a canary, and must stay so.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,7 +19,8 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 void *__libc_memalign(size_t, size_t), __libc_free(void *);
 
 enum {
-    POISON = 0x7B,   /* As in core/guards.py. */
+    POISON = 0x7B,   /* These two are as in core/guards.py. */
+    CANARY = 0x2B,
     FENCE = 1 << 16, /* Also the largest page. */
     SIZES = 12,      /* From one page, each twice the last. A larger block is not guarded. */
     ROOM = 1 << 26,  /* The address space for the slots of one size. */
@@ -49,13 +50,13 @@ static slot *slot_of(const void *address) {
     return number < made[kind] ? &slots[kind][number] : NULL;
 }
 
-static int is_poison(const unsigned char *from, const unsigned char *to) {
-    return from == to || (*from == POISON && !memcmp(from, from + 1, to - from - 1));
+static int is_canary(const unsigned char *from, const unsigned char *to) {
+    return from == to || (*from == CANARY && !memcmp(from, from + 1, to - from - 1));
 }
 
 static void check(const slot *s) {
-    const char *side = !is_poison(s->first, s->block) ? "before the start"
-        : !is_poison(s->block + s->used, s->first + s->size) ? "past the end" : NULL;
+    const char *side = !is_canary(s->first, s->block) ? "before the start"
+        : !is_canary(s->block + s->used, s->first + s->size) ? "past the end" : NULL;
     if (side && !*damage) snprintf(damage, sizeof damage, "it writes %s of a buffer of %zu bytes", side, s->used);
 }
 
@@ -64,7 +65,7 @@ static slot *new_slot(int kind) {
     unsigned char *first = arena + (size_t)kind * ROOM + offset;
     if (offset + size + FENCE > ROOM || mprotect(first, size, PROT_READ | PROT_WRITE)) return NULL;
     slot *s = &slots[kind][made[kind]++];
-    s->first = memset(first, POISON, size), s->size = size;
+    s->first = memset(first, CANARY, size), s->size = size;
     return s;
 }
 
@@ -82,7 +83,7 @@ static void *guarded(size_t alignment, size_t size) {
         if (recent_count < SIZES * SLOTS) recent[recent_count++] = s;
     }
     unlock();
-    return s ? s->block : NULL;
+    return s ? memset(s->block, POISON, size) : NULL;
 }
 
 void free(void *block) {
@@ -94,7 +95,7 @@ void free(void *block) {
     } else {
         slot **list = &spare[((unsigned char *)block - arena) / ROOM];
         check(s);
-        memset(block, POISON, s->used);
+        memset(block, CANARY, s->used);
         s->block = NULL, s->next = *list, *list = s;
         if (recent_count && recent[recent_count - 1] == s) recent_count--;
     }

@@ -137,7 +137,11 @@ def examined(
     def is_alike(result: CaseResult) -> bool:
         if result.signature != start.signature or causes.is_known(result):
             return False
-        return follows(result, rule) if rule else not any(follows(result, r) for r in found)
+        if rule:
+            return follows(result, rule)
+        # A wrong shape that the start lacks may be another fault, which would muddle the witness.
+        gains_shape = result.kind == "shape" != start.kind
+        return not gains_shape and not any(follows(result, each) for each in found)
 
     path = shrunk(trials, start, is_alike)
     nearby = _tried(trials, neighbours.other_geometries(path[-1].case.written_out()), start)

@@ -17,6 +17,7 @@ def pool(case, x):
         {}
     return y
 """
+ADDS = "np.lib.stride_tricks.as_strided(y.ravel(), [y.size + 1])[-1:] += 1"
 CASES = line("max", [1, 2], 1), line("avg", [1, 2], 1), line("max", [3], 1)
 
 
@@ -26,6 +27,8 @@ CASES = line("max", [1, 2], 1), line("avg", [1, 2], 1), line("max", [3], 1)
         ("np.empty", "ctypes.string_at(x.ctypes.data, x.nbytes + 1)", "reads past the end"),
         ("np.empty", "ctypes.string_at(x.ctypes.data - 1, 1)", "reads before the start"),
         ("poolcheck.empty", "ctypes.memset(y.ctypes.data + y.nbytes, 0, 1)", "writes past the end"),
+        ("np.zeros", ADDS, "writes past the end"),
+        ("poolcheck.empty", ADDS, "writes past the end"),
         ("np.zeros", "ctypes.memset(y.ctypes.data + y.nbytes, 0, 1)", "writes past the end"),
         ("np.empty", "ctypes.memset(y.ctypes.data - 8, 0, 1)", "writes before the start"),
     ],
