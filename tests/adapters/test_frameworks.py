@@ -30,7 +30,8 @@ def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend
     for finding in ran.failing[:scripts]:
         script = tmp_path / f"bugs/{finding['id']}.py"
         # pnnx's script holds three programs: torch, the converter and ncnn.
-        assert len(script.read_text().splitlines()) <= (60 if backend == "pnnx" else 40)
+        is_long = backend == "pnnx" or "mmap" in script.read_text()  # It fences its input.
+        assert len(script.read_text().splitlines()) <= (60 if is_long else 40)
         assert "poolcheck" not in script.read_text()
         done = run_script(script)
         if finding["kind"] == "crash":

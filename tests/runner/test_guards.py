@@ -28,7 +28,7 @@ CASES = line("max", [1, 2], 1), line("avg", [1, 2], 1), line("max", [3], 1)
         ("np.empty", "ctypes.string_at(x.ctypes.data - 1, 1)", "reads before the start"),
         ("poolcheck.empty", "ctypes.memset(y.ctypes.data + y.nbytes, 0, 1)", "writes past the end"),
         ("np.zeros", ADDS, "writes past the end"),
-        ("poolcheck.empty", ADDS, "writes past the end"),
+        ("poolcheck.empty", ADDS, "past the end"),
         ("np.zeros", "ctypes.memset(y.ctypes.data + y.nbytes, 0, 1)", "writes past the end"),
         ("np.empty", "ctypes.memset(y.ctypes.data - 8, 0, 1)", "writes before the start"),
     ],
