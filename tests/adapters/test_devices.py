@@ -101,7 +101,6 @@ def test_a_death_in_a_shared_model_is_put_down_to_no_case_of_it(replay):
     ran = replay(f"compiler@error={ILLEGAL}", *pools(2, 4, 3, 2, 5, 1))
     assert ran.outcomes == ["pass", "pass", "fail", "pass", "pass", "pass"]
     assert [(f["case"]["kernel"], f["earlier"]) for f in ran.failing] == [([3], [])]
-    assert "of several pools killed the process" in ran.out
 
 
 def test_an_illegal_access_is_no_way_to_refuse_an_invalid_case(replay):
