@@ -120,9 +120,9 @@ def test_a_version_1_report_opens_whole():
 
 def test_a_version_1_baseline_opens_whole():
     stored = tomllib.loads((FORMATS / "baseline-1.toml").read_text())["known"]
-    (part,) = read_baseline(FORMATS / "baseline-1.toml").parts.values()
-    assert len(part.faults) == len(stored) > 1
-    for fault, entry in zip(part.faults, stored, strict=True):
+    (gate,) = read_baseline(FORMATS / "baseline-1.toml").gates.values()
+    assert len(gate.faults) == len(stored) > 1
+    for fault, entry in zip(gate.faults, stored, strict=True):
         assert (fault.witness, fault.kinds) == (Case.from_dict(entry["witness"]), [entry["kind"]])
         assert all(getattr(fault, key) == entry[key] for key in ("id", "cause"))
         assert fault.region[0].terms[0].split(" or ") == entry["ops"]
