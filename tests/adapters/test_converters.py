@@ -213,6 +213,7 @@ def test_a_slow_backend_is_sent_invalid_cases(tmp_path):
     assert backend["coverage"]["invalid"] > 5
 
 
+@pytest.mark.slow
 def test_a_missing_compiler_is_no_fault_of_torch(tmp_path):
     environment = os.environ | {"CXX": str(tmp_path / "none")}
     ran = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", env=environment)

@@ -108,6 +108,7 @@ def test_an_illegal_access_is_no_way_to_refuse_an_invalid_case(replay):
     assert [finding["severity"] for finding in ran.failing] == ["memory"]
 
 
+@pytest.mark.slow
 def test_the_same_holds_for_a_library_with_torchs_signatures(replay, tmp_path):
     (tmp_path / "ops.py").write_text(TORCH_OPS)
     ran = replay("torch@ops=ops.py", *pools(2, 3, 2))

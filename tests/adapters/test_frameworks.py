@@ -64,6 +64,7 @@ def test_a_negative_size_from_paddle_is_reported_in_paddles_words(tmp_path):
     assert [f["detail"] for f in ran.failing] == ["ValueError: negative dimensions are not allowed"]
 
 
+@pytest.mark.slow
 def test_torchs_known_faults_stay_known_in_other_forms(tmp_path):
     lowest = {"op": "max", "input_shape": [1, 1, 2, 1, 1], "kernel": 1, "dtype": "int32"}
     lowest |= {"input": [5, -(2**31)], "layout": "channels_last", "return_indices": True}
@@ -75,12 +76,14 @@ def test_torchs_known_faults_stay_known_in_other_forms(tmp_path):
     assert (ran.status, ran.outcomes) == (0, ["fail", "fail"])
 
 
+@pytest.mark.slow
 def test_the_kernels_pass_every_upstream_case_and_every_known_witness(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", "kernels", "--suite=upstream", "--suite=regressions")
     witnesses = len((ROOT / "suites/regressions.jsonl").read_text().splitlines())
     assert ran.counts == {"pass": 388 + witnesses, "fail": 0, "unspecified": 0, "unsupported": 0}
 
 
+@pytest.mark.slow
 def test_a_run_shows_faults_hazards_and_coverage(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", "onnxruntime", "-b", "ncnn", "--profile", "quick")
     found = {(finding["backend"], finding["rule"]) for finding in ran.failing}
@@ -92,6 +95,7 @@ def test_a_run_shows_faults_hazards_and_coverage(tmp_path):
     assert "cause: SAME padding is computed from the undilated kernel" in ran.out
 
 
+@pytest.mark.slow
 def test_the_faults_that_hide_among_onnx_references_others_are_findings(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", "onnx-reference", "-j1")
     assert {"same-lower-floored", "ceil-pads-twice"} <= {f["rule"] for f in ran.failing}

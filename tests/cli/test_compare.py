@@ -12,6 +12,7 @@ def failing(findings):
     }
 
 
+@pytest.mark.slow
 def test_one_fault_is_fixed_and_another_is_new(tmp_path):
     ran = poolcheck(tmp_path, "compare", mutant("counts_overhang"), mutant("pads_with_zero"), QUICK)
     assert failing(ran.report["fixed"]) == {"counts-overhang"}

@@ -30,6 +30,7 @@ def test_each_hostile_call_gets_its_outcome(tmp_path, backend):
     assert got == [line["outcome"] for line in lines]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "limit", "want"),
     [

@@ -35,6 +35,7 @@ def test_the_examples_bug_is_caught_and_its_mend_passes(project):
     assert "2 passed" in run_pytest(project).stdout
 
 
+@pytest.mark.slow
 def test_one_item_for_each_op_and_rank(project):
     out = run_pytest(project, *GATE).stdout
     assert "1 failed, 1 passed, 16 skipped" in out and "my_pool.py:pool-max-1d" in out

@@ -103,6 +103,7 @@ def test_a_node_that_the_target_cannot_run_is_no_all_clear(tmp_path):
     assert (beside.status, "nothing was judged on onnxruntime" in beside.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_sweep_says_at_which_sizes_the_backends_part(tmp_path):
     text = (
         f"(float[n,2,length] x) => (float[] y) {{y = AveragePool<{CEIL}, count_include_pad=1>(x)}}"

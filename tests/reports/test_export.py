@@ -213,6 +213,7 @@ def run_main(folder, body):
     return compiled_and_run(folder, "main.c").stdout
 
 
+@pytest.mark.slow
 def test_a_shim_builds_against_the_vectors_of_what_it_offers(tmp_path):
     path = ROOT / "examples/int8_pool.c"
     ran = poolcheck(tmp_path, "export", "--out=.", "--format=c", "--kilobytes=128", "-b", path)

@@ -15,6 +15,7 @@ def pool(case, x):
 """
 
 
+@pytest.mark.slow
 def test_a_kernel_that_declares_nothing_gets_the_same_depth(tmp_path):
     ran = poolcheck(tmp_path, "run", "-b", f"{RIGHT}:only_2d_float32_max", "--profile=quick")
     (backend,) = ran.report["backends"]
@@ -24,6 +25,7 @@ def test_a_kernel_that_declares_nothing_gets_the_same_depth(tmp_path):
     assert backend["supports"] in " ".join(ran.out.split())
 
 
+@pytest.mark.slow
 def test_flags_narrow_and_an_old_backend_gets_nothing_new(tmp_path):
     spec = backend_file(tmp_path, SPY)
     poolcheck(tmp_path, "run", "-b", spec, "--profile=quick", "--rank=2", "--dtype=int8")
@@ -44,6 +46,7 @@ def test_a_run_with_little_evidence_says_so_last(tmp_path):
     assert (ran.status, "little evidence" in ran.out.splitlines()[-1].lower()) == (0, True)
 
 
+@pytest.mark.slow
 def test_pads_that_the_dialect_refuses_take_no_share_of_the_grid_and_are_no_evidence(tmp_path):
     run = "run", "-b", "torch", "--profile=quick", "--op=avg", "--rank=2", "--dtype=float32"
     grid, invalid = (poolcheck(tmp_path, *run, f"--suite={suite}") for suite in ("grid", "invalid"))

@@ -27,6 +27,7 @@ def on_one_job(tmp_path_factory):
     return essence(poolcheck(tmp_path_factory.mktemp("serial"), *RUN, "--jobs=1"))
 
 
+@pytest.mark.slow
 def test_two_jobs_find_what_one_does(tmp_path, on_one_job):
     assert essence(poolcheck(tmp_path, *RUN, "--jobs=2")) == on_one_job
 

@@ -108,6 +108,7 @@ def test_a_format_1_entry_excuses_only_its_own_kind_and_rule(here):
     assert in_process(*run).status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("now", "body"),
     [
@@ -218,6 +219,7 @@ def test_a_known_fault_may_show_on_a_case_that_was_unsupported():
     assert gate(PADS_WITH_ZERO).status == 0
 
 
+@pytest.mark.slow
 def test_the_profile_is_the_one_that_was_recorded_and_a_smaller_one_drops_no_pin():
     record(PADS_WITH_ZERO)
     assert gate(PADS_WITH_ZERO).report["profile"] == "quick"
