@@ -95,11 +95,11 @@ class Schedule:
         if plan.runs_every_pin:
             return self.gate.lock.tasks
         # A file of cases may be named by another path than it was recorded under.
-        stored = {self.backend.asked(case) for cases in plan.listed.values() for case in cases}
+        stored = {self.backend.asked(c).digest for cases in plan.listed.values() for c in cases}
         return [
             task
             for task in self.gate.lock.tasks
-            if task.suite in plan.suite_names or not stored.isdisjoint(task.parts[0].block.listed)
+            if task.suite in plan.suite_names or not stored.isdisjoint(keys_of(task))
         ]
 
     def unpinned(self) -> list[Task]:
@@ -126,8 +126,8 @@ class Schedule:
             found = blocks.drawn_blocks(suite, within, work, plan.seed, share, round_, self._speed)
             own = [block for block in found if block.variant in self.variants]
             if self.is_slow:
-                cover = list(filter(self._is_new, self._cover(suite, own)))
-                self._scheduled.update(cover)
+                cover = [case for case in self._cover(suite, own) if self._is_new(case.digest)]
+                self._scheduled.update(case.digest for case in cover)
                 # A run that is cut short has then tried the most. Within a size, the best lead.
                 cover.sort(key=lambda case: max(size_of(case).work, _CHEAP).bit_length())
                 yield from self._stored(suite, cover)
@@ -145,12 +145,12 @@ class Schedule:
                 and not self.plan.asked.refusal(case)
                 and (suite not in blocks.SUITES or str(case.variant) not in self.left_out)
             ]
-            yield from self._stored(suite, filter(self._is_new, sent))
+            yield from self._stored(suite, (c for c in sent if self._is_new(c.digest)))
 
     def _is_new(self, key: object) -> bool:
         is_new = key not in self._scheduled
         self.planned.add(key)
-        if not isinstance(key, Case):  # A file may hold one case twice.
+        if not isinstance(key, str):  # A file may hold one case twice.
             self._scheduled.add(key)
         return is_new
 
@@ -198,4 +198,6 @@ def _key(block: Block) -> object:
 def keys_of(task: Task) -> list[object]:
     """One for each of its drawn blocks, or for each of its stored cases."""
     first = task.parts[0].block
-    return [_key(part.block) for part in task.parts] if first.variant else list(first.listed)
+    if first.variant:
+        return [_key(part.block) for part in task.parts]
+    return [case.digest for case in first.listed]  # A case with NaN does not equal its copy.

@@ -351,3 +351,10 @@ def test_a_rename_in_the_entries_alone_is_an_error():
     Path("k.py").rename("new.py")
     Path("known.toml").write_text(Path("known.toml").read_text().replace("k.py", "new.py"))
     assert in_process("run", "-b", "new.py:pool", BASELINE).status == 2
+
+
+def test_a_stored_case_with_nan_keeps_its_pin(here):
+    options = ["--suite", case_file(here, line("avg", [1, "nan", 2], 1))]
+    record(unfinished := "return np.zeros_like(x)", options=options)
+    assert "first pin" not in record(unfinished, options=options).out
+    assert '"nan"' in (here / "known.lock").read_text()
