@@ -47,6 +47,7 @@ def test_an_upgrade_keeps_every_reason_link_and_comment(project):
     assert (ran.status, "weaker" in ran.out) == (0, False)
 
 
+@pytest.mark.slow
 def test_a_format_2_baseline_gates_with_its_pins_and_an_update_keeps_its_words(here):
     shutil.copytree(DATA / "formats/gate-2", here, dirs_exist_ok=True)
     both = "run", "-b", "kernel.py:pool", "-b", "kernel.py:other", "--baseline=known.toml"

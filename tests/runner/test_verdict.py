@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from driving import DATA, ROOT, case_file, in_process, line
+from driving import poolcheck as in_another_process
 
 import poolcheck
 from poolcheck.adapters.spec import parse_spec
@@ -353,8 +354,8 @@ def test_a_rename_in_the_entries_alone_is_an_error():
     assert in_process("run", "-b", "new.py:pool", BASELINE).status == 2
 
 
-def test_a_stored_case_with_nan_keeps_its_pin(here):
-    options = ["--suite", case_file(here, line("avg", [1, "nan", 2], 1))]
-    record(unfinished := "return np.zeros_like(x)", options=options)
-    assert "first pin" not in record(unfinished, options=options).out
+def test_a_stored_case_with_nan_keeps_its_pin_across_processes(here):
+    cases = case_file(here, line("avg", [1, "nan", 2], 1))
+    update = "run", "-b", kernel(), "--suite", cases, BASELINE, "--update-baseline", "--jobs=2"
+    assert in_another_process(here, *update).status == 0
     assert '"nan"' in (here / "known.lock").read_text()
