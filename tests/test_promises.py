@@ -47,8 +47,11 @@ def test_an_upgrade_keeps_every_reason_link_and_comment(project):
     assert (ran.status, "weaker" in ran.out) == (0, False)
 
 
-@pytest.mark.slow
-def test_a_format_2_baseline_gates_with_its_pins_and_an_update_keeps_its_words(here):
+def test_a_format_2_baseline_gates_with_its_pins_and_an_update_keeps_its_words(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(here := tmp_path)  # With the real profiles, which the recorded blocks imply.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     shutil.copytree(DATA / "formats/gate-2", here, dirs_exist_ok=True)
     both = "run", "-b", "kernel.py:pool", "-b", "kernel.py:other", "--baseline=known.toml"
     source = (here / "kernel.py").read_text()
