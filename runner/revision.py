@@ -100,10 +100,10 @@ def _lock(run: BackendRun) -> Lock:
             lock.tasks.append(current)
     lock.cases |= alone
     if plan.runs_every_pin:  # So that later runs have the replayed cases too.
-        stored = {case for task in lock.tasks for case in task.parts[0].block.listed}
+        stored = {case.digest for task in lock.tasks for case in task.parts[0].block.listed}
         replayed = (t for t in run.tasks if t.suite == REPLAY and not t.earlier)
-        cases = dict.fromkeys(case for task in replayed for case in task.parts[0].block.listed)
-        for block in listed_blocks("replay", (case for case in cases if case not in stored)):
+        cases = {case.digest: case for task in replayed for case in task.parts[0].block.listed}
+        for block in listed_blocks("replay", (cases[key] for key in cases if key not in stored)):
             lock.tasks.append(Task("replay", (Part(block, lock.pins_for(block.listed) or ""),)))
     if plan.drawn:
         lock.profile = plan.profile
