@@ -51,6 +51,16 @@ class Outputs:
             "--update-baseline",
         ),
     ] = False
+    keep_answers: Annotated[
+        bool,
+        option(
+            None,
+            "With --update-baseline on a second kind of CPU: accept the recorded answers as well "
+            "as this machine's, and drop no known fault.",
+            None,
+            "--keep-answers",
+        ),
+    ] = False
     strict: Annotated[
         bool, option(None, "Exit 1 also if a known fault now passes.", None, "--strict")
     ] = False
@@ -86,6 +96,8 @@ class Outputs:
         """Check every path, so that no run is lost to a slip in one, and read the baseline."""
         if self.update_baseline and not self.baseline:
             raise UsageError("--update-baseline needs --baseline FILE.toml")
+        if self.keep_answers and not self.update_baseline:
+            raise UsageError("--keep-answers needs --update-baseline")
         gate = [self.baseline, lock_path(self.baseline)] if self.baseline else []
         paths = list(self._writers().values())
         for number, path in enumerate(paths):
@@ -131,6 +143,8 @@ class Outputs:
         if accepted.status == 2:
             report.error = accepted.trouble
             return [f"{self.baseline} is left as it was, since the run gave no verdict."]
+        if self.keep_answers:
+            revisions = [revision.beside(self._read) for revision in revisions]
         try:
             update_baseline(self._read, revisions)
         except UsageError as error:

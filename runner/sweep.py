@@ -12,7 +12,7 @@ from poolcheck.case import Case
 from poolcheck.features import Features, features
 from poolcheck.runner.answers import Answers, Queued
 from poolcheck.runner.gate import pins
-from poolcheck.runner.gate.decision import Fault, decide, holding
+from poolcheck.runner.gate.decision import DEATH_KINDS, Fault, decide, holding
 from poolcheck.runner.result import CaseResult
 from poolcheck.runner.tally import History, Tally
 from poolcheck.runner.tasks import REPLAY, WITNESS, Part, Task
@@ -134,11 +134,11 @@ class Sweep:
         call = Call(entry.case, 1 if task.earlier else times, entry.pin == pins.RIGHT)
         if task.suite in (WITNESS, REPLAY):
             return Queued(call)
-        if entry.pin in (pins.CRASH, pins.HANG):
-            return Queued(call, "pinned", may_hang=entry.pin == pins.HANG)
+        if pins.is_death(entry.pin):
+            return Queued(call, "pinned", may_hang=pins.is_death(entry.pin, pins.HANG))
         if entry.pin is None and self.faults and not self.records:
             kinds = {kind for fault in holding(self.faults, entry.features) for kind in fault.kinds}
-            if "crash" in kinds or "timeout" in kinds:
+            if not kinds.isdisjoint(DEATH_KINDS):
                 return Queued(call, "likely", may_hang="timeout" in kinds)
         return Queued(call)
 
@@ -153,7 +153,7 @@ def _recorded(task: Task, parts: list[list[_Entry]], results: dict[int, CaseResu
     recorded, start = [], 0
     for (block, _, _), entries in zip(task.parts, parts, strict=True):
         own = {
-            position: pins.pin_of(result)
+            position: pins.pin_of(result, entry.pin)
             if (result := results.get(start + position))
             else (pins.NONE if entry.pin is None else entry.pin)
             for position, entry in enumerate(entries)

@@ -141,7 +141,7 @@ class Tally:
             self.untried.update(fault.id for fault in inside)
         if by_request:
             self.counts["pins left out"] += pin is not None
-        elif pin in (pins.CRASH, pins.HANG):
+        elif pins.is_death(pin):
             self.counts["not sampled"] += 1
         else:
             self.counts["skipped"] += 1

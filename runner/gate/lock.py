@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, TypeAdapter
@@ -42,6 +42,23 @@ class Lock:
             return None
         found = [self.cases.get(pins.digest_of([case]), pins.NONE) for case in cases]
         return pins.encoded(dict(enumerate(found))) if {*found} != {pins.NONE} else None
+
+    def beside(self, old: Lock) -> Lock:
+        """The same cases, each of which may also give the answer that `old` has for it."""
+        before = {k: pin for t in old.tasks for p in t.parts for k, pin in _keyed_pins(p)}
+
+        def joined(part: Part) -> Part:
+            both = (pins.either(before.get(key, pins.NONE), pin) for key, pin in _keyed_pins(part))
+            return part._replace(pins=pins.encoded(dict(enumerate(both))))
+
+        tasks = [task._replace(parts=tuple(map(joined, task.parts))) for task in self.tasks]
+        cases = {k: pins.either(old.cases.get(k, pins.NONE), pin) for k, pin in self.cases.items()}
+        return replace(self, tasks=tasks, cases=old.cases | cases)
+
+
+def _keyed_pins(part: Part) -> list[tuple[str, str]]:
+    own = pins.decoded(part.pins or "")
+    return [(case.digest, own.get(at, pins.RIGHT)) for at, case in enumerate(part.block.cases())]
 
 
 def _checked_pins(text: str) -> str:

@@ -28,7 +28,9 @@ _BY_KIND = {
     "accepts-invalid": "a",
     "nondeterministic": "n",
 }
-WORD = r"\d{1,4}(-\d{1,4})?:([-!xtran]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+OR = "|"  # Between the wrong answers of one case on several kinds of CPU.
+_ANSWER = r"([xtran]|[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+WORD = rf"\d{{1,4}}(-\d{{1,4}})?:([-!]|\?\*|\?{_ANSWER}|{_ANSWER}(\|{_ANSWER})*)"
 _PRINTED_TO = 0.006  # A pin has its sum to two decimals.
 
 
@@ -59,7 +61,25 @@ def is_wrong(pin: str) -> bool:
     return pin not in (RIGHT, UNSUPPORTED, NONE) and not pin.startswith(OPEN)
 
 
-def pin_of(result: CaseResult) -> str:
+def is_death(pin: str | None, *deaths: str) -> bool:
+    """Whether it is one of these on some CPU: by default a crash or a hang."""
+    return not {*(pin or "").split(OR)}.isdisjoint(deaths or (CRASH, HANG))
+
+
+def either(one: str, other: str) -> str:
+    """The narrowest pin that accepts what both do."""
+    if NONE in (one, other):
+        return other if one == NONE else one
+    if UNSUPPORTED in (one, other):
+        return UNSUPPORTED
+    wrong = {answer for pin in (one, other) if is_wrong(pin) for answer in pin.split(OR)}
+    return OR.join(sorted(wrong)) or one
+
+
+def pin_of(result: CaseResult, old: str | None = None) -> str:
+    """A wrong pin that still holds stays as it is, with the answers of other CPUs."""
+    if old and is_wrong(old) and result.outcome == "fail" and matches(old, result):
+        return old
     if not result.judgement.differences:
         return RIGHT if result.outcome == "pass" else UNSUPPORTED
     if result.kind in _BY_KIND:
@@ -70,6 +90,10 @@ def pin_of(result: CaseResult) -> str:
 
 def matches(pin: str, result: CaseResult) -> bool:
     """Whether a case that fails, or is `unspecified`, gives the pinned answer."""
+    return any(_gives(answer, result) for answer in pin.split(OR))
+
+
+def _gives(pin: str, result: CaseResult) -> bool:
     if pin == (_BY_KIND.get(result.kind) if result.outcome == "fail" else ANY_OPEN):
         return True
     pinned, _, number = pin.partition("~")

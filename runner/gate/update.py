@@ -43,6 +43,10 @@ class Revision:
     fixed: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # What has moved among the pins, in words.
 
+    def beside(self, old: Baseline) -> Revision:
+        """For a second kind of CPU: what is gone here may still be there on the first."""
+        return replace(self, lock=self.lock.beside(old.gate_for(self.spec).lock), fixed=[])
+
 
 def check_updatable(path: Path) -> None:
     """Before the run, so that none is lost."""

@@ -1,0 +1,117 @@
+"""What an update records, and under which names it is found again."""
+
+import warnings
+from pathlib import Path
+
+import pytest
+from driving import case_file, in_process, line
+from driving import poolcheck as in_another_process
+from edited_kernel import (
+    ALSO_RELU,
+    BASELINE,
+    NO_AVG,
+    PADS_WITH_ZERO,
+    SLOW,
+    entries,
+    gate,
+    kernel,
+    record,
+)
+
+import poolcheck
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.adapters.user import load_object
+from poolcheck.runner.gate.baseline import Baseline, Gate
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def test_an_update_of_one_suite_keeps_an_entry_that_another_still_needs():
+    record(PADS_WITH_ZERO, after=SLOW)
+    partly = "if x.shape[1] > 1: return good(case, x, 0)"
+    record(partly, after=SLOW, options=["--suite=regressions"])
+    assert (len(entries()), gate(partly, after=SLOW).status) == (1, 0)
+
+
+def test_an_instance_has_the_name_that_it_has_on_the_command_line():
+    after = "class Pool:\n    forward, supports = staticmethod(pool), pool.supports\nmine = Pool()"
+    spec = kernel(PADS_WITH_ZERO, after=after, name="instance.py").replace("pool", "mine")
+    assert in_process("run", "-b", spec, BASELINE, "--update-baseline").status == 0
+    with warnings.catch_warnings(action="error"):
+        poolcheck.assert_conforms(load_object(spec), baseline="known.toml")
+
+
+def test_a_renamed_file_is_an_error_and_a_new_backend_is_not_gated():
+    record()
+    other = kernel(NO_AVG, name="other.py")
+    ran = in_process("run", "-b", other, BASELINE)
+    assert (ran.status, "not gated" in ran.out.splitlines()[0]) == (0, True)
+    Path("k.py").unlink()
+    ran = in_process("run", "-b", other, BASELINE)
+    assert (ran.status, "replace k.py:pool by other.py:pool" in ran.err) == (2, True)
+    for path in map(Path, ("known.toml", "known.lock")):
+        path.write_text(path.read_text().replace("k.py:pool", "other.py:pool"))
+    assert in_process("run", "-b", other, BASELINE).status == 1
+
+
+def test_a_missing_lock_file_is_an_error():
+    record()
+    Path("known.lock").unlink()
+    ran = gate()
+    assert (ran.status, "known.lock" in ran.err) == (2, True)
+
+
+def test_an_update_says_what_moved_and_warns_of_an_op_without_output():
+    record(PADS_WITH_ZERO)
+    said = record("if case.op == 'avg': raise ValueError('no')").err
+    for words in "removed k-pool-pads-with-zero", "no longer failed", "avg never gave an output":
+        assert words in said
+
+
+def test_a_case_file_keeps_its_pins_under_another_path_and_after_a_replay(here):
+    case_file(here, line("max", [-1, -2, -3, -4], 2, pads=1))
+    in_process("replay", "cases.jsonl", "-b", kernel(PADS_WITH_ZERO), BASELINE, "--update-baseline")
+    assert gate(PADS_WITH_ZERO, options=["--suite=./cases.jsonl"]).status == 0
+    assert gate(ALSO_RELU, options=["--suite=./cases.jsonl"]).status == 1
+
+
+def test_a_narrowed_update_accepts_nothing_outside_what_was_asked_for():
+    record()
+    record(after=(only_max := "pool.supports['op'] = ['max']"), options=["--op=max"])
+    assert gate(after=only_max).status == 1
+
+
+def test_two_commands_are_two_backends():
+    baseline = Baseline(Path("known.toml"), gates={"exec:python3 a/k.py": Gate()})
+    own, other = (parse_spec(f"exec:python3 {d}/k.py", must_exist=False) for d in "ab")
+    assert (baseline.names_of(own), baseline.names_of(other)) == (["exec:python3 a/k.py"], [])
+
+
+def test_an_update_pins_every_hang_of_a_task(here):
+    cases = case_file(here, line("max", [1, 2], 2), line("avg", [1, 2], 2), line("max", [1], 1))
+    options = ["--suite", cases, "--timeout=0.5"]
+    record(hangs := "if case.kernel == (2,): time.sleep(60)", options=options)
+    assert gate(hangs, options=options).status == 0
+
+
+def test_a_rename_in_the_entries_alone_is_an_error():
+    record(PADS_WITH_ZERO)
+    Path("k.py").rename("new.py")
+    Path("known.toml").write_text(Path("known.toml").read_text().replace("k.py", "new.py"))
+    assert in_process("run", "-b", "new.py:pool", BASELINE).status == 2
+
+
+def test_a_stored_case_with_nan_keeps_its_pin_across_processes(here):
+    cases = case_file(here, line("avg", [1, "nan", 2], 1))
+    update = "run", "-b", kernel(), "--suite", cases, BASELINE, "--update-baseline", "--jobs=2"
+    assert in_another_process(here, *update).status == 0
+    assert '"nan"' in (here / "known.lock").read_text()
+
+
+def test_a_second_kind_of_cpu_adds_its_answers_to_the_pins():
+    on_the_second = "if case.op == 'max' and any(case.pads): os.abort()"
+    record(PADS_WITH_ZERO)
+    assert gate(on_the_second).status == 1
+    record(on_the_second, options=["--keep-answers"])
+    record(options=["--keep-answers"])  # A third has no fault.
+    assert [gate(body).status for body in (PADS_WITH_ZERO, on_the_second, ALSO_RELU)] == [0, 0, 1]
