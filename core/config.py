@@ -70,6 +70,12 @@ class Config:
             if not getattr(self, name):
                 object.__setattr__(self, name, default)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle makes each NaN anew, and a tuple's NaN equals only the same object."""
+        vars(self).update(state)
+        if self.input and math.isnan(sum(self.input)):
+            vars(self)["input"] = tuple(math.nan if v != v else v for v in self.input)
+
     @property
     def definition(self) -> Op:
         return OPS[self.op]

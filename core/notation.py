@@ -9,9 +9,9 @@ import numpy as np
 
 from poolcheck.case import Case
 from poolcheck.feature_words import in_plain_words, without_implied
-from poolcheck.features import NON_DEFAULTS
 from poolcheck.report import Finding
 from poolcheck.result import Array
+from poolcheck.vocabulary import NON_DEFAULTS
 
 _SHOWN = 16
 _LISTED_CALLS = 3

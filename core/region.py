@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from poolcheck.features import Features, check_feature
+from poolcheck.features import Features
+from poolcheck.vocabulary import check_feature
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from poolcheck import geometry
 from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import WRONG_TENSORS, Features, features
+from poolcheck.features import Features, features
+from poolcheck.vocabulary import WRONG_TENSORS
 
 NO_WINDOW = "no window fits"
 _WIDE_PAD = "explicit pad of a whole kernel"

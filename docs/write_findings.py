@@ -10,7 +10,7 @@ from poolcheck import notation
 from poolcheck.adapters.indices import as_own
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.case import Case
-from poolcheck.features import SPECIAL_VALUES, features
+from poolcheck.features import features
 from poolcheck.oracles import expected
 from poolcheck.oracles.rules import RULES
 from poolcheck.report import SEVERITIES, Finding
@@ -21,6 +21,7 @@ from poolcheck.runner.gate.baseline import read_entries
 from poolcheck.runner.gate.decision import Fault
 from poolcheck.runner.result import MEMORY_KINDS
 from poolcheck.validity import invalidity
+from poolcheck.vocabulary import SPECIAL_VALUES
 
 DOCS = Path(__file__).resolve().parent
 _OPENING = """\

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from poolcheck.features import EDGE_CLASSES
 from poolcheck.inputs import DTYPES
 from poolcheck.ops import VARIANTS
 from poolcheck.region import Region
@@ -20,6 +19,7 @@ from poolcheck.runner.triage import findings
 from poolcheck.runner.triage.causes import follows
 from poolcheck.runner.triage.conventions import accepting_file
 from poolcheck.runner.triage.groups import Group
+from poolcheck.vocabulary import EDGE_CLASSES
 from poolcheck.workers.host import runs_users_code
 
 _MOST_REASONS = 200

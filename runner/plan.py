@@ -200,4 +200,4 @@ def keys_of(task: Task) -> list[object]:
     first = task.parts[0].block
     if first.variant:
         return [_key(part.block) for part in task.parts]
-    return [case.digest for case in first.listed]  # A case with NaN does not equal its copy.
+    return [case.digest for case in first.listed]

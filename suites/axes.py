@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from poolcheck.case import Case
 from poolcheck.config import AUTO_PADS
-from poolcheck.features import NON_DEFAULTS, Features, axis_features
+from poolcheck.features import Features, axis_features
+from poolcheck.vocabulary import NON_DEFAULTS
 
 # Length, kernel, stride, dilation, begin pad, end pad.
 Given: TypeAlias = tuple[int, ...]

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, TypeAlias
 from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.features import VALUE_NON_DEFAULTS, Features, features, plane_features
+from poolcheck.features import Features, features, plane_features
 from poolcheck.ops import OPS, Variant
 from poolcheck.space import PRESENCES, Space
 from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_class, small_axes
+from poolcheck.vocabulary import VALUE_NON_DEFAULTS
 
 _Classes: TypeAlias = dict[Mode, dict[Features, list[Given]]]
 

@@ -10,10 +10,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from poolcheck import geometry
 from poolcheck.case import Case
 from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS, SIZES, Features, features
+from poolcheck.features import Features, features
 from poolcheck.inputs import LAYOUTS
 from poolcheck.space import Space
 from poolcheck.validity import invalidity
+from poolcheck.vocabulary import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS, SIZES
 
 _FLAGS = frozenset(("indices", "gradient"))
 _GEOMETRY = frozenset((*GEOMETRY_NON_DEFAULTS, "divisor_override"))

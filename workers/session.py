@@ -7,6 +7,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from poolcheck import geometry
@@ -265,6 +266,7 @@ class Size(NamedTuple):
     cells: int  # Of its largest array.
 
 
+@lru_cache(maxsize=2 * _CASES_A_REQUEST)  # It is asked for at each step of sending a case.
 def size_of(case: Case) -> Size:
     cells = case.cells
     if not geometry.has_axes(case):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from poolcheck.features import NON_DEFAULTS, check_feature, features
+from poolcheck.features import features
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, holds
@@ -25,6 +25,7 @@ from poolcheck.space import Space
 from poolcheck.suites.blocks import drawn_blocks
 from poolcheck.suites.profiles import PROFILES
 from poolcheck.validation import Typed, as_list, one_of
+from poolcheck.vocabulary import NON_DEFAULTS, check_feature
 
 _LISTED = BeforeValidator(as_list)
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Iterable
 
 from poolcheck import notation
-from poolcheck.features import INVALID_ARGUMENTS
 from poolcheck.ops import OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
 from poolcheck.region import Clause, Region, alternatives
@@ -16,6 +15,7 @@ from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.tally import Sample
 from poolcheck.runner.triage import evidence, regions
 from poolcheck.runner.triage.groups import Group, severity
+from poolcheck.vocabulary import INVALID_ARGUMENTS
 from poolcheck.workers.backend import Backend
 
 _SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By severity.

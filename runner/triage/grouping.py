@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from poolcheck.features import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
 from poolcheck.ops import Variant
 from poolcheck.region import Clause, holds
 from poolcheck.report import WAS_OTHERWISE
@@ -21,6 +20,7 @@ from poolcheck.runner.triage.regions import clause_around
 from poolcheck.runner.triage.sequences import shortest_sequence
 from poolcheck.runner.triage.shrink import shrunk
 from poolcheck.runner.triage.trials import Trials
+from poolcheck.vocabulary import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session, Stopped
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from poolcheck import inputs
 from poolcheck.case import Case
-from poolcheck.features import SPECIAL_VALUES
 from poolcheck.region import Clause
 from poolcheck.runner.gate.decision import Fault
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.tally import Failure
+from poolcheck.vocabulary import SPECIAL_VALUES
 
 _EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
 _SLIGHT = 1 / 16  # Of the right value: more than any rounding of a short sum.

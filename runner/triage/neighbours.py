@@ -10,10 +10,11 @@ import numpy as np
 from poolcheck import geometry, inputs
 from poolcheck.case import Case
 from poolcheck.config import Quantization
-from poolcheck.features import NON_DEFAULTS, Features, features
+from poolcheck.features import Features, features
 from poolcheck.ops import Variant
 from poolcheck.runner.triage.moves import refilled, retyped, with_item
 from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_class
+from poolcheck.vocabulary import NON_DEFAULTS
 from poolcheck.widths import HUGE
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-from poolcheck.features import NON_DEFAULTS, SPECIAL_VALUES, WORDS, Features
+from poolcheck.features import Features
 from poolcheck.ops import OPS
 from poolcheck.region import Clause, Region, alternatives
+from poolcheck.vocabulary import NON_DEFAULTS, SPECIAL_VALUES, WORDS
 from poolcheck.widths import HUGE, WIDTH_WORDS, WIDTHS
 
 # Shrinking takes these away if it can, so a witness that has one needs it.

@@ -8,10 +8,11 @@ from functools import reduce
 from itertools import pairwise
 
 from poolcheck.case import Case
-from poolcheck.features import NON_DEFAULTS, Features, features
+from poolcheck.features import Features, features
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.triage.moves import MOVES, Move
 from poolcheck.runner.triage.trials import Trials
+from poolcheck.vocabulary import NON_DEFAULTS
 from poolcheck.workers.calling import EVERY_PLACEMENT
 from poolcheck.workers.session import size_of
 

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -90,3 +91,8 @@ def test_names_may_be_in_any_letter_case():
 def test_a_malformed_case_names_its_field(fields, message):
     with pytest.raises(UsageError, match=message):
         Case.from_dict(PLAIN | fields)
+
+
+def test_a_case_with_nan_equals_its_copy_from_another_process():
+    case = Case.from_dict({"op": "global_max", "input_shape": [1, 1, 2], "input": [1, "nan"]})
+    assert len({case, pickle.loads(pickle.dumps(case))}) == 1

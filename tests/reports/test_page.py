@@ -8,9 +8,9 @@ from driving import COMMAND, HOSTILE, backend_file, case_file, line, poolcheck, 
 from playwright.sync_api import expect, sync_playwright
 
 from poolcheck import Case
-from poolcheck.features import EDGE_CLASSES
 from poolcheck.report import Picture
 from poolcheck.reports.pages import html_page
+from poolcheck.vocabulary import EDGE_CLASSES
 
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 667}
 KERNEL = """

@@ -2,11 +2,12 @@ import pytest
 from hypothesis import given
 
 from poolcheck import suites
-from poolcheck.features import EDGE_CLASSES, features
+from poolcheck.features import features
 from poolcheck.ops import DEFAULT_OPS
 from poolcheck.space import Space
 from poolcheck.suites import strategies
 from poolcheck.validity import invalidity
+from poolcheck.vocabulary import EDGE_CLASSES
 
 
 @pytest.fixture(scope="module")
