@@ -11,6 +11,7 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,9 +27,11 @@ if hasattr(os, "register_at_fork"):
 class _Cache(FunctionCache):  # type: ignore[misc]
     """A cache that is damaged, or that has no room, costs only a compilation."""
 
-    def load_overload(self, *signature: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own would import all that a compilation needs, a third of a second in every run.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(*signature)
+            return self._load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()
