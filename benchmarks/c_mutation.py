@@ -30,10 +30,10 @@ from poolcheck.runner.plan import Plan, Schedule
 from poolcheck.runner.result import CaseResult
 from poolcheck.runner.runner import Runner
 from poolcheck.workers.session import Call, Session
-from poolcheck.workers.wire import DEATHS
 
 PROFILES = ("quick", "default")
 TIMEOUT = 2
+STALLS = ("timeout", "out of memory", "gave up")
 
 
 class Tree:
@@ -95,8 +95,9 @@ def recorded(library, seed):
             ]
             seen.update(cases)
             answers = zip(cases, session.answers(cases), strict=True)
-            # Leaving these out saves their time, and can only lose a kill.
-            found[profile] = {c: a for c, a in answers if a.status not in (*DEATHS, "gave up")}
+            # Leaving out the stalls saves their time, and can only lose a kill.
+            kept = [pair for pair in answers if pair[1].status not in STALLS]
+            found[profile] = dict(sorted(kept, key=lambda pair: pair[1].status == "crash"))
     return found
 
 

@@ -9,7 +9,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from poolcheck import geometry, inputs
+from poolcheck import geometry, inputs, sparse
 from poolcheck.config import Config
 from poolcheck.dialect import PORTABLE, Dialect, DialectLike, dialect_of
 from poolcheck.errors import InvalidPool
@@ -101,10 +101,13 @@ class Case(Config):
 
     def array(self) -> Array:
         """A new, writable input array whose strides follow `layout`."""
-        return inputs.laid_out(self.values(), self.layout)
+        values = self.values()
+        return values if self.fill == sparse.FILL else inputs.laid_out(values, self.layout)
 
     def values(self) -> Array:
         """The input, row-major. It may be shared, so it must not be written to."""
+        if self.fill == sparse.FILL:
+            return sparse.values(self)
         if self.input is None:
             flat = inputs.generate(self.fill, self.cells, self.dtype)
         else:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from poolcheck import inputs
+from poolcheck import inputs, sparse
 from poolcheck.clamps import clamp_fault
 from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization, WrongSize
 from poolcheck.errors import UsageError
@@ -65,7 +65,7 @@ class _Fields(Typed):
     input_shape: Sizes
     dtype: Annotated[str, one_of("dtype", inputs.DTYPES)] = "float32"
     input: Annotated[tuple[Number, ...], BeforeValidator(as_list)] | None = None
-    fill: Annotated[str, one_of("fill", inputs.FILLS)] = "distinct"
+    fill: Annotated[str, one_of("fill", (*inputs.FILLS, sparse.FILL))] = "distinct"
     kernel: Sizes = ()
     stride: Sizes = ()
     dilation: Sizes = ()
@@ -120,6 +120,8 @@ def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError(fault)
     if fault := clamp_fault(config):
         raise UsageError(f"clamp: {fault}")
+    if config.fill == sparse.FILL and (fault := sparse.fault(config)):
+        raise UsageError(f"fill: sparse: {fault}")
     check_limits(config)
     if config.input is not None:
         given["input"] = _checked_input(config, config.input)
@@ -181,7 +183,7 @@ def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
             )
         if parsed.gradient:
             raise UsageError(f"gradient: {parsed.dtype} input has no gradient")
-        if parsed.fill not in inputs.INTEGER_FILLS:
+        if parsed.fill in inputs.FLOAT_FILLS:
             raise UsageError(f"fill: {parsed.fill!r} needs a float dtype")
 
 

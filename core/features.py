@@ -6,7 +6,7 @@ import math
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from poolcheck import geometry, inputs
+from poolcheck import geometry, inputs, sparse
 from poolcheck.clamps import activation_of
 from poolcheck.config import Config, Quantization
 from poolcheck.ops import OPS
@@ -25,7 +25,9 @@ def features(case: Config) -> Features:
 
 
 def _features(case: Config) -> Features:
-    if case.input is None:
+    if case.fill == sparse.FILL:
+        values = frozenset({"zeros", "ties"})
+    elif case.input is None:
         values = _fill_features(case.fill, _telling_size(case), case.dtype)
     else:
         values = _value_features(inputs.cast(case.input, case.dtype), case.dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from poolcheck import sparse
 from poolcheck.config import Config
 from poolcheck.dialect import Dialect
 from poolcheck.errors import UsageError
@@ -22,7 +23,8 @@ def check_limits(case: Config) -> None:
         _check(name, "a size", max(map(abs, getattr(case, name)), default=0), MAX_ARGUMENT)
     _check("divisor_override", "a size", abs(case.divisor_override or 0), MAX_NUMBER)
     _check("stray_index", "an index", abs(case.stray_index or 0), MAX_ARGUMENT)
-    _check("input_shape", "a cell count", _volume(case.input_shape), MAX_CELLS)
+    most_cells = sparse.MOST_CELLS if case.fill == sparse.FILL else MAX_CELLS
+    _check("input_shape", "a cell count", _volume(case.input_shape), most_cells)
     if not has_axes(case):
         return
     if case.mismatch:

@@ -12,6 +12,7 @@ from poolcheck.feature_words import in_plain_words, without_implied
 from poolcheck.report import Finding
 from poolcheck.result import Array
 from poolcheck.vocabulary import NON_DEFAULTS
+from poolcheck.widths import WIDTH_WORDS
 
 _SHOWN = 16
 _LISTED_CALLS = 3
@@ -145,6 +146,8 @@ def needs(finding: Finding) -> str:
     if not finding.confirmed:  # Its triggers are then just what its case happens to have.
         return ""
     terms = [t for t in without_implied(finding.triggers) if t not in ("quantized", "invalid")]
+    # What a wide number brings with it, such as a large plane, comes after the number.
+    terms.sort(key=lambda term: term not in WIDTH_WORDS)
     present = [in_plain_words(term) for term in terms if not term.startswith("not ")]
     absent = [in_plain_words(term[4:]) for term in terms if term.startswith("not ")]
     if len(present) > _MOST_NEEDS:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolcheck import geometry
+from poolcheck import geometry, sparse
 from poolcheck.case import Case
 from poolcheck.dialect import Dialect
 from poolcheck.geometry import Axis
@@ -55,6 +55,8 @@ class Reading(NamedTuple):
 
     def reference(self) -> Reference:
         case = self.case
+        if case.fill == sparse.FILL:
+            return reference_for(sparse.compacted(case), self.dialect)
         if self.axes:
             along = _small_windows if case.cells < 4096 else windows.sliding_windows
             tables = [along(*axis, self.divided_by) for axis in self.axes]

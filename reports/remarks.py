@@ -69,8 +69,11 @@ def not_tested(backend: BackendReport) -> dict[str, list[str]]:
     ops = []
     for op in VARIANTS:
         ranks = [f"{rank}D" for rank in RANKS if f"{op} {rank}D" not in judged]
-        if ranks:
-            ops.append(op if len(ranks) == len(RANKS) else f"{op} {' and '.join(ranks)}")
+        is_quantized_only = any(place.startswith(f"quantized {op} ") for place in judged)
+        if len(ranks) == len(RANKS):
+            ops.append(f"unquantized {op}" if is_quantized_only else op)
+        elif ranks:
+            ops.append(f"{op} {' and '.join(ranks)}")
     told = _KINDS_OF_TYPE if backend.dtypes else ()
     features = [name for name, count in backend.coverage.items() if not count and name not in told]
     found = {

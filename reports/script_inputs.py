@@ -7,7 +7,7 @@ from dataclasses import fields
 
 import numpy as np
 
-from poolcheck import inputs, oracles
+from poolcheck import inputs, oracles, sparse
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
 from poolcheck.case import Case
@@ -79,6 +79,9 @@ class Feeder:
         dtype = f"np.{case.dtype}"
         if case.dtype == "bfloat16":
             dtype = "ml_dtypes.bfloat16" if self.adapter.native_bfloat16 else "np.float32"
+        if case.fill == sparse.FILL:
+            shaped = f"x = x.reshape{case.input_shape}"
+            return [f"x = np.zeros({case.cells}, {dtype})", sparse.FORMULA, shaped]
         fed, lines = oracles.feed(case, self.dialect), []
         for name, array in fed.items():
             if name != "x":

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck import inputs, sparse
 from poolcheck.case import Case
 from poolcheck.case_schema import CASE_FORMAT
 from poolcheck.dialect import Dialect
@@ -46,6 +46,8 @@ def exportable(cases: Iterable[Case], dialect: Dialect) -> list[Case]:
 
 def _has_input(case: Case, dialect: Dialect) -> bool:
     """An invalid pool, or one with an empty window, leaves nothing to unpool."""
+    if case.fill == sparse.FILL:
+        raise UsageError(f"{case.name}: a sparse input is too large to write out")
     try:
         return not case.definition.inverts or bool(feed(case, dialect))
     except Unsupported:

@@ -19,6 +19,7 @@ from poolcheck.suites import blocks
 from poolcheck.suites.blocks import DEFAULT_SUITES, DRAWN_SUITES, Block
 from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES, Profile
+from poolcheck.suites.sparse import past_int32
 from poolcheck.validity import has_output
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import size_of
@@ -138,9 +139,11 @@ class Schedule:
     def _listed(self) -> Iterator[Task]:
         """Never thinned."""
         for suite, cases in self.plan.listed.items():
+            fitted = blocks.fitted_cases(suite, self._of_grid(self.space))
+            fitted += past_int32(self.space) if suite == "large" else []
             sent = [
                 self.backend.asked(case)
-                for case in (*cases, *blocks.fitted_cases(suite, self._of_grid(self.space)))
+                for case in (*cases, *fitted)
                 if blocks.is_sent(suite, case, self.space)
                 and not self.plan.asked.refusal(case)
                 and (suite not in blocks.SUITES or str(case.variant) not in self.left_out)

@@ -40,6 +40,7 @@ class Meter:
     def __init__(self, runs: Sequence[BackendRun], pool: Pool, watcher: Watcher) -> None:
         self.runs, self.pool, self.watcher = runs, pool, watcher
         self._started, self._before = time.time(), pool.pulse.answers
+        self._hung = pool.pulse.seconds_hung  # A few hangs do not make the other calls slow.
         self._told: set[tuple[BackendRun, str]] = set()
         watcher.follow(self.standing)
 
@@ -70,7 +71,8 @@ class Meter:
         is_alone = len(self.runs) == 1 and runs_users_code(backend.spec)
         if not is_alone or not answers or seconds < _SECONDS_TO_TELL or self.runs[0].has_swept:
             return ""
-        each = 1000 * seconds * max(self.pool.width - 1, 1) / answers
+        busy = seconds * max(self.pool.width - 1, 1) - self.pool.pulse.seconds_hung + self._hung
+        each = 1000 * busy / answers
         if each < max(_FAR_SLOWER * backend.milliseconds, _NOTICED_MILLISECONDS):
             return ""
         rounded = float(f"{each:.1g}")

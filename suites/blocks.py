@@ -37,6 +37,7 @@ _SHARE_OF_A_NAMED_PART = 0.25
 _CHOSEN_PARTS = {
     "widths": (widths.light_block, 60),
     "heavy": (widths.heavy_block, 40),  # Each weighs as much as ten others.
+    "types": (widths.block_in_each_type, 40),
     "padding": (widths.padding_block, 5),
     "layers": (layers.light_block, 10),
     "network": (layers.heavy_block, 20),
@@ -44,7 +45,7 @@ _CHOSEN_PARTS = {
     "tensors": (tensors.block, 40),
     "refusals": (tensors.block_to_refuse, 40),
 }
-HEAVY_PARTS = ("vast", "heavy", "padding", "network")
+HEAVY_PARTS = ("vast", "heavy", "types", "padding", "network")
 _HEAVY_BLOCKS_A_NETWORK = 3
 _FEWEST_HEAVY = 5  # Who cannot afford so many blocks may well be a loop in Python, and gets none.
 _FIXED_PARTS = "|".join([*_PARTS_OF_GRID, *_NAMED_PARTS, *_CHOSEN_PARTS, "invalid"])
@@ -184,9 +185,11 @@ def _chosen_counts(
     is_minor = variant.is_opt_in and whole > _FULL_WEIGHT
     rounds = math.ceil(profile.rounds / 3) if is_minor else profile.rounds
     every_heavy = math.ceil(len(widths.heavy_targets(space, variant)) / widths.HEAVY_CASES)
+    types = len(widths.counting_types(space, variant))
     return {
         "widths": rounds,
         "heavy": min(heavy, every_heavy),
+        "types": min(heavy - every_heavy, every_heavy * types) if types > 1 else 0,
         "padding": min(heavy, rounds // 3) if slides else 0,
         "layers": min(profile.rounds, 2),
         "network": min(heavy // _HEAVY_BLOCKS_A_NETWORK, layers.MOST_LAYERS),

@@ -12,7 +12,7 @@ from poolcheck.suites import draws
 from poolcheck.suites.axes import Given, Mode, sliding_case
 from poolcheck.suites.choices import Choices
 
-_TRIES = 16
+_TRIES = 48  # A narrow backend may take only one way in seven to reach a width.
 
 
 def tuned_first(ranks: Sequence[Choices]) -> list[Choices]:

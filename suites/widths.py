@@ -65,6 +65,21 @@ def heavy_block(space: Space, variant: Variant, index: int) -> list[Case]:
     return _cases(draws.seeded(f"heavy {variant} {index}"), targets, _HEAVY_WORK)
 
 
+def block_in_each_type(space: Space, variant: Variant, index: int) -> list[Case]:
+    """The heavy blocks again, with the types taking turns: a library has a kernel for each."""
+    dtypes = counting_types(space, variant)
+    if not dtypes:
+        return []
+    number, turn = divmod(index, len(dtypes))
+    return heavy_block(space & Space.of({"dtype": [dtypes[turn]]}), variant, number)
+
+
+def counting_types(space: Space, variant: Variant) -> list[str]:
+    """Those that it offers, less the 16-bit floats, which cannot count that far."""
+    offered = (dtype for c in choices_in(space, variant) for dtype in c.options["dtype"])
+    return [dtype for dtype in dict.fromkeys(offered) if dtype not in ("float16", "bfloat16")]
+
+
 @lru_cache(maxsize=64)
 def heavy_targets(space: Space, variant: Variant) -> list[Target]:
     ranks = sizes.tuned_first(choices_in(space, variant))
@@ -117,7 +132,7 @@ def _cases(pick: draws.Pick, targets: list[Target], most_work: float) -> list[Ca
 
 
 def _case(pick: draws.Pick, target: Target) -> Case | None:
-    choices, number, _, width = target
+    choices, number, axis, width = target
     limit = choices.space.limit or MAX_NUMBER
     # One past the width wraps to 1. A lost tap of an average shows only if more are lost.
     value = min(width + pick((1, 1, 2, 3, min(width // 16, 2000) + 1)), limit)
@@ -127,6 +142,8 @@ def _case(pick: draws.Pick, target: Target) -> Case | None:
         case = _sliding(pick, target, value)
     else:
         case = _adaptive(pick, target, value)
+    if number == "pad" and max(geometry.axes(case)[axis][4:6]) < width:  # auto_pad chose another.
+        return None
     planes = {"channels": (1, value), "batch": (value, 1)}.get(number, ())
     if width >= min(_WIDE) and not planes and not choices.space.required:
         planes = (1, 1)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck import inputs, sparse
 from poolcheck.adapters.base import Adapter, Crashed, Rejected, WrongType
 from poolcheck.adapters.indices import as_own, in_plane
 from poolcheck.adapters.program import FILE_NAME, STAGES, THEIRS
@@ -86,12 +86,17 @@ class Caller:
     def _answer(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
         case, adapter = item.case, self.adapter
         widened = case.dtype == "bfloat16" and not adapter.native_bfloat16
+        if case.fill == sparse.FILL:
+            return self._unguarded(item)
         given = _widened(item.arrays["x"]) if widened else _native(item.arrays["x"])
         others = {name: unpack(packed) for name, packed in item.arrays.items() if name != "x"}
         numbering = adapter.numbering(case) if others or case.return_indices else None
         if numbering is not None:
             others = {name: as_own(numbering, indices) for name, indices in others.items()}
-        pool = self._through(shortcut, others) if shortcut else self._built(case, others, given)
+        if shortcut:
+            pool = self._through(shortcut, others)
+        else:
+            pool = self._built(case, others, given.copy())
         original, lot = given.tobytes(), lot_of(case)
         first: list[Packed | None] = []
         repeats = kept_input = True
@@ -115,6 +120,15 @@ class Caller:
         sent = values, indices, gradient, own
         return Answer("returned", "", "", sent, result.declared_shape, repeats, kept_input)
 
+    def _unguarded(self, item: Item) -> Answer:
+        """To fence a sparse input, or to see that it is left alone, would take all its memory."""
+        if item.case.dtype == "bfloat16" and not self.adapter.native_bfloat16:
+            raise Unsupported("a sparse bfloat16 input would have to be copied")
+        result = self._built(item.case, {}, x := item.case.values())(x)
+        self.stage = "read"
+        values = pack(result.values, item.most_cells)
+        return Answer("returned", "", "", (values, None, None, None), result.declared_shape)
+
     def _through(
         self, shortcut: Callable[..., Result], others: dict[str, Array]
     ) -> Callable[[Array], Result]:
@@ -125,7 +139,7 @@ class Caller:
         return pool
 
     def _built(self, case: Case, others: dict[str, Array], x: Array) -> Callable[[Array], Result]:
-        program, names = self.adapter.program(case), {**self.adapter.names, "x": x.copy()}
+        program, names = self.adapter.program(case), {**self.adapter.names, "x": x}
         program.bind(names)
         if case.gradient_layout != "contiguous":
             names["upstream"] = partial(_upstream, case, x.dtype)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from poolcheck import geometry
+from poolcheck import geometry, sparse
 from poolcheck.case import Case
 from poolcheck.errors import Unsupported, UsageError
 from poolcheck.features import features
@@ -43,7 +43,11 @@ class Stopped(Exception):
 class Pulse(ctypes.Structure):
     """What a job process shares with the main one: it gets no signal, and sends no progress."""
 
-    _fields_ = (("stop", ctypes.c_bool), ("answers", ctypes.c_int64))
+    _fields_ = (
+        ("stop", ctypes.c_bool),
+        ("answers", ctypes.c_int64),
+        ("seconds_hung", ctypes.c_double),
+    )
 
 
 class Call(NamedTuple):
@@ -212,6 +216,8 @@ class Session:
         return Answer("gave up", answer.message) if is_exhausted else answer
 
     def _item(self, call: Call, is_shared: bool) -> Item:
+        if call.case.fill == sparse.FILL:  # The worker makes its input.
+            return Item(call.case, {}, 1, 20_000, False)
         try:
             arrays = {name: pack(a) for name, a in feed(call.case, self.backend.dialect).items()}
         except Unsupported as error:
@@ -231,6 +237,7 @@ class Session:
                 self.reached.update(content)
             elif kind:
                 return kind, content
+        self.pulse.seconds_hung += seconds
         return "timeout", f"no answer in {seconds:.3g} s; if it is only slow, raise --timeout"
 
     def _stop_if_asked(self) -> None:
@@ -268,7 +275,7 @@ class Size(NamedTuple):
 
 @lru_cache(maxsize=2 * _CASES_A_REQUEST)  # It is asked for at each step of sending a case.
 def size_of(case: Case) -> Size:
-    cells = case.cells
+    cells = sparse.compacted(case).cells
     if not geometry.has_axes(case):
         return Size(cells, cells)
     outputs = math.prod([max(side, 1) for side in geometry.output_shape(case)])

@@ -57,8 +57,10 @@ class Lock:
 
 
 def _keyed_pins(part: Part) -> list[tuple[str, str]]:
-    own = pins.decoded(part.pins or "")
-    return [(case.digest, own.get(at, pins.RIGHT)) for at, case in enumerate(part.block.cases())]
+    own, cases = pins.decoded(part.pins or ""), part.block.cases()
+    if part.digest and pins.digest_of(cases) != part.digest:
+        return []
+    return [(case.digest, own.get(at, pins.RIGHT)) for at, case in enumerate(cases)]
 
 
 def _checked_pins(text: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from poolcheck import sparse
 from poolcheck.case import Case
 from poolcheck.runner.answers import death_seconds
 from poolcheck.runner.result import CaseResult
@@ -34,7 +35,8 @@ class Trials:
 
     def can_run(self, case: Case) -> bool:
         is_offered = not self.space.refusal(case) and self.backend.asked(case) is case
-        return is_offered and self._cost(case) < self.seconds
+        # No smaller case is like a sparse one.
+        return is_offered and case.fill != sparse.FILL and self._cost(case) < self.seconds
 
     def together(self, cases: Sequence[Case], times: int = 1) -> list[CaseResult]:
         """In the shared worker. The last are left out if the budget ends before them."""
