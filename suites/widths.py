@@ -85,10 +85,10 @@ def heavy_targets(space: Space, variant: Variant) -> list[Target]:
     ranks = sizes.tuned_first(choices_in(space, variant))
     return [
         Target(choices, number, axis, width)
-        for width in _wide(space)
+        for width in _WIDE
         for choices in ranks
         for number, axis in _numbers(choices)
-        if number in _TAKE_WORK
+        if number in _TAKE_WORK and (width in _wide(space) or number == "taps")
     ]
 
 
@@ -124,18 +124,24 @@ def _cases(pick: draws.Pick, targets: list[Target], most_work: float) -> list[Ca
     found = (
         sizes.first_drawable(target.choices, partial(_case, pick, target), most_work)
         for target in targets
-        if target.width <= (target.choices.space.limit or MAX_NUMBER)
+        if target.width <= _most(target)
         and max(target.choices.space.values.get(_KEYS.get(target.number, ""), [math.inf]))
         > target.width
     )
     return list(dict.fromkeys(filter(None, found)))
 
 
+def _most(target: Target) -> int:
+    """A `limit` is on each side of a window, and not on their product."""
+    limit = target.choices.space.limit or MAX_NUMBER
+    return int(limit**target.choices.rank) if target.number == "taps" else limit
+
+
 def _case(pick: draws.Pick, target: Target) -> Case | None:
     choices, number, axis, width = target
     limit = choices.space.limit or MAX_NUMBER
     # One past the width wraps to 1. A lost tap of an average shows only if more are lost.
-    value = min(width + pick((1, 1, 2, 3, min(width // 16, 2000) + 1)), limit)
+    value = min(width + pick((1, 1, 2, 3, min(width // 16, 2000) + 1)), _most(target))
     if width in _HUGE:
         value = min(width + pick((0, 1, 2)), limit)
     if choices.op.windows == "sliding":

@@ -78,3 +78,21 @@ def test_views_and_wrong_tensors_are_drawn_only_if_named():
             expected
         ] * 3
         assert all(Case.from_dict(case.to_dict()) == case for case in cases)
+
+
+def narrow(dtypes, limit):
+    supports = {"op": ["avg"], "rank": [2], "dtype": dtypes, "quantization": [True]}
+    space = Space.of(supports) & Space.requiring(["not empty window"], limit)
+    planned = blocks.drawn_blocks("grid", space, blocks.PROFILES["default"], speed=3)
+    return [c for block in planned if block.suite in ("heavy", "types") for c in block.cases()]
+
+
+def test_a_limit_on_each_side_still_leaves_a_window_of_many_taps():
+    assert any(case.kernel[0] * case.kernel[1] > 2**16 for case in narrow(["int8"], 32767))
+
+
+def test_a_narrow_backend_gets_each_wide_number_in_each_type():
+    cases = narrow(["int8", "int16"], 65535)
+    for wanted in "batch", "channels", "kernel", "pad", "output":
+        seen = {case.dtype for case in cases if f"{wanted} past 32767" in features(case)}
+        assert seen == {"int8", "int16"}, wanted
