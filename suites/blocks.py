@@ -189,7 +189,7 @@ def _chosen_counts(
     return {
         "widths": rounds,
         "heavy": min(heavy, every_heavy),
-        "types": min(heavy - every_heavy, every_heavy * types) if types > 1 else 0,
+        "types": min(heavy - every_heavy, every_heavy * types),
         "padding": min(heavy, rounds // 3) if slides else 0,
         "layers": min(profile.rounds, 2),
         "network": min(heavy // _HEAVY_BLOCKS_A_NETWORK, layers.MOST_LAYERS),

@@ -66,12 +66,23 @@ def heavy_block(space: Space, variant: Variant, index: int) -> list[Case]:
 
 
 def block_in_each_type(space: Space, variant: Variant, index: int) -> list[Case]:
-    """The heavy blocks again, with the types taking turns: a library has a kernel for each."""
+    """The heavy blocks again, with the types taking turns: a library has a kernel for each.
+
+    They have a second sample, which lies a wide offset after the first.
+    """
     dtypes = counting_types(space, variant)
     if not dtypes:
         return []
     number, turn = divmod(index, len(dtypes))
-    return heavy_block(space & Space.of({"dtype": [dtypes[turn]]}), variant, number)
+    cases = heavy_block(space & Space.of({"dtype": [dtypes[turn]]}), variant, number)
+    doubled = (
+        case.replace(input_shape=(max(case.input_shape[0], 2), *case.input_shape[1:]))
+        for case in cases
+    )
+    return [
+        one if one.unbatched or space.refusal(two) else two
+        for one, two in zip(cases, doubled, strict=True)
+    ]
 
 
 def counting_types(space: Space, variant: Variant) -> list[str]:

@@ -91,6 +91,10 @@ def test_a_limit_on_each_side_still_leaves_a_window_of_many_taps():
     assert any(case.kernel[0] * case.kernel[1] > 2**16 for case in narrow(["int8"], 32767))
 
 
+def test_a_second_sample_lies_past_a_wide_offset():
+    assert any(c.input_shape[0] == 2 and c.cells > 2**17 for c in narrow(["int8"], None))
+
+
 def test_a_narrow_backend_gets_each_wide_number_in_each_type():
     cases = narrow(["int8", "int16"], 65535)
     for wanted in "batch", "channels", "kernel", "pad", "output":
