@@ -75,8 +75,10 @@ class Sweep:
     def _entries(self, part: Part, backend: Backend, tally: Tally) -> Iterator[_Entry]:
         block, cases = part.block, part.block.cases()
         if part.digest and pins.digest_of(cases) != part.digest:
-            tally.counts["lost pins"] += max(len(cases), 1)
-            return
+            if not self.records:
+                tally.counts["lost pins"] += max(len(cases), 1)
+                return
+            part = Part(block)  # Its pins are of other cases, so it is recorded anew.
         if self.stacks and block.suite == "search":
             cases = stacked(cases, lambda case: not backend.space.refusal(case))
         pinned = pins.decoded(part.pins or "")

@@ -215,6 +215,7 @@ def test_a_block_that_is_drawn_otherwise_gives_no_verdict():
     assert gate().status == 2
     record()
     assert gate().status == 0
+    assert '"grid max 0"' in lock.read_text()
 
 
 def test_a_new_op_is_gated_at_once():
