@@ -113,6 +113,7 @@ class Pnnx(Adapter):
         }
         if self.to_ncnn:
             self.supports = {**self.supports, "dtype": ["float32"]}
+            self.overread = 64  # ncnn's contract. A Mat rounds the array that it wraps up to 16.
         self.setup = lines(
             f"import os, {'re' if self.to_ncnn else 'runpy'}, subprocess, tempfile",
             self.to_ncnn and "from pathlib import Path",
