@@ -90,6 +90,7 @@ class Outputs:
         return self.update_baseline or not self.no_shrink
 
     def applied_to(self, plan: Plan) -> Plan:
+        plan = replace(plan, keeps_answers=self.keep_answers)
         return replace(plan, records=self.update_baseline, shrinks=self.shrinks, strict=self.strict)
 
     def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:

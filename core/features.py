@@ -12,7 +12,7 @@ from poolcheck.config import Config, Quantization
 from poolcheck.ops import OPS
 from poolcheck.result import Array
 from poolcheck.vocabulary import INVALID_ARGUMENTS, SPECIAL_VALUES
-from poolcheck.widths import width_features
+from poolcheck.widths import HUGE, width_features
 
 Features: TypeAlias = frozenset[str]
 
@@ -26,7 +26,7 @@ def features(case: Config) -> Features:
 
 def _features(case: Config) -> Features:
     if case.fill == sparse.FILL:
-        values = frozenset({"zeros", "ties"})
+        values = frozenset({"zeros", "ties", HUGE})
     elif case.input is None:
         values = _fill_features(case.fill, _telling_size(case), case.dtype)
     else:

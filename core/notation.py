@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from poolcheck import sparse
 from poolcheck.case import Case
 from poolcheck.feature_words import in_plain_words, without_implied
 from poolcheck.report import Finding
@@ -130,6 +131,8 @@ def _quantization(case: Case) -> str:
 
 
 def call(case: Case, around: Sequence[int] | None = None) -> str:
+    if case.fill == sparse.FILL:
+        return f"x = zeros of {sizes(case.input_shape)}, but for the last cells  {arguments(case)}"
     return f"x = {excerpt(case.values(), around)}  {arguments(case)}".rstrip()
 
 

@@ -47,7 +47,10 @@ def compacted(case: Case) -> Case:
         [at * axis.stride + tap for at in range(axis.size) for tap in range(axis.kernel)]
         for axis in geometry.axes(case)
     ]
-    held = case.values()[(..., *np.ix_(*taps))]
+    planes = map(range, case.input_shape[:2])
+    cells = np.ravel_multi_index(np.ix_(*planes, *taps), case.input_shape)
+    filled = cells - max(case.cells - _FILLED_CELLS, 0)
+    held = np.where(filled < 0, 0, filled % 100 + 1)
     return case.replace(
         input_shape=held.shape, input=inputs.numbers(held), fill="distinct", stride=case.kernel
     )

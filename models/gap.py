@@ -42,8 +42,13 @@ def gap(want: Mapping[str, Array], got: Mapping[str, Array], same_file: bool) ->
 
 
 def is_telling(outputs: Mapping[str, Array]) -> bool:
-    """Whether a change in the model would show in them."""
-    return any(y.size and np.abs(_real(y)).max() > 100 * _NEGLIGIBLE for y in outputs.values())
+    """Whether a change would show, whichever of them it leads to. A label or a 0 hides it."""
+    return bool(outputs) and all(
+        y.size
+        and (y.dtype.kind not in "biu" or y.dtype.name in ("int8", "uint8", "int16"))
+        and np.abs(_real(y)).max() > 100 * _NEGLIGIBLE
+        for y in outputs.values()
+    )
 
 
 def _forms(y: Array, shape: tuple[int, ...], same_file: bool) -> Iterator[Array]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolcheck import inputs, notation
+from poolcheck import inputs, notation, sparse
 from poolcheck.adapters.indices import as_own
 from poolcheck.notation import is_inside
 from poolcheck.oracles.reference import Reference
@@ -54,7 +54,7 @@ def legend(drawn: Sequence[Grid]) -> dict[str, str]:
 
 def grids(witness: Witness) -> list[Grid]:
     case, reference, element = witness.case, witness.reference, witness.element
-    if not case.cells:
+    if not case.cells or case.fill == sparse.FILL:
         return []
     if reference is None or not math.prod(reference.shape):
         return [_grid("input", case.values(), (0,) * (case.rank + 2))]

@@ -71,7 +71,9 @@ class Answers:
             alike = self._alike(list(waiting), wait)
             for answer in self.session.until_death(alike, wait):
                 run.append(position := waiting.popleft())
-                if answer.status != "timeout" or wait == 1 or self.records:
+                queued = self.queue[position]
+                is_told = wait == 1 or self.records or (queued.may_hang and not queued.death)
+                if answer.status != "timeout" or is_told:
                     yield Answered(position, answer, run[0])
             if not self.session.is_alive:
                 self._charge(position, answer)
@@ -85,12 +87,16 @@ class Answers:
             yield self.queue[position].call
 
     def _wait(self, position: int) -> float:
-        return BRIEF_WAIT if self._has_hung or self.queue[position].may_hang else 1
+        # Until one has answered, nothing tells a hang from a slow start.
+        has_hung = self._has_hung and self.session.longest_wait is not None
+        return BRIEF_WAIT if has_hung or self.queue[position].may_hang else 1
 
     def _charge(self, position: int, answer: Answer) -> None:
         queued = self.queue[position]
         account = "pinned" if queued.death == "pinned" else "other"
         self._spent[account] += death_seconds(self.session, answer)
+        if self._has_hung and answer.status == "timeout" and self._wait(position) == 1:
+            self._spent[account] += _STALL_SECONDS / BRIEF_WAIT
         self._has_hung |= answer.status == "timeout" and not queued.may_hang
 
     def _dead_at_exit(self, run: list[int], death: Answer) -> Iterator[Answered]:

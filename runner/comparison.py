@@ -13,7 +13,7 @@ from poolcheck.runner.runner import Runner, importance
 def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     """The old side is recorded, and the new side is gated against that.
 
-    Where `accepted` has pins for the new side, those hold in place of the old side's.
+    Where `accepted` has a pin for a case of the new side, that holds in place of the old side's.
     """
     old, new = runner.backends[0].spec, runner.backends[-1].spec
     if accepted and not plan.records:
@@ -26,7 +26,7 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     own = accepted.gate_for(new) if accepted else Gate()
     ids = {fault.id for fault in own.faults}
     faults = [*own.faults, *(fault for fault in recorded.added if fault.id not in ids)]
-    gate = Gate(faults, own.lock if own.has_pins else recorded.lock)
+    gate = Gate(faults, recorded.lock.under(own.lock) if own.has_pins else recorded.lock)
     report = runner.run(replace(plan, records=False, pins_search=True), accepted, {new.text: gate})
     # The old side's failures are what the new side is held against, and fail nothing themselves.
     sides = [replace(side, broke=0) for side in before.backends]

@@ -41,6 +41,7 @@ class Plan:
     minutes: float | None = None
     asked: Space = Space()  # noqa: RUF009
     records: bool = False  # For an update of the baseline.
+    keeps_answers: bool = False  # That update is on a second kind of CPU.
     pins_search: bool = False  # For a comparison, whose two sides have one seed.
     runs_every_pin: bool = True  # Or only those of `suites`, as the user has named these.
     shrinks: bool = True

@@ -117,6 +117,8 @@ def _without_stale(task: Task, run: BackendRun) -> Task | None:
     """Less what its suite no longer holds, as the backend offers or costs something else now."""
     if run.plan.asked.allowed or task.suite not in run.plan.suite_names or run.tally.is_stopped:
         return task
+    if run.plan.keeps_answers:  # Another CPU may still offer it.
+        return task
     kept = [n for n, key in enumerate(keys_of(task)) if key in run.schedule.planned]
     if not kept or any(fault.earlier for fault in run.gate.faults):
         return task if kept else None

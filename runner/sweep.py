@@ -57,6 +57,9 @@ class Sweep:
                 result, history = results[number]
                 decision = decide(result, entry.pin, self.faults)
                 tally.count(result, entry.features, entry.pin, decision, history, task.suite)
+                is_anothers = result.outcome != "fail" and not decision.change
+                if is_anothers and not self.records and pins.is_wrong(entry.pin or pins.RIGHT):
+                    tally.leave_open(entry.pin, holding(self.faults, entry.features))
                 if task.suite in DRAWN_SUITES and not entry.refusal:
                     tally.count_sent(result, entry.features)
                 if self.records and result.outcome == "fail" and not decision.is_new:
@@ -138,11 +141,14 @@ class Sweep:
             return Queued(call)
         if pins.is_death(entry.pin):
             return Queued(call, "pinned", may_hang=pins.is_death(entry.pin, pins.HANG))
-        if entry.pin is None and self.faults and not self.records:
-            kinds = {kind for fault in holding(self.faults, entry.features) for kind in fault.kinds}
-            if not kinds.isdisjoint(DEATH_KINDS):
-                return Queued(call, "likely", may_hang="timeout" in kinds)
-        return Queued(call)
+        if self.records or not self.faults:
+            return Queued(call)
+        is_loose = entry.pin in (None, pins.UNSUPPORTED) or str(entry.pin).startswith(pins.OPEN)
+        excusing = holding([f for f in self.faults if is_loose or f.flaky], entry.features)
+        kinds = {kind for fault in excusing for kind in fault.kinds}
+        # A pinned case keeps its place in the task.
+        is_apart = entry.pin is None and not kinds.isdisjoint(DEATH_KINDS)
+        return Queued(call, "likely" if is_apart else "", may_hang="timeout" in kinds)
 
 
 def _out_of_time(task: Task) -> Tally:

@@ -135,10 +135,14 @@ class Tally:
             if fault.also_needs and fault.id in decision.faults:
                 self.rough.setdefault(fault.id, set()).add(present)
 
-    def leave_out(self, pin: str | None, inside: Sequence[Fault], by_request: bool) -> None:
-        """A case that was not run. `by_request` if that is what the user's flags asked for."""
+    def leave_open(self, pin: str | None, inside: Sequence[Fault]) -> None:
+        """A wrong answer that was not asked for, or is another CPU's, may be there still."""
         if pin and pins.is_wrong(pin):
             self.untried.update(fault.id for fault in inside)
+
+    def leave_out(self, pin: str | None, inside: Sequence[Fault], by_request: bool) -> None:
+        """A case that was not run. `by_request` if that is what the user's flags asked for."""
+        self.leave_open(pin, inside)
         if by_request:
             self.counts["pins left out"] += pin is not None
         elif pins.is_death(pin):

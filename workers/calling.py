@@ -124,7 +124,11 @@ class Caller:
         """To fence a sparse input, or to see that it is left alone, would take all its memory."""
         if item.case.dtype == "bfloat16" and not self.adapter.native_bfloat16:
             raise Unsupported("a sparse bfloat16 input would have to be copied")
-        result = self._built(item.case, {}, x := item.case.values())(x)
+        try:
+            x = item.case.values()
+        except MemoryError:
+            raise Unsupported("this machine has no address space for a sparse input") from None
+        result = self._built(item.case, {}, x)(x)
         self.stage = "read"
         values = pack(result.values, item.most_cells)
         return Answer("returned", "", "", (values, None, None, None), result.declared_shape)

@@ -24,6 +24,7 @@ from poolcheck.workers.wire import DEATHS, Answer, pack
 
 BRIEF_WAIT = 1 / 20  # As a share of the timeout.
 _SHORTEST_WAIT = 0.25  # A busy machine may keep a process waiting for less.
+_TIMES_THE_LONGEST = 3
 _CASES_A_REQUEST = 250
 _LARGE = 200_000  # A case with more work than this gets a request, and so a time limit, of its own.
 _SECONDS_A_TAP = 2e-5  # A naive loop in Python over a large case is no hang.
@@ -75,6 +76,7 @@ class Session:
     def __init__(self, backend: Backend, deadline: float | None = None) -> None:
         self.backend, self.deadline = backend, deadline
         self.stalls = 0  # Those that did not recur, and so were the machine's.
+        self.longest_wait: float | None = None  # For an answer that came, in seconds.
         self._is_impatient = False  # It has waited in vain for one huge argument.
         self.reached = Counter[str]()  # See `Adapter.overrides`.
         self._worker: Process | None = None
@@ -189,7 +191,9 @@ class Session:
         is_brief = defeats_loops or (may_give_up and self._is_impatient)
         wait = BRIEF_WAIT if is_brief else request.wait
         seconds = backend.timeout * wait * (1 + converting + compiling)
-        seconds = max(seconds, min(backend.timeout, _SHORTEST_WAIT))
+        # A backend may compile at the first call of each worker.
+        shortest = max(_SHORTEST_WAIT, _TIMES_THE_LONGEST * (self.longest_wait or 0))
+        seconds = max(seconds, min(backend.timeout, shortest))
         seconds += 0 if defeats_loops else work * _SECONDS_A_TAP
         most_memory = backend.memory + _SPARE_MEMORY + work * _BYTES_A_TAP
         if defeats_loops:
@@ -228,7 +232,7 @@ class Session:
 
     def _next_message(self, worker: Process, seconds: float, most_memory: float) -> tuple[str, Any]:
         """Time is counted in looks, so that none passes while this process is paused."""
-        for _ in range(math.ceil(seconds / _LOOK_EVERY) + 1):
+        for look in range(math.ceil(seconds / _LOOK_EVERY) + 1):
             self._stop_if_asked()
             kind, content = worker.next_message(_LOOK_EVERY)
             if worker.memory(_LOOK_EVERY) > most_memory:
@@ -236,6 +240,8 @@ class Session:
             if kind == "reached":
                 self.reached.update(content)
             elif kind:
+                if kind == "answer":
+                    self.longest_wait = max(self.longest_wait or 0, look * _LOOK_EVERY)
                 return kind, content
         self.pulse.seconds_hung += seconds
         return "timeout", f"no answer in {seconds:.3g} s; if it is only slow, raise --timeout"

@@ -66,6 +66,18 @@ def holding(faults: Sequence[Fault], features: Features) -> list[Fault]:
 
 def decide(result: CaseResult, pin: str | None, faults: Sequence[Fault]) -> Decision:
     """`pin` is None if the case has none. docs/gating.md has this as a table."""
+    if not pin or len(answers := pins.answers_of(pin)) == 1:
+        return _against(result, pin, faults)
+    # It has one of several CPUs' answers. That one of them lacks the case excuses no failure.
+    if result.outcome == "fail" and any(map(pins.is_wrong, answers)):
+        answers = list(filter(pins.is_wrong, answers))
+    elif result.outcome == "fail" and pins.RIGHT in answers:
+        answers = [pins.RIGHT]
+    decisions = (_against(result, answer, faults) for answer in answers)
+    return min(decisions, key=lambda decision: (decision.is_new, bool(decision.change)))
+
+
+def _against(result: CaseResult, pin: str | None, faults: Sequence[Fault]) -> Decision:
     if result.outcome == "unsupported":
         if pin in (None, pins.UNSUPPORTED):
             return Decision(False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -43,17 +43,31 @@ class Lock:
         found = [self.cases.get(pins.digest_of([case]), pins.NONE) for case in cases]
         return pins.encoded(dict(enumerate(found))) if {*found} != {pins.NONE} else None
 
-    def beside(self, old: Lock) -> Lock:
-        """The same cases, each of which may also give the answer that `old` has for it."""
-        before = {k: pin for t in old.tasks for p in t.parts for k, pin in _keyed_pins(p)}
+    def beside(self, other: Lock) -> Lock:
+        """The same cases, each of which may also give the answer that `other` has for it."""
+        return self._joined(other, pins.either)
+
+    def under(self, other: Lock) -> Lock:
+        """With the pins of `other` where it has some, and the tasks that only it has."""
+        joined = self._joined(other, lambda own, theirs: own if theirs == pins.NONE else theirs)
+        ours = self._by_digest().keys()
+        more = [task for task in other.tasks if not Lock(tasks=[task])._by_digest().keys() <= ours]
+        return replace(joined, tasks=[*joined.tasks, *more])
+
+    def _by_digest(self) -> dict[str, str]:
+        return {key: pin for t in self.tasks for part in t.parts for key, pin in _keyed_pins(part)}
+
+    def _joined(self, other: Lock, join: Callable[[str, str], str]) -> Lock:
+        theirs = other._by_digest()
 
         def joined(part: Part) -> Part:
-            both = (pins.either(before.get(key, pins.NONE), pin) for key, pin in _keyed_pins(part))
+            both = (join(pin, theirs.get(key, pins.NONE)) for key, pin in _keyed_pins(part))
             return part._replace(pins=pins.encoded(dict(enumerate(both))))
 
         tasks = [task._replace(parts=tuple(map(joined, task.parts))) for task in self.tasks]
-        cases = {k: pins.either(old.cases.get(k, pins.NONE), pin) for k, pin in self.cases.items()}
-        return replace(self, tasks=tasks, cases=old.cases | cases)
+        cases = {key: join(pin, other.cases.get(key, pins.NONE)) for key, pin in self.cases.items()}
+        cases = {key: pin for key, pin in (other.cases | cases).items() if pin != pins.NONE}
+        return replace(self, tasks=tasks, cases=cases)
 
 
 def _keyed_pins(part: Part) -> list[tuple[str, str]]:

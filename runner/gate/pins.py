@@ -28,9 +28,9 @@ _BY_KIND = {
     "accepts-invalid": "a",
     "nondeterministic": "n",
 }
-OR = "|"  # Between the wrong answers of one case on several kinds of CPU.
-_ANSWER = r"([xtran]|[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
-WORD = rf"\d{{1,4}}(-\d{{1,4}})?:([-!]|\?\*|\?{_ANSWER}|{_ANSWER}(\|{_ANSWER})*)"
+_OR, _RIGHT_AMONG_OTHERS = "|", "="  # A pin may have an answer for each of several kinds of CPU.
+_ANSWER = r"([-=xtran]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+WORD = rf"\d{{1,4}}(-\d{{1,4}})?:(!|{_ANSWER}(\|{_ANSWER})*)"
 _PRINTED_TO = 0.006  # A pin has its sum to two decimals.
 
 
@@ -57,28 +57,32 @@ def decoded(text: str) -> dict[int, str]:
     return pins
 
 
+def answers_of(pin: str) -> list[str]:
+    return [RIGHT if answer == _RIGHT_AMONG_OTHERS else answer for answer in pin.split(_OR)]
+
+
 def is_wrong(pin: str) -> bool:
-    return pin not in (RIGHT, UNSUPPORTED, NONE) and not pin.startswith(OPEN)
+    """On some CPU."""
+    others = RIGHT, UNSUPPORTED, NONE
+    return any(each not in others and not each.startswith(OPEN) for each in answers_of(pin))
 
 
 def is_death(pin: str | None, *deaths: str) -> bool:
     """Whether it is one of these on some CPU: by default a crash or a hang."""
-    return not {*(pin or "").split(OR)}.isdisjoint(deaths or (CRASH, HANG))
+    return not {*answers_of(pin or "")}.isdisjoint(deaths or (CRASH, HANG))
 
 
 def either(one: str, other: str) -> str:
-    """The narrowest pin that accepts what both do."""
+    """The pin that accepts what both do. A case has none unless both CPUs have run it."""
     if NONE in (one, other):
-        return other if one == NONE else one
-    if UNSUPPORTED in (one, other):
-        return UNSUPPORTED
-    wrong = {answer for pin in (one, other) if is_wrong(pin) for answer in pin.split(OR)}
-    return OR.join(sorted(wrong)) or one
+        return NONE
+    answers = sorted({*answers_of(one), *answers_of(other)})
+    return _OR.join(each or _RIGHT_AMONG_OTHERS for each in answers) if any(answers) else RIGHT
 
 
 def pin_of(result: CaseResult, old: str | None = None) -> str:
-    """A wrong pin that still holds stays as it is, with the answers of other CPUs."""
-    if old and is_wrong(old) and result.outcome == "fail" and matches(old, result):
+    """A pin whose wrong answer still comes stays as it is, with the answers of other CPUs."""
+    if old and result.outcome == "fail" and matches(old, result):
         return old
     if not result.judgement.differences:
         return RIGHT if result.outcome == "pass" else UNSUPPORTED
@@ -90,7 +94,7 @@ def pin_of(result: CaseResult, old: str | None = None) -> str:
 
 def matches(pin: str, result: CaseResult) -> bool:
     """Whether a case that fails, or is `unspecified`, gives the pinned answer."""
-    return any(_gives(answer, result) for answer in pin.split(OR))
+    return any(_gives(answer, result) for answer in answers_of(pin))
 
 
 def _gives(pin: str, result: CaseResult) -> bool:

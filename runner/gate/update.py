@@ -45,7 +45,8 @@ class Revision:
 
     def beside(self, old: Baseline) -> Revision:
         """For a second kind of CPU: what is gone here may still be there on the first."""
-        return replace(self, lock=self.lock.beside(old.gate_for(self.spec).lock), fixed=[])
+        gate = old.gate_for(self.spec)
+        return replace(self, lock=self.lock.beside(gate.lock), fixed=[]) if gate.has_pins else self
 
 
 def check_updatable(path: Path) -> None:

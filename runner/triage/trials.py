@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from poolcheck import sparse
 from poolcheck.case import Case
+from poolcheck.features import features
 from poolcheck.runner.answers import death_seconds
 from poolcheck.runner.result import CaseResult
 from poolcheck.space import Space
@@ -15,6 +16,7 @@ from poolcheck.workers.session import BRIEF_WAIT, Call, Session, size_of
 from poolcheck.workers.wire import Answer
 
 _SECONDS_A_TAP = 5e-7  # The backend's and the oracle's.
+_CALLS_A_HUGE_ONE = 10  # A library may generate code, or loop, by a huge argument.
 _A_NEW_WORKER = Answer("crash")
 
 
@@ -68,7 +70,8 @@ class Trials:
         return answers
 
     def _cost(self, case: Case) -> float:
-        return self.backend.milliseconds / 1000 + size_of(case).work * _SECONDS_A_TAP
+        calls = _CALLS_A_HUGE_ONE if HUGE in features(case) else 1
+        return calls * self.backend.milliseconds / 1000 + size_of(case).work * _SECONDS_A_TAP
 
     def _result(self, case: Case, answer: Answer) -> CaseResult:
         return CaseResult.of(case, self.backend.dialect, answer)

@@ -159,3 +159,19 @@ def test_advice_is_given_once_and_the_summary_fits_on_github():
     assert sum("do so" in line for line in lines) == 1
     assert any("CHANGED" in line for line in lines) and "more nodes" in lines[-1]
     assert len(markdown_summary(report).encode()) < 2**20
+
+
+@pytest.mark.parametrize(
+    ("outputs", "head"),
+    [
+        ("int64[] y", "g = GlobalAveragePool(p) y = ArgMax<axis=1>(g)"),
+        ("float[] y, float[] z", "d = Sub(p, p) y = Relu(d) z = Exp(x)"),
+    ],
+    ids=["a label", "a silent output beside a live one"],
+)
+def test_outputs_that_would_hide_a_lost_pool_prove_nothing(tmp_path, outputs, head):
+    text = f"(float[1,1,8] x) => ({outputs}) {{ p = FIRST(x) {head} }}"
+    pool = "MaxPool<kernel_shape=[3], pads=[1,1]>"
+    source = saved(tmp_path, text.replace("FIRST", pool), name="source.onnx")
+    ran = model(tmp_path, saved(tmp_path, text.replace("FIRST", "Identity")), "--against", source)
+    assert ran.status == 2

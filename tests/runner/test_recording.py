@@ -115,3 +115,50 @@ def test_a_second_kind_of_cpu_adds_its_answers_to_the_pins():
     record(on_the_second, options=["--keep-answers"])
     record(options=["--keep-answers"])  # A third has no fault.
     assert [gate(body).status for body in (PADS_WITH_ZERO, on_the_second, ALSO_RELU)] == [0, 0, 1]
+
+
+def test_a_cpu_without_the_fault_passes_strict():
+    record(PADS_WITH_ZERO)
+    record(options=["--keep-answers"])
+    assert [gate(body, options=["--strict"]).status for body in (PADS_WITH_ZERO, "")] == [0, 0]
+
+
+def test_a_cpu_that_lacks_a_case_excuses_no_other_answer_to_it():
+    lacking = "if case.op == 'max': raise NotImplementedError"
+    record(PADS_WITH_ZERO)
+    record(lacking, options=["--keep-answers"])
+    assert [gate(body).status for body in (PADS_WITH_ZERO, lacking, ALSO_RELU)] == [0, 0, 1]
+
+
+def test_a_second_cpu_may_offer_less_and_have_a_fault_of_its_own():
+    more = "pool.supports['dtype'].append('float64')"
+    crashes = "if any(case.pads) and x.shape[1] > 1: os.abort()"
+    record(PADS_WITH_ZERO, after=more)
+    record(crashes, options=["--keep-answers"])
+    assert [gate(PADS_WITH_ZERO, after=more).status, gate(crashes).status] == [0, 0]
+    assert gate(ALSO_RELU, after=more).status == 1
+
+
+def test_a_slow_first_call_after_a_hang_is_not_pinned_as_one(here):
+    cases = [line("max", [1, 2], 2), line("max", [1], 1), line("max", [1, 2, 3], 3)]
+    options = ["--suite", case_file(here, *cases), "--timeout=1.5"]
+    compiles = "if len(calls) == 1: time.sleep(0.5)"
+    hangs = "if case.kernel == (1,): time.sleep(60)"
+    record(compiles, hangs, options=options)
+    wrong = "if case.kernel == (3,): return good(case, x) + 1"
+    assert gate(compiles, hangs, wrong, options=options).status == 1
+
+
+def test_a_known_hang_may_show_on_cases_that_were_unsupported(here):
+    cases = [{"op": "max", "input_shape": [batch, 1, 4], "kernel": 1} for batch in (1, 2, 3)]
+    options = ["--suite", case_file(here, *cases), "--timeout=0.3"]
+    record("if len(x) > 1: raise NotImplementedError", "time.sleep(60)", options=options)
+    assert gate("time.sleep(60)", options=options).status == 0
+
+
+def test_compare_keeps_the_old_sides_pins_where_the_baseline_has_none(here):
+    record(PADS_WITH_ZERO, options=["--suite", case_file(here, line("max", [1, 2], 2))])
+    old = kernel(PADS_WITH_ZERO, name="old.py")
+    new = kernel("return good(case, x, 0) + 1000 * (any(case.pads) and (x < 0).any())")
+    padded = case_file(here, line("max", [-1, -2], 2, pads=1))
+    assert in_process("compare", old, new, "--suite", padded, BASELINE).status == 1

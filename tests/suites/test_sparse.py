@@ -8,11 +8,6 @@ from poolcheck.space import Space
 from poolcheck.suites.sparse import past_int32
 
 SMALL = {"op": "max", "input_shape": [1, 1, 7], "fill": "sparse", "kernel": 2, "stride": 5}
-COPIES = """
-import numpy as np
-def pool(case, x):
-    return np.lib.stride_tricks.sliding_window_view(x + 0, (2, 2), (2, 3)).max((4, 5))
-"""
 
 
 def stored(folder, **supports):
@@ -43,9 +38,11 @@ def test_an_offset_in_an_int32_fails_and_one_in_an_int64_passes(tmp_path):
     assert ran.outcomes == ["fail", "pass"]
 
 
-def test_a_kernel_that_copies_its_input_is_not_blamed(tmp_path):
-    (tmp_path / "k.py").write_text(COPIES)
-    ran = poolcheck(tmp_path, "replay", stored(tmp_path, dtype=["float32"]), "-b", "k.py:pool")
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_kernel_that_copies_its_input_is_not_blamed(tmp_path, rank):
+    (tmp_path / "k.py").write_text("def pool(case, x):\n    return (x + 0)[..., ::2]\n")
+    cases = stored(tmp_path, dtype=["float32"], rank=[rank])
+    ran = poolcheck(tmp_path, "replay", cases, "-b", "k.py:pool")
     assert ran.outcomes == ["unspecified"]
 
 
