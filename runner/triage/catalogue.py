@@ -13,13 +13,14 @@ from poolcheck.workers.host import runs_users_code
 
 
 def known_faults(spec: Spec) -> list[Fault]:
-    """Those under its own options or, if no baseline has these, under the default ones."""
+    """Those under its own options, and then the others under the default ones."""
     if runs_users_code(spec) or spec.option("dialect"):
         return []
+    by_name: dict[str, Fault] = {}
     for each in spec, Spec(spec.name, spec.name, home=spec.home):
-        if found := [fault for file in _files() for fault in file.gate_for(each).faults]:
-            return found
-    return []
+        for fault in (fault for file in _files() for fault in file.gate_for(each).faults):
+            by_name.setdefault(fault.name, fault)
+    return list(by_name.values())
 
 
 @cache
