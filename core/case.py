@@ -126,6 +126,16 @@ class Case(Config):
         vars(other).update(changes)
         return other
 
+    def compacted(self) -> Case:
+        """A case with the same answer. Of a sparse one, only what its windows hold is left."""
+        if self.fill != sparse.FILL:
+            return self
+        held = sparse.held(self)
+        values = inputs.numbers(held)
+        return self.replace(
+            input_shape=held.shape, input=values, fill="distinct", stride=self.kernel
+        )
+
     def written_out(self) -> Case:
         """The same case with its generated input as explicit values, unless it is large."""
         if self.input is not None or self.cells > inputs.WRITTEN_OUT_CELLS:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from poolcheck import geometry, inputs
 from poolcheck.config import Config
 from poolcheck.result import Array
-
-if TYPE_CHECKING:
-    from poolcheck.case import Case
 
 FILL = "sparse"
 MOST_CELLS, _MOST_TAPS = 2**32, 4096
@@ -29,7 +24,8 @@ def fault(case: Config) -> str:
     """Why its answer does not follow from the cells that its windows hold, alone."""
     others = case.gradient, case.return_indices, case.ceil_mode, case.clamp, *case.pads
     is_plain = case.auto_pad in ("NOTSET", "VALID") and {*case.dilation} == {1}
-    if case.op not in ("max", "avg") or any(others) or not is_plain or case.layout != "contiguous":
+    is_plain &= case.is_sliding and case.definition.family in ("max", "avg")
+    if any(others) or not is_plain or case.layout != "contiguous":
         return "it is for a contiguous max or avg pool with only a kernel and a stride"
     sides = zip(case.kernel, case.stride, case.input_shape[2:], strict=True)
     if not case.cells or not all(0 < kernel <= min(rest) for kernel, *rest in sides):
@@ -39,18 +35,12 @@ def fault(case: Config) -> str:
     return ""
 
 
-def compacted(case: Case) -> Case:
-    """A case with the same answer. Of a sparse one, only the cells that windows hold are left."""
-    if case.fill != FILL:
-        return case
+def held(case: Config) -> Array:
+    """The cells that its windows hold, side by side."""
     taps = [
         [at * axis.stride + tap for at in range(axis.size) for tap in range(axis.kernel)]
         for axis in geometry.axes(case)
     ]
-    planes = map(range, case.input_shape[:2])
-    cells = np.ravel_multi_index(np.ix_(*planes, *taps), case.input_shape)
+    cells = np.ravel_multi_index(np.ix_(*map(range, case.input_shape[:2]), *taps), case.input_shape)
     filled = cells - max(case.cells - _FILLED_CELLS, 0)
-    held = np.where(filled < 0, 0, filled % 100 + 1)
-    return case.replace(
-        input_shape=held.shape, input=inputs.numbers(held), fill="distinct", stride=case.kernel
-    )
+    return np.where(filled < 0, 0, filled % 100 + 1)

@@ -56,7 +56,7 @@ class Reading(NamedTuple):
     def reference(self) -> Reference:
         case = self.case
         if case.fill == sparse.FILL:
-            return reference_for(sparse.compacted(case), self.dialect)
+            return reference_for(case.compacted(), self.dialect)
         if self.axes:
             along = _small_windows if case.cells < 4096 else windows.sliding_windows
             tables = [along(*axis, self.divided_by) for axis in self.axes]

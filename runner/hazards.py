@@ -15,7 +15,6 @@ from poolcheck.report import Hazard, Report
 from poolcheck.runner.executors import Pool, Step
 from poolcheck.runner.judge import judge
 from poolcheck.runner.triage.evidence import answers_in_brief, in_brief
-from poolcheck.sparse import compacted
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
@@ -120,7 +119,7 @@ def probe(backend: Backend) -> dict[str, Probed]:
 
 def is_grave(case: Case, answer: Answer) -> bool:
     """Whether finite input gave NaN or the lowest float, which spoil all that follows them."""
-    if not (result := answer.result) or not np.isfinite(compacted(case).values()).all():
+    if not (result := answer.result) or not np.isfinite(case.compacted().values()).all():
         return False
     return not (result.values > inputs.RANGES[case.dtype].lowest).all()
 

@@ -281,7 +281,7 @@ class Size(NamedTuple):
 
 @lru_cache(maxsize=2 * _CASES_A_REQUEST)  # It is asked for at each step of sending a case.
 def size_of(case: Case) -> Size:
-    cells = sparse.compacted(case).cells
+    cells = case.compacted().cells
     if not geometry.has_axes(case):
         return Size(cells, cells)
     outputs = math.prod([max(side, 1) for side in geometry.output_shape(case)])

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from poolcheck import inputs, sparse
+from poolcheck import inputs
 from poolcheck.case import Case
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.reading import oracle_of
@@ -189,7 +189,7 @@ def _scale(failure: CaseResult, kind: str, mask: Array | None, where: Array) -> 
             bound = np.nan_to_num(bound.ravel()[where], posinf=limits.highest)
             want = want.ravel()[where].astype(float)
             return want, np.maximum(bound, np.maximum(floor, limits.roundoff * (want == 0)))
-    x = np.abs(inputs.widened(sparse.compacted(case).values()).astype(float))
+    x = np.abs(inputs.widened(case.compacted().values()).astype(float))
     largest = 61 if kind == "gradient" else x[np.isfinite(x)].max(initial=0)
     return np.zeros(len(where)), np.full(len(where), max(floor, 8 * limits.roundoff * largest))
 

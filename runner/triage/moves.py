@@ -13,6 +13,7 @@ from poolcheck import geometry, inputs
 from poolcheck.case import Case
 from poolcheck.config import SPELLINGS, Quantization
 from poolcheck.result import Array
+from poolcheck.widths import LEAST_HUGE
 
 Move: TypeAlias = Callable[[Case], Case]
 
@@ -250,7 +251,12 @@ def _option_moves() -> Iterator[Move]:
 
 
 def _size_moves() -> Iterator[Move]:
-    to_one, halved, less = (lambda _: 1), (lambda n: (n + 1) // 2), (lambda n: n - 1)
+    to_one, halved = (lambda _: 1), (lambda n: (n + 1) // 2)
+
+    def less(number: int) -> int:
+        """Not of a huge one: thousands of steps may work, and a backend may be slow at each."""
+        return number - 1 if number < LEAST_HUGE else number
+
     for dimension in 0, 1:
         yield from (partial(_crop, dimension, "one", from_end) for from_end in (False, True))
     yield _batch_as_channels

@@ -109,7 +109,7 @@ def test_a_stored_case_with_nan_keeps_its_pin_across_processes(here):
 
 
 def test_a_second_kind_of_cpu_adds_its_answers_to_the_pins():
-    on_the_second = "if case.op == 'max' and any(case.pads): os.abort()"
+    on_the_second = "if case.op == 'max' and any(case.pads): raise KeyError"
     record(PADS_WITH_ZERO)
     assert gate(on_the_second).status == 1
     record(on_the_second, options=["--keep-answers"])
@@ -130,15 +130,17 @@ def test_a_cpu_that_lacks_a_case_excuses_no_other_answer_to_it():
     assert [gate(body).status for body in (PADS_WITH_ZERO, lacking, ALSO_RELU)] == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_second_cpu_may_offer_less_and_have_a_fault_of_its_own():
     more = "pool.supports['dtype'].append('float64')"
-    crashes = "if any(case.pads) and x.shape[1] > 1: os.abort()"
+    crashes = "if any(case.pads) and x.shape[1] == 16: os.abort()"
     record(PADS_WITH_ZERO, after=more)
     record(crashes, options=["--keep-answers"])
     assert [gate(PADS_WITH_ZERO, after=more).status, gate(crashes).status] == [0, 0]
     assert gate(ALSO_RELU, after=more).status == 1
 
 
+@pytest.mark.slow
 def test_a_slow_first_call_after_a_hang_is_not_pinned_as_one(here):
     cases = [line("max", [1, 2], 2), line("max", [1], 1), line("max", [1, 2, 3], 3)]
     options = ["--suite", case_file(here, *cases), "--timeout=1.5"]

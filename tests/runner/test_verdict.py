@@ -19,6 +19,7 @@ from edited_kernel import (
 
 import poolcheck
 from poolcheck.runner import answers
+from poolcheck.suites.profiles import PROFILES
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -30,7 +31,8 @@ def test_a_crash_at_one_length_excuses_none_at_another():
     assert (ran.status, ran.report["backends"][0]["skipped"]) == (1, 0)
 
 
-def test_a_stale_cache_excuses_no_other_order_dependent_failure():
+def test_a_stale_cache_excuses_no_other_order_dependent_failure(monkeypatch):
+    monkeypatch.setitem(PROFILES, "quick", PROFILES["quick"]._replace(seconds=30))  # Its real one.
     stale = (
         "if case.op == 'avg' and x.size and case.output_shape:",
         "    if cache.setdefault(case.kernel, case.stride) != case.stride:",
