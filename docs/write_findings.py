@@ -51,7 +51,11 @@ _HEADINGS = {
 
 
 # A converter shows the faults of the libraries on either side of it. These are not its own.
-_SHOWS_THROUGH = {"lp-scales-overhang", "max-loses-minus-infinity", "long-kernel-extra-window"}
+_SHOWS_THROUGH = {
+    *("lp-scales-overhang", "max-loses-minus-infinity", "long-kernel-extra-window"),
+    *("refuses-what-onnxruntime-does", "empty-window-as-in-torch", "window-invented-as-in-ncnn"),
+    *("override-rescaled-as-in-paddle", "window-invented-as-in-paddle"),
+}
 
 
 class Known(NamedTuple):

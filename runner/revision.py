@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from poolcheck.notation import counted, listed
@@ -13,6 +13,7 @@ from poolcheck.runner.gate.decision import Fault
 from poolcheck.runner.gate.lock import Lock
 from poolcheck.runner.gate.update import Revision
 from poolcheck.runner.plan import keys_of
+from poolcheck.runner.result import CaseResult
 from poolcheck.runner.run import BackendRun
 from poolcheck.runner.tasks import REPLAY, WITNESS, Part, Task
 from poolcheck.runner.triage import findings, regions
@@ -29,7 +30,7 @@ def revision_of(conclusion: Conclusion) -> Revision:
     for new in conclusion.new:
         if new.finding.kind == "unsupported":  # That needs no entry: its pins will say so.
             continue
-        if twin := _twin(new, list(faults.values())):
+        if twin := _twin(new, list(faults.values()), run.witnesses):
             kinds = findings.in_order({*twin.kinds, *new.finding.kinds})
             region = regions.joined(twin.region, new.region)
             faults[twin.id] = replace(twin, region=region, kinds=kinds)
@@ -48,8 +49,8 @@ def revision_of(conclusion: Conclusion) -> Revision:
     return revision
 
 
-def _twin(new: NewFault, faults: list[Fault]) -> Fault | None:
-    """The entry that a finding is more cases of."""
+def _twin(new: NewFault, faults: list[Fault], shown: Mapping[str, CaseResult]) -> Fault | None:
+    """The entry that a finding is more cases of. `shown` has what each one's witness did."""
     witness, rule = new.group.witness, new.group.rule
     for fault in faults:
         if fault.also_needs or bool(fault.witness.quantization) != bool(witness.case.quantization):
@@ -57,6 +58,8 @@ def _twin(new: NewFault, faults: list[Fault]) -> Fault | None:
         if rule and fault.rule and _one_with(rule) == _one_with(fault.rule):
             return fault
         is_alike = follows(witness, fault.rule) if fault.rule else witness.kind in fault.kinds
+        if (own := shown.get(fault.id)) and own.kind == witness.kind == "rejects-valid":
+            is_alike = own.signature == witness.signature  # Another error is another fault.
         if not rule and is_alike and fault.id in new.finding.inside:
             return fault
     return None

@@ -1,7 +1,7 @@
 import sys
 
 import pytest
-from driving import case_file, poolcheck, run_script, slow_after
+from driving import ROOT, case_file, poolcheck, run_script, slow_after
 from option_effects import PADDLE2ONNX_EFFECTS, assert_in_effect
 
 pytestmark = pytest.mark.paddle2onnx
@@ -36,5 +36,7 @@ def test_a_silent_change_of_meaning_fails_and_is_reproduced(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_quick_run_passes_ten_cases(tmp_path):
-    assert poolcheck(tmp_path, "run", "-b", "paddle2onnx", "--profile=quick").counts["pass"] >= 10
+def test_the_baseline_is_green(tmp_path):
+    baseline = ROOT / "baselines/paddle2onnx.toml"
+    ran = poolcheck(tmp_path, "run", "-b", "paddle2onnx", "--baseline", baseline)
+    assert (ran.status, ran.counts["pass"] >= 10) == (0, True), ran.out

@@ -164,3 +164,13 @@ def test_compare_keeps_the_old_sides_pins_where_the_baseline_has_none(here):
     new = kernel("return good(case, x, 0) + 1000 * (any(case.pads) and (x < 0).any())")
     padded = case_file(here, line("max", [-1, -2], 2, pads=1))
     assert in_process("compare", old, new, "--suite", padded, BASELINE).status == 1
+
+
+def test_an_update_does_not_file_another_error_under_a_known_refusal():
+    known = "if case.stride == (2,) and case.output_shape: raise KeyError('no such stride')"
+    other = "if x.shape[1] > 1 and case.output_shape: raise TypeError('one channel only')"
+    record(known)
+    (before,) = entries()
+    record(other, known)
+    assert before in entries()
+    assert any("one channel only" in entry["cause"] for entry in entries())
