@@ -21,6 +21,7 @@ from poolcheck.runner.triage.sequences import shortest_sequence
 from poolcheck.runner.triage.shrink import shrunk
 from poolcheck.runner.triage.trials import Trials
 from poolcheck.vocabulary import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
+from poolcheck.widths import HUGE
 from poolcheck.workers.backend import Backend
 from poolcheck.workers.session import Session, Stopped
 
@@ -157,7 +158,9 @@ class Triage:
                 return group
         # An error in words of its own is key enough.
         is_worded = witness.kind == "rejects-valid" and ": " in witness.difference.symptom
-        features = None if is_worded else witness.features & NON_DEFAULTS
+        features: Hashable = None if is_worded else witness.features & NON_DEFAULTS
+        if HUGE in witness.features and not is_worded:  # Any wide number may overflow one offset.
+            features = HUGE, witness.case.variant
         key = (
             "accepts-invalid"
             if witness.kind == "accepts-invalid"

@@ -61,7 +61,10 @@ def severity(result: CaseResult) -> int:
         return MEMORY
     if result.kind in ("rejects-valid", "unsupported", "accepts-invalid"):
         return LAX if result.kind == "accepts-invalid" else REFUSAL
-    if not _EDGE.isdisjoint(result.features):
+    edges, case = _EDGE & result.features, result.case
+    if case.cells > inputs.WRITTEN_OUT_CELLS and case.fill not in ("extremes", "constant"):
+        edges -= {"extreme values"}  # So many cells reach the ends of a narrow type by counting.
+    if edges:
         return EDGE
     mask, answer = result.difference.mask, result.answer.result
     if mask is None or answer is None or result.kind == "index":

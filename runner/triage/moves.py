@@ -235,9 +235,9 @@ def _option_moves() -> Iterator[Move]:
     yield _set(layout="contiguous")
     yield partial(retyped, "float32")
     yield lambda case: retyped("float16", case) if case.dtype == "bfloat16" else case
-    yield partial(refilled, "positive")
     # Over many cells, the other fills reach the ends of a narrow type.
     yield lambda case: refilled("ties", case) if case.input is None else case
+    yield partial(refilled, "positive")
     yield _not_empty
     yield _explicit_pads
     yield _set(auto_pad="NOTSET")
