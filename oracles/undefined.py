@@ -17,6 +17,7 @@ from poolcheck.oracles.reference import is_filler, same
 from poolcheck.result import Array, Result
 from poolcheck.validity import invalidity
 
+STRAY_GRADIENT = "its output is empty, but its gradient is not all zeros"
 ALLOWED = {
     "kernel below 1": "an empty output, or the value of an empty window",
     "negative pad": "an empty output, or the pool of the cropped input",

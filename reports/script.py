@@ -16,6 +16,7 @@ from poolcheck.adapters.user import User
 from poolcheck.case import Case
 from poolcheck.dialect import PORTABLE
 from poolcheck.notation import printable
+from poolcheck.oracles.undefined import STRAY_GRADIENT
 from poolcheck.reports import script_memory, tidy
 from poolcheck.reports.bug_words import title
 from poolcheck.reports.script_checks import checks
@@ -125,6 +126,8 @@ class _Writer:
 
     def last_call(self) -> list[str]:
         case, kind, reference = self.witness.case, self.finding.kind, self.witness.reference
+        if STRAY_GRADIENT in self.finding.detail:
+            return self._stray_gradient(*self._program(case))
         made, called = self._program(case, backward=kind not in _FORWARD_KINDS)
         may_refuse = reference is None or not case.cells
         if kind in ("crash", "timeout", "nondeterministic"):
@@ -153,6 +156,12 @@ class _Writer:
         # An error may come from any call, whether or not its result is read.
         needed |= {"gradient"} if kind in ("rejects-valid", "unsupported") else set()
         return [*tidy.without_unused([*made, *called], needed), "", *asserted]
+
+    def _stray_gradient(self, made: list[str], called: list[str]) -> list[str]:
+        """It may be memory that was never written, and so be zeros by chance."""
+        loop = [*script_memory.VARIED_HEAP, *_indented([*called, "seen.append(gradient.copy())"])]
+        check = "assert not np.any(seen), 'the output is empty, but its gradient is not all zeros'"
+        return ["seen = []", *_or_refused([*made, "", *loop]), check]
 
     def _erratic(self, made: list[str], called: list[str], may_refuse: bool) -> list[str]:
         case, finding = self.witness.case, self.finding

@@ -97,7 +97,7 @@ def _acceptance(
     if result is None or (not _lacks_bytes(answer) and undefined.is_allowed(case, dialect, result)):
         return accepted._replace(outcome="unspecified")
     if not result.values.size:
-        return accepted._replace(detail=f"{invalid}: its output is empty, but not its gradient")
+        return accepted._replace(detail=f"{invalid}: {undefined.STRAY_GRADIENT}")
     allowed = undefined.ALLOWED.get(invalid, "an empty output")
     return accepted._replace(detail=f"{invalid}: it gives neither an error nor {allowed}")
 

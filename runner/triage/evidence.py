@@ -18,6 +18,7 @@ from poolcheck.oracles.lp import NO_DERIVATIVE
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
+from poolcheck.oracles.undefined import STRAY_GRADIENT
 from poolcheck.report import Finding, Picture
 from poolcheck.result import Array
 from poolcheck.runner.judge import OUT_OF_MEMORY
@@ -75,6 +76,8 @@ def _in_words(failure: CaseResult) -> str:
     if kind == "rejects-valid":
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
         return f"{who} raises {abridged(failure.answer.message, 110)}"
+    if kind == "accepts-invalid" and STRAY_GRADIENT in detail:
+        return detail
     if kind == "accepts-invalid":
         return f"it accepts invalid arguments: {symptom}"
     if kind == "dtype":

@@ -7,7 +7,7 @@ import warnings
 import ml_dtypes
 import numpy as np
 import pytest
-from driving import ROOT, backend_file, line, program, run_script
+from driving import ROOT, backend_file, case_file, line, poolcheck, program, run_script
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -200,3 +200,22 @@ def test_a_framework_s_script_fences_its_input_with_numpy_alone(made_up, tmp_pat
     stray = f"    ctypes.c_float.from_address(x.ctypes.data + 4 * {at}).value\n"
     script.write_text(source.replace(fencing, fencing + stray))
     assert run_script(script).returncode < 0
+
+
+def test_a_gradient_of_an_empty_output_is_asserted_to_be_zeros(tmp_path):
+    source = """
+import numpy as np
+class pool:
+    def forward(self, case, x):
+        return x[..., :0]
+    def backward(self, case, x, grad_output):
+        return np.full_like(x, {})
+"""
+    (tmp_path / "k.py").write_text(source.format("7.0"))
+    cases = case_file(tmp_path, line("max", [1], 2, gradient=True))
+    (finding,) = poolcheck(tmp_path, "replay", cases, "-b", "k.py:pool").failing
+    poolcheck(tmp_path, "repro", "report.json", "--out", "bugs")
+    script = tmp_path / f"bugs/{finding['id']}.py"
+    assert "gradient is not all zeros" in run_script(script).stderr
+    (tmp_path / "k.py").write_text(source.format(0))
+    assert run_script(script).returncode == 0
