@@ -206,6 +206,7 @@ def test_a_gradient_of_an_empty_output_is_asserted_to_be_zeros(tmp_path):
     source = """
 import numpy as np
 class pool:
+    dialect = "tensorflow"  # It allows an empty output.
     def forward(self, case, x):
         return x[..., :0]
     def backward(self, case, x, grad_output):
