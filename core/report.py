@@ -235,4 +235,4 @@ def _why_nothing(backend: BackendReport) -> str:
         return "every case is unsupported"
     if backend.left_out:
         return "the baseline does not cover what was asked for"
-    return "it offers no case that was asked for"
+    return "it offers no case that was asked for, or --minutes ended before the first"

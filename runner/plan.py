@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,8 +75,11 @@ class Plan:
 
 
 class Schedule:
-    def __init__(self, plan: Plan, backend: Backend, gate: Gate) -> None:
+    def __init__(
+        self, plan: Plan, backend: Backend, gate: Gate, deadline: float | None = None
+    ) -> None:
         self.plan, self.backend, self.gate = plan, backend, gate
+        self.deadline = deadline or math.inf
         self.space = backend.space & plan.asked
         cases = (plan.work.grid + plan.work.fills + plan.work.search) * _WITH_EVERY_OP
         self.share = min(1, plan.work.seconds * 1000 / backend.milliseconds / cases)
@@ -176,13 +180,13 @@ class Schedule:
         cases = [
             case
             for block in among
-            if block.suite not in blocks.HEAVY_PARTS
+            if block.suite not in blocks.HEAVY_PARTS and time.time() < self.deadline
             for case in block.cases()
         ]
         if suite == "invalid":  # Its few ordinary cases would cover more, and crowd the rest out.
             cases = [case for case in cases if not has_output(case, self.backend.dialect)]
         share = math.ceil(count * _SHARES_OF_COVER[suite])
-        return best_cover(cases, share, self.space, self.backend.dialect)
+        return best_cover(cases, share, self.space, self.backend.dialect, self.deadline)
 
     @property
     def _speed(self) -> float:

@@ -32,11 +32,11 @@ class BackendRun:
 
     def __init__(self, backend: Backend, plan: Plan, gate: Gate, started: float) -> None:
         self.backend, self.plan, self.gate = backend, plan, gate
-        self.schedule, self.tally = Schedule(plan, backend, gate), Tally()
         deadline = last_call = None
         if plan.minutes:
             deadline = started + 60 * plan.minutes
             last_call = deadline - 60 * plan.minutes * _SHARE_FOR_TRIAGE
+        self.schedule, self.tally = Schedule(plan, backend, gate, last_call), Tally()
         stacks = bool(plan.work.fills) and not plan.pins_search
         self.sweep = Sweep(gate.faults, plan.asked, plan.records, stacks, last_call)
         self.triage = Triage(plan, gate.faults, self.schedule.variants, deadline)

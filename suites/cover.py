@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
+import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
@@ -92,7 +93,11 @@ def _crossed(cases: Sequence[Case], space: Space, dialect: Dialect) -> Iterator[
 
 
 def best_cover(
-    cases: Sequence[Case], count: int, space: Space | None = None, dialect: Dialect = PORTABLE
+    cases: Sequence[Case],
+    count: int,
+    space: Space | None = None,
+    dialect: Dialect = PORTABLE,
+    deadline: float = math.inf,  # Past it no case runs, so there is no need to choose more.
 ) -> list[Case]:
     """Greedy, so a smaller count gives the first of the same. A goal once met is worth less."""
     cases = list(dict.fromkeys([*cases, *(_crossed(cases, space, dialect) if space else ())]))
@@ -105,7 +110,7 @@ def best_cover(
     waiting = [(-worth(number), number) for number in range(len(cases))]
     heapq.heapify(waiting)
     chosen: list[Case] = []
-    while waiting and len(chosen) < count:
+    while waiting and len(chosen) < count and time.time() < deadline:
         _, number = heapq.heappop(waiting)
         # Worth only falls, so one that still leads on today's worth is the best.
         if waiting and (now := -worth(number)) > waiting[0][0] * 0.98:
