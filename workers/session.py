@@ -32,7 +32,7 @@ _SPARE_MEMORY = 2**30 * 3 // 2
 _BYTES_A_TAP = 400
 # With so many times more taps in its padding than in its input, a naive loop is not waited for.
 _MOSTLY_PADDING, _LONG_LOOP = 100, 2**20
-_SPARE_MEMORY_FOR_PADDING = 2**27
+_SPARE_MEMORY_IF_HUGE = 2**27  # Where to run out of it is no failure.
 _LOOK_EVERY = 0.05
 _KILLED = "killed by SIGKILL"
 
@@ -196,8 +196,8 @@ class Session:
         seconds = max(seconds, min(backend.timeout, shortest))
         seconds += 0 if defeats_loops else work * _SECONDS_A_TAP
         most_memory = backend.memory + _SPARE_MEMORY + work * _BYTES_A_TAP
-        if defeats_loops:
-            most_memory = max(backend.memory, held) + _SPARE_MEMORY_FOR_PADDING
+        if defeats_loops or (may_give_up and not backend.is_slow):
+            most_memory = max(backend.memory, held) + _SPARE_MEMORY_IF_HUGE + work * _BYTES_A_TAP
         for case in cases:
             kind, content = self._next_message(worker, seconds, most_memory)
             self.pulse.answers += 1
