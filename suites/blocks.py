@@ -43,6 +43,7 @@ _CHOSEN_PARTS = {
     "network": (layers.heavy_block, 20),
     "shapes": (layers.block_of_shapes, layers.SHAPE_CASES),
     "tensors": (tensors.block, 40),
+    "lists": (tensors.block_of_short_lists, 3),
     "refusals": (tensors.block_to_refuse, 40),
 }
 HEAVY_PARTS = ("vast", "heavy", "types", "padding", "network")
@@ -195,6 +196,7 @@ def _chosen_counts(
         "network": min(heavy // _HEAVY_BLOCKS_A_NETWORK, layers.MOST_LAYERS),
         "shapes": rounds if slides else 0,
         "tensors": rounds if tensors.ways_in(space) else 0,
+        "lists": 1 if slides and space.only("spelling", ["short_lists"]) else 0,
     }
 
 

@@ -51,6 +51,18 @@ def block(space: Space, variant: Variant, index: int) -> list[Case]:
     return list(dict.fromkeys(found))
 
 
+def block_of_short_lists(space: Space, variant: Variant, _: int) -> list[Case]:
+    """A list can be short only if all axes are alike, which few drawn cases are."""
+    found = (
+        invalid.with_plainest_options(
+            choices, sliding_case(variant.op, [_FINE] * choices.rank, choices.modes[0], (1, 1))
+        ).replace(spelling=("short_lists",))
+        for choices in choices_in(space, variant)
+        if choices.op.windows == "sliding"
+    )
+    return [case for case in found if not space.refusal(case)]
+
+
 def block_to_refuse(space: Space, variant: Variant, _: int) -> list[Case]:
     found = (
         case

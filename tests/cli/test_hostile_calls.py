@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from driving import DATA, backend_file, poolcheck
+from driving import DATA, backend_file, case_file, poolcheck
 
 from poolcheck import Case, UsageError
 from poolcheck.adapters.option_sets import under_each_option
 from poolcheck.adapters.registry import BUILT_IN
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.oracles import expected
+from poolcheck.suites.blocks import Block
 
 HOSTILE_CALLS = list(map(json.loads, (DATA / "hostile-calls.jsonl").read_text().splitlines()))
 LINE = {"op": "max", "input_shape": [1, 1, 3]}
@@ -99,3 +100,10 @@ def test_all_options_keeps_what_the_user_chose(tmp_path):
     specs = [each["spec"] for each in poolcheck(tmp_path, "run", *arguments).report["backends"]]
     assert "onnxruntime@opset=13,optimization=none" in specs
     assert all(spec.startswith("onnxruntime@opset=13") for spec in specs)
+
+
+def test_a_drawn_case_shows_the_read_past_a_short_list(tmp_path):
+    block = Block.named("lists quantized max 0", parse_spec("torch").adapter().offer())
+    cases = case_file(tmp_path, *(case.to_dict() for case in block.cases()))
+    ran = poolcheck(tmp_path, "replay", cases, "-b", "torch")
+    assert [finding["id"] for finding in ran.failing] == ["torch-reads-past-a-short-list"]
