@@ -9,15 +9,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from poolcheck.case import Case
-    from poolcheck.dialect import Dialect
+    from poolcheck.arrays.guards import empty
+    from poolcheck.cases.case import Case
+    from poolcheck.dialects.dialect import Dialect
     from poolcheck.errors import InvalidPool, Unsupported, UsageError
-    from poolcheck.guards import empty
     from poolcheck.oracles import expected
     from poolcheck.result import Result
     from poolcheck.runner.assertion import assert_conforms
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Case",
     "Dialect",
@@ -31,14 +31,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Case": "case",
-    "Dialect": "dialect",
+    "Case": "cases.case",
+    "Dialect": "dialects.dialect",
     "InvalidPool": "errors",
     "Result": "result",
     "Unsupported": "errors",
     "UsageError": "errors",
     "assert_conforms": "runner.assertion",
-    "empty": "guards",
+    "empty": "arrays.guards",
     "expected": "oracles",
 }
 _PUBLIC_PACKAGES = ("kernels", "suites")

@@ -11,7 +11,7 @@ OPS: dict[str, Op] = {
     op.name: op
     for op in (
         *(max.SLIDING, avg.SLIDING, max.ADAPTIVE, avg.ADAPTIVE, max.GLOBAL, avg.GLOBAL),
-        *(lp.SLIDING, lp.GLOBAL, unpool.MAX_UNPOOL),
+        *(lp.SLIDING, lp.GLOBAL, unpool.MAX_UNPOOL, max.FRACTIONAL),
     )
 }
 DEFAULT_OPS = tuple(name for name, op in OPS.items() if not op.opt_in)

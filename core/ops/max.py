@@ -18,3 +18,12 @@ _max = partial(
 SLIDING = _max("max", windows="sliding", weight=8)
 ADAPTIVE = _max("adaptive_max", windows="adaptive", weight=2)
 GLOBAL = _max("global_max", windows="global", weight=1)
+FRACTIONAL = _max(
+    "fractional_max",
+    windows="fractional",
+    weight=2,
+    ranks=(2, 3),
+    takes_integers=False,
+    can_be_quantized=False,
+    opt_in=True,
+)

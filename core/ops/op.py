@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from poolcheck.inputs import DTYPES, FLOAT_DTYPES, QUANTIZED_DTYPES
-
-_WINDOW_FIELDS = {
-    "sliding": ("kernel", "stride", "dilation", "pads", "auto_pad", "ceil_mode"),
-    "adaptive": ("output_size",),
-    "global": (),
-}
+from poolcheck.arrays.inputs import DTYPES, FLOAT_DTYPES, QUANTIZED_DTYPES
+from poolcheck.windows import KINDS, Windows
 
 
 @dataclass(frozen=True, eq=False)
 class Op:
     name: str
     family: str  # Names its oracle.
-    windows: Literal["sliding", "adaptive", "global"]
+    windows: str  # Names how its windows lie: a key of `windows.KINDS`.
     weight: int  # Its share of a profile.
     # Its other fields, each with the values to draw. The first is the plainest.
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -28,8 +23,10 @@ class Op:
     features: Callable[..., Mapping[str, object]] = lambda **_: {}
     invalid_options: tuple[tuple[str, Any], ...] = ()  # Fields and values, for `invalid`.
     required: tuple[str, ...] = ()
+    ranks: tuple[int, ...] = (1, 2, 3)
     takes_integers: bool = False
     can_be_quantized: bool = False
+    # Whether the usual blocks draw its gradient. That of unpooling has a block of its own.
     has_gradient: bool = True
     # The case describes a pool. The op gets that pool's answer, and has its input's shape.
     inverts: bool = False
@@ -38,8 +35,17 @@ class Op:
     opt_in: bool = False  # A backend written for release 0.1.0 cannot know it.
 
     @cached_property
+    def window_kind(self) -> type[Windows]:
+        return KINDS[self.windows]
+
+    @cached_property
+    def window_fields(self) -> tuple[str, ...]:
+        """The fields of a case that place its windows."""
+        return tuple(each.name for each in fields(self.window_kind) if each.name != "lengths")
+
+    @cached_property
     def fields(self) -> tuple[str, ...]:
-        return (*_WINDOW_FIELDS[self.windows], *self.options)
+        return (*self.window_fields, *self.options)
 
     @property
     def operands(self) -> tuple[str, ...]:

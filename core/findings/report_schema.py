@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError, choose
-from poolcheck.files import json_values, located, read_text
-from poolcheck.report import KINDS, OUTCOMES, REPORT_FORMAT, Report
-from poolcheck.validation import check_format, validated
+from poolcheck.findings.report import KINDS, OUTCOMES, REPORT_FORMAT, Report
+from poolcheck.storage.files import json_values, located, read_text
+from poolcheck.storage.schema_errors import check_format, validated
 
 _LISTS_WITH_CASES = ("findings", "hazards", "fixed", "new", "unchanged", "untested", "changed")
 

@@ -10,14 +10,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
-from poolcheck import inputs, sparse
-from poolcheck.clamps import clamp_fault
-from poolcheck.config import AUTO_PADS, SPELLINGS, Config, Quantization, WrongSize
+from poolcheck.arrays import inputs, sparse
+from poolcheck.cases.clamps import clamp_fault
+from poolcheck.cases.fields import AUTO_PADS, SPELLINGS, Config, Quantization, WrongSize
+from poolcheck.cases.limits import MAX_NUMBER, check_limits
+from poolcheck.cases.mismatched_tensors import tensor_fault
+from poolcheck.cases.neighbour_steps import PAD_MODES, Neighbours
+from poolcheck.cases.neighbours import neighbour_fault
 from poolcheck.errors import UsageError
-from poolcheck.limits import MAX_NUMBER, check_limits
 from poolcheck.ops import OPS
-from poolcheck.tensors import tensor_fault
-from poolcheck.validation import Typed, as_list, check_format, one_of, validated
+from poolcheck.storage.schema_errors import Typed, as_list, check_format, one_of, validated
+from poolcheck.windows import PER_AXIS
 
 CASE_FORMAT = 1
 _OP_FIELDS = {name for op in OPS.values() for name in op.fields}
@@ -39,9 +42,16 @@ def _number(given: object) -> float:
         raise ValueError(f'should be a number, "nan", "inf" or "-inf", got {given!r:.40}') from None
 
 
+def _sample(given: object) -> float:
+    if not 0 < (number := _number(given)) < 1:
+        raise ValueError(f"should lie above 0 and below 1, got {given!r:.40}")
+    return number
+
+
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Sizes = Annotated[tuple[Whole, ...], BeforeValidator(as_list)]
 Number = Annotated[float, PlainValidator(_number)]
+Sample = Annotated[float, PlainValidator(_sample)]
 Spelling = Annotated[str, one_of("spelling", SPELLINGS)]
 
 
@@ -56,6 +66,17 @@ class _Mismatch(Typed):
     tensor: Annotated[str, one_of("tensor", ("gradient", "indices"))]
     axis: Whole
     size: Annotated[Whole, Field(ge=0)]
+
+
+class _Neighbours(Typed):
+    pad: Sizes = ()
+    pad_mode: Annotated[str, one_of("pad_mode", PAD_MODES)] = "constant"
+    pad_value: Number = 0
+    next_op: Annotated[str, one_of("next_op", ("max", "avg"))] = ""
+    next_kernel: Sizes = ()
+    next_stride: Sizes = ()
+    next_pads: Sizes = ()
+    clip: Annotated[tuple[Number, ...], BeforeValidator(as_list)] = ()
 
 
 class _Fields(Typed):
@@ -86,6 +107,8 @@ class _Fields(Typed):
     gradient_layout: Annotated[str, one_of("layout", inputs.ALL_LAYOUTS)] = "contiguous"
     mismatch: _Mismatch | None = None
     stray_index: Whole | None = None
+    random_u: Annotated[tuple[Sample, ...], BeforeValidator(as_list)] = ()
+    neighbours: _Neighbours | None = None
 
 
 _SCHEMA = TypeAdapter(_Fields)
@@ -102,7 +125,7 @@ def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
     scalars = {
         str(key).strip().lower() for key, value in data.items() if as_list(value) is not value
     }
-    for name in "kernel", "stride", "dilation", "pads", "output_size":
+    for name in *PER_AXIS, "pads":
         if name in given:
             given[name] = _full_length(name, given[name], rank, name in scalars)
     if parsed.p is not None:
@@ -115,12 +138,16 @@ def parse_fields(data: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError(f"clamp: expected [low, high], got a list of {len(parsed.clamp)}")
     if wrong := parsed.mismatch:
         given["mismatch"] = WrongSize(wrong.tensor, wrong.axis, wrong.size)
+    if parsed.neighbours:
+        given["neighbours"] = Neighbours(**dict(parsed.neighbours))
     config = Config(**given)
+    if fault := neighbour_fault(config):
+        raise UsageError(f"neighbours: {fault}")
     if fault := tensor_fault(config):
         raise UsageError(fault)
     if fault := clamp_fault(config):
         raise UsageError(f"clamp: {fault}")
-    if config.fill == sparse.FILL and (fault := sparse.fault(config)):
+    if (lazy := sparse.lazy_input(config)) and (fault := lazy.fault()):
         raise UsageError(f"fill: sparse: {fault}")
     check_limits(config)
     if config.input is not None:
@@ -150,6 +177,9 @@ def _check_shape(parsed: _Fields) -> None:
             f"input_shape: expected [N, C] and 1 to 3 spatial sizes, none negative, "
             f"got {list(shape)!r:.60}"
         )
+    if len(shape) - 2 not in (ranks := OPS[parsed.op].ranks):
+        due = " or ".join(map(str, ranks))
+        raise UsageError(f"input_shape: op {parsed.op!r} takes {due} spatial sizes after [N, C]")
     if parsed.unbatched and shape[0] != 1:
         raise UsageError(f"unbatched: N must be 1 in input_shape, got {shape[0]}")
 
@@ -161,8 +191,8 @@ def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
     for name in sorted(_OP_FIELDS.intersection(given).difference(own)):
         if given[name] is not False:
             raise UsageError(f"{name}: not a field of op {parsed.op!r}")
-    for name in "kernel", "output_size", *op.required:
-        if name in own and name not in given:
+    for name in *op.window_kind.REQUIRED, *op.required:
+        if name not in given:
             raise UsageError(f"{name}: this field is required for op {parsed.op!r}")
     if "input" in given and "fill" in given:
         raise UsageError("fill: give either input or fill, not both")
@@ -170,8 +200,6 @@ def _check_fit(parsed: _Fields, given: Mapping[str, Any]) -> None:
         raise UsageError(f"quantization: not a field of op {parsed.op!r}")
     if parsed.quantization and parsed.dtype not in op.dtypes(quantized=True):
         raise UsageError(f"dtype: a quantised case is int8, uint8 or int16, not {parsed.dtype}")
-    if parsed.gradient and not op.has_gradient:
-        raise UsageError(f"gradient: op {parsed.op!r} has none")
     if parsed.gradient_layout != "contiguous" and not parsed.gradient:
         raise UsageError('gradient_layout: it needs "gradient": true')
     if parsed.dtype in inputs.INTEGER_DTYPES:

@@ -1,4 +1,13 @@
-"""The cases that a backend offers, or that a run asks for."""
+"""The cases that a backend offers, or that a run asks for.
+
+Few kernels compute every pool, and a case that one never claimed must not count against it. A
+`Space` describes a set of cases in two ways. It may list the values of a field, as a user's
+`supports = {"op": ["max"], "rank": [2]}` does. And it may rule out a combination of features, with
+a reason, as in "torch dilates only a maximum".
+
+`a & b` has the cases that lie in both. The suites draw within a space, and `refusal` says why a
+given case lies outside it.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +18,19 @@ from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.clamps import clamp_fault
-from poolcheck.config import AUTO_PADS, SPELLINGS
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import clamp_fault
+from poolcheck.cases.fields import AUTO_PADS, SPELLINGS
+from poolcheck.cases.limits import MAX_NUMBER
+from poolcheck.cases.mismatched_tensors import tensor_fault
+from poolcheck.cases.neighbours import neighbour_fault
 from poolcheck.errors import UsageError, choose
-from poolcheck.features import Features, features
-from poolcheck.limits import MAX_NUMBER
+from poolcheck.features.of_case import Features, features
+from poolcheck.features.region import Clause, alternatives
+from poolcheck.features.widths import HUGE, LEAST_HUGE
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS, Variant
-from poolcheck.region import Clause, alternatives
-from poolcheck.tensors import tensor_fault
-from poolcheck.widths import HUGE, LEAST_HUGE
 
 _WORDS: dict[str, Iterable[str]] = {
     "op": OPS,
@@ -30,8 +41,11 @@ _WORDS: dict[str, Iterable[str]] = {
     "auto_pad": AUTO_PADS,
     "spelling": SPELLINGS,
 }
-PRESENCES = ("quantization", "divisor_override", "clamp", "mismatch", "stray_index")
-_FLAGS = (*PRESENCES, "ceil_mode", "count_include_pad", "return_indices", "unbatched", "gradient")
+PRESENCES = ("quantization", "divisor_override", "clamp", "mismatch", "stray_index", "neighbours")
+_FLAGS = (
+    *(*PRESENCES, "ceil_mode", "count_include_pad", "return_indices", "unbatched"),
+    *("gradient", "unpool_gradient"),
+)
 PER_AXIS = ("input_shape", "kernel", "stride", "dilation", "pads", "output_size")
 KEYS = ("rank", *_WORDS, *_FLAGS, *PER_AXIS, "p", "limit")
 # A backend written before these existed might misread them, so they must be named.
@@ -43,6 +57,8 @@ NAMED_ONLY: dict[str, tuple[Any, ...]] = {
     "spelling": ("short_lists", "strided_out"),
     "mismatch": (True,),
     "stray_index": (True,),
+    "unpool_gradient": (True,),
+    "neighbours": (True,),
 }
 _REQUIRES = "it requires "
 _OF_SOME_OPS = {name for op in OPS.values() for name in op.fields}
@@ -157,7 +173,8 @@ class Space:
         return "no case is left: no op that is asked for has such a rank and dtype"
 
     def ranks(self, variant: Variant) -> list[int]:
-        return [r for r in self.only("rank", (1, 2, 3)) if "" not in self.forbidden(variant, r)]
+        offered = self.only("rank", OPS[variant.op].ranks)
+        return [rank for rank in offered if "" not in self.forbidden(variant, rank)]
 
     def forbidden(self, variant: Variant, rank: int) -> Features:
         """The features that no case of this sort may have. With "" among them, there is no case."""
@@ -174,6 +191,8 @@ class Space:
 
     def refusal(self, case: Case, present: Features | None = None) -> str | None:
         """Why the case lies outside, if it does. `present` may have its features."""
+        if case.rank not in case.definition.ranks:
+            return f"there is no {case.op} in {case.rank}D"
         present = present or features(case)
         for reason, clause in self.lacks:
             if clause.holds(present):
@@ -189,7 +208,7 @@ class Space:
             return f"its limit on a size, stride or pad is {limit:,}"
         if self.is_offer and (reason := self.unnamed(case)):
             return reason
-        return clamp_fault(case) or tensor_fault(case) or None
+        return clamp_fault(case) or tensor_fault(case) or neighbour_fault(case) or None
 
     def unnamed(self, case: Case) -> str:
         """Why the case is left out, if it has something that must be named and is not."""
@@ -217,6 +236,8 @@ class Space:
         takes_views = self.only("layout", ["transposed"]) and self.only("gradient", [True])
         if takes_views and "gradient_layout" not in self.values:
             more.append('layouts in "gradient_layout"')
+        if "max_unpool" in self.values.get("op", ()) and "unpool_gradient" not in self.values:
+            more.append('"unpool_gradient": [False, True]')
         return more
 
     @cached_property
@@ -239,7 +260,7 @@ def _opposite(term: str) -> list[str]:
 
 def _largest_number(case: Case) -> int:
     numbers: list[int] = [abs(number) for key in PER_AXIS for number in getattr(case, key)]
-    if case.is_sliding and geometry.has_axes(case):  # A kernel may be handed these as well.
+    if geometry.has_axes(case):  # A kernel may be handed these as well.
         numbers += [n for axis in geometry.axes(case) for n in (axis.begin, axis.end, axis.size)]
     return max(numbers)
 

@@ -1,4 +1,9 @@
-"""The widths at which a number stops fitting a counter, a buffer or a type."""
+"""The widths at which a number stops fitting a counter, a buffer or a type.
+
+A kernel that counts taps in a byte is right until a window has 256 of them. So each number of a
+case has a feature for each width that it passes: a kernel of 300 has "kernel past 63", "kernel past
+127" and "kernel past 255". A finding can then say from which size on a fault appears.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""What a library promises, as data. docs/dialects.md gives the rules in words."""
+"""What a library promises, as data.
+
+Libraries differ on purpose, and a backend is judged by what its own makers intend. ncnn keeps a
+last ceil window that torch drops, and neither is a fault. Each such point is one of `RULES`, and a
+`Dialect` gives each rule a value. The value "open" allows any of a short list of answers.
+
+A dialect is a TOML file that lists only where it departs from `portable`, with a source for each
+departure. docs/dialects.md gives the rules in words.
+"""
 
 from __future__ import annotations
 
@@ -8,9 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, Union
 
 from poolcheck.errors import UsageError, choose, unknown
-from poolcheck.files import located, read_toml
+from poolcheck.storage.files import located, read_toml
 
-_FOLDER = Path(__file__).with_name("dialects")
+_FOLDER = Path(__file__).parent
 _VALID, _INVALID = ("valid", "refused", "open"), ("refused", "open")
 
 
@@ -40,6 +48,12 @@ RULES = {
     "quantized_ties": Choice(
         "A stored value halfway between two, at equal scales and zero points",
         ("open", "even", "away", "up"),
+    ),
+    "last_fractional_window": Choice(
+        "The last window of a fractional pool", ("open", "at_end", "by_formula")
+    ),
+    "fractional_3d_no_spare": Choice(
+        "A 3D fractional pool with a window at every place of an axis", ("valid", "open")
     ),
     "pad_above_half": Choice("A pad above half the kernel", _VALID),
     "pad_of_whole_kernel": Choice("A pad as wide as the kernel", _VALID),

@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 32
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |\r?$)", re.M)
 _BLANK = re.compile(r"\s*")
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|([\[{])|([\]}])')
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|([\[{])|([\]}])')
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d+)")
 _TOO_DEEP = f"brackets are nested past the limit of {MAX_NESTING}"
 

@@ -10,6 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolcheck.arrays.fills import (
+    FLOAT_PALETTE,
+    MIXED_FILLS,
+    Palette,
+    integer_palette,
+    mixed_values,
+)
 from poolcheck.result import Array
 
 FLOAT_DTYPES = ("float32", "float64", "float16", "bfloat16")
@@ -22,7 +29,7 @@ ALL_LAYOUTS = LAYOUTS + VIEWS
 GAP = 123  # What lies between the cells of a sliced array.
 PLAIN_FILLS = ("distinct", "positive", "negative", "ties", "extremes")
 FLOAT_FILLS = ("fractions", "nan", "infinities", "negative_infinity", "subnormal")
-INTEGER_FILLS = (*PLAIN_FILLS, "constant", "scattered", "peak_last")
+INTEGER_FILLS = (*PLAIN_FILLS, "constant", "scattered", "peak_last", *MIXED_FILLS)
 FILLS = INTEGER_FILLS + FLOAT_FILLS
 WRITTEN_OUT_CELLS = 4096
 
@@ -140,16 +147,28 @@ def upstream_gradient(shape: tuple[int, ...], layout: str = "contiguous") -> Arr
     return fitted(flat.reshape(shape), layout)
 
 
-def generate(fill: str, cells: int, dtype: str) -> Array:
+def generate(fill: str, cells: int, dtype: str, planes: int = 1) -> Array:
+    """The flat values of an input. Only a mixed fill minds how many planes share the cells."""
+    if fill not in MIXED_FILLS:
+        planes = 1  # Inputs of one size then share their place in the caches.
     if cells <= WRITTEN_OUT_CELLS:
-        return _generate_small(fill, cells, dtype)
+        return _generate_small(fill, cells, dtype, planes)
     if cells <= 100_000:
-        return _generate_medium(fill, cells, dtype)
-    return _generate_large(fill, cells, dtype)
+        return _generate_medium(fill, cells, dtype, planes)
+    return _generate_large(fill, cells, dtype, planes)
 
 
-def _generate(fill: str, cells: int, dtype: str) -> Array:
-    if fill == "constant":  # Rounding errors add up, and an integer sum grows fastest.
+@cache
+def _palette(dtype: str) -> Palette:
+    if dtype in FLOAT_DTYPES:
+        return FLOAT_PALETTE
+    return integer_palette(int(RANGES[dtype].lowest), int(RANGES[dtype].highest))
+
+
+def _generate(fill: str, cells: int, dtype: str, planes: int) -> Array:
+    if fill in MIXED_FILLS:
+        values = cast(mixed_values(fill, planes, cells, _palette(dtype)) if cells else [], dtype)
+    elif fill == "constant":  # Rounding errors add up, and an integer sum grows fastest.
         one = RANGES[dtype].highest if dtype in INTEGER_DTYPES else 0.1
         values = cast([one], dtype).repeat(cells)
     else:

@@ -1,14 +1,24 @@
-"""Whether a dialect has an answer to a case, must refuse it, or may do either."""
+"""Whether a dialect has an answer to a case, must refuse it, or may do either.
+
+Libraries disagree on which arguments are valid. A pad of 2 with a kernel of 3 is an ordinary pool
+in ONNX, while torch must refuse it. Each such point is a feature of the case, and the tables below
+name the dialect's rule that speaks of it. The result has two parts, which give four outcomes:
+
+    neither part      the backend must give the oracle's answer
+    `open` alone      it may give that answer, or refuse
+    `invalid` alone   it must refuse
+    both parts        it may refuse, or give one of the answers in oracles/undefined.py
+"""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-from poolcheck import geometry
-from poolcheck.config import Config
-from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import Features, features
-from poolcheck.vocabulary import WRONG_TENSORS
+from poolcheck.cases import geometry
+from poolcheck.cases.fields import Config
+from poolcheck.dialects.dialect import PORTABLE, Dialect
+from poolcheck.features.names import WRONG_TENSORS
+from poolcheck.features.of_case import Features, features
 
 NO_WINDOW = "no window fits"
 _WIDE_PAD = "explicit pad of a whole kernel"
@@ -20,6 +30,7 @@ _UNANSWERABLE = {
     "divisor 0": "zero_divisor",
     "pads together with auto_pad": "pads_with_auto_pad",
     "negative output size": "",
+    "too many windows": "",
     "output size 0": "zero_output_size",
     "p 0": "zero_p",
     "negative p": "negative_p",
@@ -42,12 +53,13 @@ _REFUSALS = {
     (_WIDE_PAD, "pads not counted"): (_WIDE_PAD, "uncounted_wide_pad"),
     ("avg", "3D", "kernel longer than input"): _LONG_IN_3D,
     ("lp", "3D", "kernel longer than input"): _LONG_IN_3D,
+    ("3D", "no spare cell"): ("a 3D fractional pool with no spare cell", "fractional_3d_no_spare"),
     ("empty batch", "indices"): ("empty batch", "empty_batch_indices"),
     ("quantized", "unbatched"): ("a quantised input without a batch axis", "unbatched_quantized"),
     ("quantized", "unbatched", "3D", "max"): _UNBATCHED_3D,
     ("quantized", "unbatched", "3D", "avg"): _UNBATCHED_3D,
 }
-_SPOKEN_OF = frozenset((*RULE_OF, "kernel longer than input", "unbatched"))
+_SPOKEN_OF = frozenset((*RULE_OF, "kernel longer than input", "unbatched", "no spare cell"))
 
 
 class Validity(NamedTuple):

@@ -9,12 +9,13 @@ from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from poolcheck import geometry, inputs, sparse
-from poolcheck.config import Config
-from poolcheck.dialect import PORTABLE, Dialect, DialectLike, dialect_of
+from poolcheck.arrays import inputs, sparse
+from poolcheck.cases import geometry, neighbours
+from poolcheck.cases.fields import Config
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import PORTABLE, Dialect, DialectLike, dialect_of
 from poolcheck.errors import InvalidPool
 from poolcheck.result import Array
-from poolcheck.validity import invalidity
 
 
 class Case(Config):
@@ -23,7 +24,7 @@ class Case(Config):
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Case:
         """Raises `UsageError`, naming the field, if `data` is malformed or past a limit."""
-        from poolcheck.case_schema import parse_fields  # Workers have no validation library.
+        from poolcheck.cases.schema import parse_fields  # Workers have no validation library.
 
         if isinstance(data, Mapping) and isinstance(graph := data.get("graph"), str):
             rest = {key: value for key, value in data.items() if key != "graph"}
@@ -58,8 +59,11 @@ class Case(Config):
             content["mismatch"] = self.mismatch._asdict()
         if self.stray_index is not None:
             content["stray_index"] = self.stray_index
+        if self.neighbours:
+            content["neighbours"] = neighbours.as_data(self.neighbours)
         if self.input is not None:
-            given = inputs.numbers(self.values()) if self.layout == "expanded" else self.input
+            is_derived = self.layout == "expanded" or self.neighbours
+            given = inputs.numbers(self.values()) if is_derived else self.input
             content["input"] = [inputs.json_number(value) for value in given]
         return content
 
@@ -82,15 +86,16 @@ class Case(Config):
     def output_shape(self) -> tuple[int, ...]:
         """[N, C, *spatial]. Raises `InvalidPool` if the pool has no answer."""
         dialect = self._accepting_dialect()
-        return self.input_shape if self.definition.inverts else geometry.output_shape(self, dialect)
+        if self.definition.inverts:
+            return self.input_shape
+        return neighbours.final_shape(self, geometry.output_shape(self, dialect))
 
     @property
     def resolved_pads(self) -> tuple[int, ...]:
         """All begins, then all ends, with `auto_pad` worked out. It may raise `InvalidPool`."""
         dialect = self._accepting_dialect()
-        if not self.is_sliding:
+        if not (axes := geometry.axes(self, dialect)):
             return self.pads
-        axes = geometry.axes(self, dialect)
         return (*[axis.begin for axis in axes], *[axis.end for axis in axes])
 
     def _accepting_dialect(self) -> Dialect:
@@ -99,20 +104,27 @@ class Case(Config):
             raise InvalidPool(f"it is invalid in the {dialect.name} dialect: {reason}")
         return dialect
 
+    @property
+    def lazy_input(self) -> sparse.LazyInput | None:
+        """None unless the input is too large to copy or to show."""
+        return sparse.lazy_input(self)
+
     def array(self) -> Array:
         """A new, writable input array whose strides follow `layout`."""
-        values = self.values()
-        return values if self.fill == sparse.FILL else inputs.laid_out(values, self.layout)
+        lazy = self.lazy_input
+        return lazy.array() if lazy else inputs.laid_out(self.values(), self.layout)
 
     def values(self) -> Array:
         """The input, row-major. It may be shared, so it must not be written to."""
-        if self.fill == sparse.FILL:
-            return sparse.values(self)
+        if lazy := self.lazy_input:
+            return lazy.array()
         if self.input is None:
-            flat = inputs.generate(self.fill, self.cells, self.dtype)
+            planes = self.input_shape[0] * self.input_shape[1]
+            flat = inputs.generate(self.fill, self.cells, self.dtype, planes)
         else:
             flat = inputs.cast(self.input, self.dtype)
-        return inputs.fitted(flat.reshape(self.input_shape), self.layout)
+        values = inputs.fitted(flat.reshape(self.input_shape), self.layout)
+        return neighbours.with_border(self, values) if self.neighbours else values
 
     def upstream(self, shape: tuple[int, ...]) -> Array:
         """The upstream gradient of an output of that shape, row-major."""
@@ -127,10 +139,10 @@ class Case(Config):
         return other
 
     def compacted(self) -> Case:
-        """A case with the same answer. Of a sparse one, only what its windows hold is left."""
-        if self.fill != sparse.FILL:
+        """A case with the same answer. Of a lazy input, only what its windows hold is left."""
+        if not (lazy := self.lazy_input):
             return self
-        held = sparse.held(self)
+        held = lazy.held_cells()
         values = inputs.numbers(held)
         return self.replace(
             input_shape=held.shape, input=values, fill="distinct", stride=self.kernel

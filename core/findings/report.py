@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.findings.model_report import ModelAnswer, Node
 
 REPORT_FORMAT = 1
 OUTCOMES = ("pass", "fail", "unspecified", "unsupported")
@@ -14,9 +16,22 @@ KINDS = (
     *("crash", "timeout", "nondeterministic", "input-modified"),
     "unsupported",  # Only against a baseline: the case was supported when that was recorded.
 )
-SEVERITIES = ("memory", "wrong", "edge", "refusal", "lax")  # The worst first.
-WAS_OTHERWISE = "was wrong in another way"
-NOT_GATED, PARTIAL = "not gated", "partial"
+SEVERITIES = ("memory", "wrong", "refusal", "edge", "lax")  # The worst first.
+PARTIAL = "partial"
+
+
+class Change(StrEnum):
+    """What a baseline had said of a case that now goes otherwise. The most telling come first."""
+
+    NONE = ""
+    WAS_RIGHT = "was right"
+    WAS_SUPPORTED = "was supported"
+    WAS_UNSPECIFIED = "was unspecified"
+    NEWLY_OFFERED = "was not offered"
+    NEW_PATH = "takes a new path"
+    NEVER_RECORDED = "was never recorded"
+    WAS_OTHERWISE = "was wrong in another way"
+    WAS_WRONG = "was wrong"
 
 
 @dataclass
@@ -43,8 +58,8 @@ class Finding:
     severity: str = ""  # Of a failing one.
     kinds: list[str] = field(default_factory=list)  # All that it shows; the witness shows `kind`.
     region: list[list[str]] = field(default_factory=list)
-    # If a pin has moved: "was right", "was wrong in another way" or "was supported".
-    change: str = ""
+    change: str = ""  # Of a new finding against a baseline: see `Change`.
+    resembles: list[str] = field(default_factory=list)  # Known faults, if it has no pinned case.
     inside: list[str] = field(default_factory=list)  # The known faults whose regions hold it.
     mended: int = 0  # Of a known fault: how many of its pinned cases no longer fail.
     # For an order-dependent failure: the calls to make first, in one process, `repeats` times over.
@@ -59,6 +74,7 @@ class Finding:
     want: str = ""
     got: str = ""
     element: list[int] | None = None  # The first that differs; of the input, for a gradient.
+    cell: list[int] | None = None  # The input cell that matters most to that element.
     picture: Picture | None = None
     rule: str = ""  # The changed rule that reproduces the output, if one does.
     cause: str = ""
@@ -74,7 +90,7 @@ class Finding:
     @property
     def is_moved(self) -> bool:
         """Whether all its cases were wrong before, in another way."""
-        return self.change == WAS_OTHERWISE
+        return self.change == Change.WAS_OTHERWISE
 
     @property
     def fails_gate(self) -> bool:
@@ -102,7 +118,8 @@ class BackendReport:
     mended: int = 0  # Pinned as wrong, and no longer failing.
     flaky: int = 0  # Pinned cases that only `flaky = true` excuses.
     unrun_pins: int = 0  # Pinned cases that did not run, although they were asked for.
-    gating: str = ""  # NOT_GATED or PARTIAL, if the baseline holds less than it might.
+    unchecked: str = ""  # What else the run had to check on it, and did not.
+    gating: str = ""  # PARTIAL, if flags or the baseline leave out some of what could be gated.
     interface: dict[str, Any] | None = None  # How a native or `exec:` backend is called.
     overrides: dict[str, int] | None = None  # The calls that reached each, under `setup=`.
     source_coverage: dict[str, Any] | None = None
@@ -139,25 +156,6 @@ class Hazard:
 
 
 @dataclass
-class Node:
-    """One pooling node of a model, or the whole model, at one size of the model's input."""
-
-    name: str
-    op_type: str
-    input_shape: list[int]  # Empty if it cannot be told.
-    status: str = "checked"  # Or "skipped".
-    reason: str = ""  # Why it was skipped, or what its check leaves out.
-    sizes: dict[str, int] = field(default_factory=dict)  # Of the model's symbolic dimensions.
-    # By spec: an outcome, or "differs" where the backend keeps its dialect but not the model's.
-    outcomes: dict[str, str] = field(default_factory=dict)
-    details: dict[str, str] = field(default_factory=dict)  # By spec, unless it passes.
-    changed: str = ""  # How it departs from the program that it was exported from.
-    advice: list[str] = field(default_factory=list)  # What to change in the model.
-    shown: list[str] = field(default_factory=list)  # It and the source's node, side by side.
-    fails: bool = False  # It differs in a way that no finding stands for.
-
-
-@dataclass
 class Report:
     format: int = REPORT_FORMAT
     poolcheck: str = ""
@@ -176,7 +174,8 @@ class Report:
     hazards: list[Hazard] = field(default_factory=list)
     results: list[ResultRow] | None = None
     nodes: list[Node] | None = None  # From `model`.
-    whole: list[Node] | None = None  # From `model`: the whole model, at some of the sizes.
+    whole: list[Node] | None = None  # From `model`: the whole model, at each size.
+    model: ModelAnswer | None = None  # From `model`.
     fixed: list[Finding] = field(default_factory=list)
     new: list[Finding] | None = None
     unchanged: list[Finding] | None = None
@@ -214,11 +213,10 @@ class Report:
         if self.error or self.failed or not self.complete:
             return self.error
         for backend in self.backends:
+            if backend.unchecked:
+                return f"on {backend.spec}, {backend.unchecked}"
             if backend.unrun_pins:
-                return (
-                    f"{backend.unrun_pins:,} pinned cases did not run on {backend.spec}. If this "
-                    "release of poolcheck draws other cases, add --update-baseline"
-                )
+                return f"{backend.unrun_pins:,} pinned cases did not run on {backend.spec}"
             # A replay says of each case that it is unsupported, which is an answer in itself.
             if not backend.judged and self.results is None:
                 return f"nothing was judged on {backend.spec}: {_why_nothing(backend)}"

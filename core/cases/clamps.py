@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.config import Config
+from poolcheck.arrays import inputs
+from poolcheck.cases.fields import Config
 
 # The real ranges of the activations that TFLite fuses into a pool.
 ACTIVATIONS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}

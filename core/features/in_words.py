@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from poolcheck.region import alternatives
+from poolcheck.features.region import alternatives
 
 # Each follows "with". A feature that is not here reads well as it is.
 _PLAIN = {
@@ -54,6 +54,17 @@ _PLAIN = {
     "requantized": "another scale or zero point for the output",
     "clamp": "a clamp",
     "other clamp": "a clamp that is no ReLU",
+    "neighbours": "another step beside the pool",
+    "Pad before": "a Pad before the pool",
+    "Pad of zeros": "a Pad of zeros before the pool",
+    "Pad of another value": "a Pad of a value other than 0 before the pool",
+    "Pad of own cells": "a reflecting or repeating Pad before the pool",
+    "lopsided Pad": "a Pad that is wider at one end",
+    "max after": "a max pool after the pool",
+    "avg after": "an average after the pool",
+    "padded pool after": "padding in the second pool",
+    "Relu after": "a Relu after the pool",
+    "Clip after": "a Clip after the pool",
     "ties": "equal values",
     "fractions": "values that are not whole",
     "extreme values": "values near the type's limits",
@@ -74,6 +85,11 @@ _PLAIN = {
     "large input": "4,096 or more cells",
     "tiled windows": "a stride equal to the kernel",
     "whole axis": "a kernel as long as the input",
+    "too many windows": "more fractional windows than there are places for",
+    "no spare cell": "a fractional window at every place of an axis",
+    "lone window": "a single fractional window on a longer axis",
+    "uneven steps": "unequal steps between fractional windows",
+    "unlike samples": "a random_u that differs between axes",
     "axis of length 1": "an axis of length 1",
 }
 # By feature, another that every case with it has, and that need not be said as well.
@@ -84,6 +100,9 @@ _IMPLIED = {
     **dict.fromkeys(("uneven pads", "pad above half the kernel", "empty window"), "padding"),
     **dict.fromkeys(("overhang", "dropped window"), "ceil mode"),
     "pad of a whole kernel": "pad above half the kernel",
+    **dict.fromkeys(("Pad of zeros", "Pad of another value", "Pad of own cells"), "Pad before"),
+    **dict.fromkeys(("Pad before", "max after", "avg after"), "neighbours"),
+    **dict.fromkeys(("Relu after", "Clip after"), "neighbours"),
     "batch": "several planes",
     "+inf": "infinity",
     "quantized": "integers",

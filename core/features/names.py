@@ -10,11 +10,11 @@ from __future__ import annotations
 
 import re
 
-from poolcheck import inputs
-from poolcheck.config import SPELLINGS
+from poolcheck.arrays import inputs
+from poolcheck.cases.fields import SPELLINGS
 from poolcheck.errors import choose
+from poolcheck.features.widths import HUGE, WIDTH_WORDS
 from poolcheck.ops import OPS
-from poolcheck.widths import HUGE, WIDTH_WORDS
 
 GEOMETRY_NON_DEFAULTS = (
     *("padding", "uneven pads", "pad above half the kernel", "pad of a whole kernel", "dilation"),
@@ -29,7 +29,10 @@ _OPTION_NON_DEFAULTS = (
 )
 _OPT_IN_NON_DEFAULTS = (
     *("quantized", "zero point", "requantized", "p other than 1", "fractional p", "infinite p"),
+    *("neighbours", "Pad before", "Pad of zeros", "Pad of another value", "Pad of own cells"),
+    *("lopsided Pad", "max after", "avg after", "padded pool after", "Relu after", "Clip after"),
     *("clamp", *inputs.VIEWS, HUGE, "strided gradient"),
+    *("unlike samples", "lone window", "uneven steps"),
     *(f"gradient {layout.replace('_', ' ')}" for layout in inputs.ALL_LAYOUTS[1:]),
 )
 WRONG_TENSORS = ("mismatched gradient", "mismatched indices", "index out of range")
@@ -38,7 +41,7 @@ VALUE_NON_DEFAULTS = ("negative values", "zeros", "ties", "fractions", *SPECIAL_
 INVALID_ARGUMENTS = (
     *("kernel below 1", "stride below 1", "dilation below 1", "negative pad", "divisor 0"),
     *("pads together with auto_pad", "negative output size", "output size 0", "p 0", "negative p"),
-    *("no window fits", *WRONG_TENSORS),
+    *("no window fits", "too many windows", *WRONG_TENSORS),
 )
 SIZES = (
     *("overlapping windows", "gaps between windows", "unread tail", "kernel longer than input"),
@@ -52,7 +55,14 @@ _OTHERS = (
     *("deep output", "large plane", "kernel longer than padded input", "explicit pads"),
     *("explicit pad above half the kernel", "explicit pad of a whole kernel"),
     *("VALID with ceil mode", "SAME with ceil mode", "other clamp", "output zero point"),
-    *("large input", "tiled windows", "whole axis", "axis of length 1", *WIDTH_WORDS),
+    *(
+        "large input",
+        "tiled windows",
+        "whole axis",
+        "axis of length 1",
+        "no spare cell",
+        *WIDTH_WORDS,
+    ),
 )
 EDGE_CLASSES = GEOMETRY_NON_DEFAULTS + SIZES + _OPTION_NON_DEFAULTS + VALUE_NON_DEFAULTS
 _SPELLED = tuple(f"spelled {word}" for word in SPELLINGS)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from poolcheck.cases.neighbour_steps import Neighbours
 from poolcheck.ops import OPS, Variant
 from poolcheck.ops.op import Op
+from poolcheck.windows import Windows
 
 AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 DEFAULT_SPELLINGS = ("scalars", "defaults_omitted", "positional", "flat_pads", "nested_pads")
@@ -61,6 +64,8 @@ class Config:
     gradient_layout: str = "contiguous"
     mismatch: WrongSize | None = None
     stray_index: int | None = None  # For unpooling: it takes the place of the last index.
+    random_u: tuple[float, ...] = ()  # For a fractional pool: where its windows fall.
+    neighbours: Neighbours | None = field(default=None, kw_only=True)
     # No part of the case: the `Dialect` of the backend that it is handed to, if not `portable`.
     dialect: Any = field(default=None, compare=False, repr=False, kw_only=True)
 
@@ -81,6 +86,11 @@ class Config:
         return OPS[self.op]
 
     @property
+    def windows(self) -> Windows:
+        op, own = OPS[self.op], vars(self)
+        return _windows(op, self.input_shape[2:], *[own[name] for name in op.window_fields])
+
+    @property
     def variant(self) -> Variant:
         return Variant(self.op, self.quantization is not None)
 
@@ -98,5 +108,16 @@ class Config:
         return OPS[self.op].family == "max"
 
     @property
+    def unpool_gradient(self) -> bool:
+        """It has a key of its own in `supports`, as a pool's backward pass cannot compute it."""
+        return self.gradient and OPS[self.op].inverts
+
+    @property
     def is_sliding(self) -> bool:
         return OPS[self.op].windows == "sliding"
+
+
+@lru_cache(maxsize=8192)
+def _windows(op: Op, *numbers: Any) -> Windows:
+    """Many cases have the same windows, and so share what the object has worked out."""
+    return op.window_kind(*numbers)

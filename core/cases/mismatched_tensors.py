@@ -1,11 +1,16 @@
-"""Cases that hand an op a tensor which does not fit the pool, and so must be refused."""
+"""Cases that hand an op a tensor which does not fit the pool, and so must be refused.
+
+Suppose that a pool's output is 2x2, and its backward op is handed a gradient of 2x1. A kernel that
+does not check will read past that buffer. A case says so with `mismatch`, or for unpooling with a
+`stray_index` outside the plane. This module checks that the tensor really is wrong.
+"""
 
 from __future__ import annotations
 
 import math
 
-from poolcheck import geometry
-from poolcheck.config import Config
+from poolcheck.cases import geometry
+from poolcheck.cases.fields import Config
 
 
 def tensor_fault(case: Config) -> str:
@@ -20,6 +25,8 @@ def tensor_fault(case: Config) -> str:
     tensor, axis, size = case.mismatch
     if not case.gradient:
         return 'mismatch: it is handed to the backward op, so it needs "gradient": true'
+    if case.definition.inverts:
+        return f"mismatch: not a field of op {case.op!r}"
     if tensor == "indices" and not case.is_max:
         return f"mismatch: op {case.op!r} has no indices"
     if not case.unbatched <= axis < len(case.input_shape):

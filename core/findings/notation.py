@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poolcheck import sparse
-from poolcheck.case import Case
-from poolcheck.feature_words import in_plain_words, without_implied
-from poolcheck.report import Finding
+from poolcheck.cases import neighbours
+from poolcheck.cases.case import Case
+from poolcheck.features.in_words import in_plain_words, without_implied
+from poolcheck.features.names import NON_DEFAULTS
+from poolcheck.features.widths import WIDTH_WORDS
+from poolcheck.findings.report import Change, Finding
 from poolcheck.result import Array
-from poolcheck.vocabulary import NON_DEFAULTS
-from poolcheck.widths import WIDTH_WORDS
 
 _SHOWN = 16
 _LISTED_CALLS = 3
@@ -98,6 +98,7 @@ def arguments(case: Case) -> str:
         f"pads {list(case.pads)}": any(case.pads),
         case.auto_pad: case.auto_pad != "NOTSET",
         f"output_size {sizes(case.output_size)}": case.output_size,
+        f"random_u {list(case.random_u)}": case.random_u,
         "ceil_mode": case.ceil_mode,
         "count_include_pad": case.count_include_pad,
         f"divisor_override {case.divisor_override}": case.divisor_override is not None,
@@ -113,7 +114,8 @@ def arguments(case: Case) -> str:
         "unbatched": case.unbatched,
         f"spelled {'+'.join(case.spelling)}": case.spelling,
     }
-    return "  ".join(text for text, shown in candidates.items() if shown)
+    around = [neighbours.in_words(case.neighbours)] if case.neighbours else []
+    return "  ".join([*(text for text, shown in candidates.items() if shown), *around])
 
 
 def _mismatch(case: Case) -> str:
@@ -131,8 +133,8 @@ def _quantization(case: Case) -> str:
 
 
 def call(case: Case, around: Sequence[int] | None = None) -> str:
-    if case.fill == sparse.FILL:
-        return f"x = zeros of {sizes(case.input_shape)}, but for the last cells  {arguments(case)}"
+    if lazy := case.lazy_input:
+        return f"x = {lazy.in_words.format(shape=sizes(case.input_shape))}  {arguments(case)}"
     return f"x = {excerpt(case.values(), around)}  {arguments(case)}".rstrip()
 
 
@@ -205,11 +207,21 @@ def cause(finding: Finding) -> str:
     return needed[1] if (needed := _NEEDS.match(finding.cause)) else ""
 
 
+_WITHOUT_A_PIN: dict[str, str] = {
+    Change.NEVER_RECORDED: "this case was never recorded",
+    Change.NEW_PATH: "this case was never recorded, and takes a path that no recorded case takes",
+}
+
+
 def movement(finding: Finding) -> str:
     """How it departs from its pin."""
     if not finding.change:
         return ""
-    text = f"this case {finding.change} when the baseline was recorded"
+    text = _WITHOUT_A_PIN.get(finding.change)
+    text = text or f"this case {finding.change} when the baseline was recorded"
+    if finding.resembles:
+        faults = "faults" if len(finding.resembles) > 1 else "fault"
+        return f"{text}; it resembles the known {faults} {listed(finding.resembles)}"
     if not finding.inside:
         return text
     faults = "faults" if len(finding.inside) > 1 else "fault"
@@ -246,7 +258,7 @@ def earlier_calls(finding: Finding) -> list[str]:
 def witness(finding: Finding) -> list[str]:
     """The calls, what the last should give, and what it gave."""
     case, backward = finding.case, finding.stage == "backward"
-    at_input = finding.element if finding.kind == "gradient" else None
+    at_input = finding.element if finding.kind == "gradient" else finding.cell
     part = {"index": " (indices)", "gradient": " (input gradient)"}.get(finding.kind, "")
     lines = [*earlier_calls(finding), ("then " if finding.earlier else "") + call(case, at_input)]
     if case.definition.inverts:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from poolcheck.features import Features
-from poolcheck.vocabulary import check_feature
+from poolcheck.features.names import check_feature
+from poolcheck.features.of_case import Features
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
-from poolcheck.inputs import numpy_dtype
+from poolcheck.arrays.inputs import numpy_dtype
 from poolcheck.result import Array
 
 # In every type this is a large positive number, which wins a maximum and ruins a sum.
 POISON = 0x7B
 # In every type this is small. Adding a gradient to the poison would leave that as it was.
-_CANARY = 0x2B
+CANARY = 0x2B
 # A skewed buffer starts one step of its alignment after a page does, which an aligned load minds.
 AT_END, AT_START, SKEWED = PLACEMENTS = range(3)
 _FENCE = 2**16  # Wider than a page, as a stray index is often whole rows away.
@@ -44,14 +44,14 @@ class _Pages:
 
     def hold(self, start: int, stop: int) -> None:
         self.start, self.stop = start, stop
-        ctypes.memset(self.address + _FENCE, _CANARY, self.size)
+        ctypes.memset(self.address + _FENCE, CANARY, self.size)
         ctypes.memset(self.address + start, POISON, stop - start)
 
     def damage(self) -> str:
         before = self.memory[_FENCE : self.start]
         after = self.memory[self.stop : _FENCE + self.size]
         for side, canary in ("before the start", before), ("past the end", after):
-            if canary != bytes([_CANARY]) * len(canary):
+            if canary != bytes([CANARY]) * len(canary):
                 return f"it writes {side} of a buffer of {self.stop - self.start} bytes"
         return ""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from poolcheck import sparse
-from poolcheck.config import Config
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import sparse
+from poolcheck.cases.fields import Config
+from poolcheck.cases.geometry import has_axes, output_shape
+from poolcheck.cases.mismatched_tensors import handed_shape
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.geometry import has_axes, input_taps, output_shape
-from poolcheck.tensors import handed_shape
 
 MAX_NUMBER = 2**31 - 1  # Also a backend's `limit`, unless it has another.
 MAX_ARGUMENT = 2**63 - 1
@@ -23,7 +23,7 @@ def check_limits(case: Config) -> None:
         _check(name, "a size", max(map(abs, getattr(case, name)), default=0), MAX_ARGUMENT)
     _check("divisor_override", "a size", abs(case.divisor_override or 0), MAX_NUMBER)
     _check("stray_index", "an index", abs(case.stray_index or 0), MAX_ARGUMENT)
-    most_cells = sparse.MOST_CELLS if case.fill == sparse.FILL else MAX_CELLS
+    most_cells = lazy.most_cells if (lazy := sparse.lazy_input(case)) else MAX_CELLS
     _check("input_shape", "a cell count", _volume(case.input_shape), most_cells)
     if not has_axes(case):
         return
@@ -31,9 +31,11 @@ def check_limits(case: Config) -> None:
         handed = _volume(handed_shape(case, case.mismatch.tensor))
         _check("mismatch", "a cell count", handed, MAX_CELLS)
     outputs = _volume(output_shape(case, _MOST_WINDOWS))
-    _check("pads" if case.is_sliding else "output_size", "an output cell count", outputs, MAX_CELLS)
-    field = "kernel" if case.is_sliding else "output_size"
-    _check(field, "a tap count (outputs times window)", outputs * input_taps(case), MAX_TAPS)
+    _check(
+        "output_size" if case.output_size else "pads", "an output cell count", outputs, MAX_CELLS
+    )
+    field = "kernel" if case.kernel else "output_size"
+    _check(field, "a tap count (outputs times window)", outputs * case.windows.input_taps, MAX_TAPS)
 
 
 def _volume(shape: tuple[int, ...]) -> int:

@@ -1,0 +1,1 @@
+"""The arrays of a call: their values, their layout in memory, and the guards around them."""

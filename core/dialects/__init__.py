@@ -1,0 +1,1 @@
+"""What each library promises. The rules are in the TOML files beside this one."""

@@ -1,0 +1,1 @@
+"""Facts about a case that a kernel might treat specially, and regions made of such facts."""
