@@ -16,9 +16,10 @@ from poolcheck.kernels.forward import (
     global_max_pool,
     max_pool,
 )
+from poolcheck.kernels.fractional import fractional_max_pool, fractional_max_pool_backward
 from poolcheck.kernels.lp import global_lp_pool, global_lp_pool_backward, lp_pool, lp_pool_backward
 from poolcheck.kernels.precompiling import precompile
-from poolcheck.kernels.scatter import max_unpool
+from poolcheck.kernels.scatter import max_unpool, max_unpool_backward
 from poolcheck.kernels.threads import set_num_threads
 
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "adaptive_max_pool_backward",
     "avg_pool",
     "avg_pool_backward",
+    "fractional_max_pool",
+    "fractional_max_pool_backward",
     "global_avg_pool",
     "global_avg_pool_backward",
     "global_lp_pool",
@@ -39,6 +42,7 @@ __all__ = [
     "max_pool",
     "max_pool_backward",
     "max_unpool",
+    "max_unpool_backward",
     "precompile",
     "set_num_threads",
 ]

@@ -40,7 +40,7 @@ class Axis(NamedTuple):
         return self.kernel == 1 and self == (self.length, self.length, 1, 1, 1, 0, 0)
 
 
-class Pool(NamedTuple):
+class PoolRequest(NamedTuple):
     """`reduction` is "max", or "sum" for an average. `backward` asks for an average's gradient."""
 
     axes: tuple[Axis, ...]

@@ -9,7 +9,14 @@ from __future__ import annotations
 import numpy as np
 
 from poolcheck.kernels.arrays import FLOATS, Array, check_companion, spatial_shape
-from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, checked_divisor, sliding_axes
+from poolcheck.kernels.axes import (
+    Axis,
+    PerAxis,
+    PoolRequest,
+    adaptive_axes,
+    checked_divisor,
+    sliding_axes,
+)
 from poolcheck.kernels.running import run
 from poolcheck.kernels.scatter import max_gradient
 
@@ -84,7 +91,7 @@ def _of_maximum(
     _check_gradient(x, grad_output, axes)
     if indices is not None:
         check_companion("indices", indices, grad_output.shape, np.dtype(np.int64))
-    return max_gradient(Pool(axes, "max", indices=True), x, grad_output, indices)
+    return max_gradient(PoolRequest(axes, "max", indices=True), x, grad_output, indices)
 
 
 def _of_average(
@@ -95,7 +102,9 @@ def _of_average(
     divisor: int | None = None,
 ) -> Array:
     _check_gradient(x, grad_output, axes)
-    return run(Pool(axes, "sum", False, True, bool(count_include_pad), divisor), grad_output)[0]
+    return run(
+        PoolRequest(axes, "sum", False, True, bool(count_include_pad), divisor), grad_output
+    )[0]
 
 
 def _check_gradient(x: Array, grad_output: Array, axes: tuple[Axis, ...]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from poolcheck.kernels import methods
 from poolcheck.kernels.arrays import Array
-from poolcheck.kernels.axes import Pool, whole_axis
+from poolcheck.kernels.axes import PoolRequest, whole_axis
 from poolcheck.kernels.divisors import divisor_factors, shared_divisor
 from poolcheck.kernels.native.memory import VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES, Settings
@@ -28,7 +28,7 @@ class Link(NamedTuple):
 class Chain:
     """For contiguous data [planes, *spatial, channels]. It tracks a tile's shape as it grows."""
 
-    def __init__(self, pool: Pool, dtype: str, channels: int) -> None:
+    def __init__(self, pool: PoolRequest, dtype: str, channels: int) -> None:
         self.pool, self.windows = pool, [windows_of(axis, pool.backward) for axis in pool.axes]
         wide = methods.working_type(pool, dtype, self.windows, channels)
         keyed = pool.indices and not methods.takes_argmax(self.windows, channels, wide)

@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from poolcheck.kernels.arrays import Array
-from poolcheck.kernels.axes import Axis, Pool
+from poolcheck.kernels.axes import Axis, PoolRequest
 from poolcheck.kernels.windows import windows_of
 
 
-def shared_divisor(pool: Pool) -> int | None:
+def shared_divisor(pool: PoolRequest) -> int | None:
     """The divisor of every window, if they all have the same."""
     if pool.divisor_override is not None:
         return pool.divisor_override
@@ -23,7 +23,7 @@ def shared_divisor(pool: Pool) -> int | None:
     return shared
 
 
-def divisor_factors(pool: Pool, dtype: str) -> Array:
+def divisor_factors(pool: PoolRequest, dtype: str) -> Array:
     """A factor for each column of the output, and then one for each of its rows."""
     *others, last = pool.axes
     factors = np.empty(last.size + math.prod([axis.size for axis in others]), dtype)
@@ -37,7 +37,7 @@ def divisor_factors(pool: Pool, dtype: str) -> Array:
     return factors
 
 
-def _counted(pool: Pool) -> tuple[Axis, ...]:
+def _counted(pool: PoolRequest) -> tuple[Axis, ...]:
     """The axes, with their padding as part of them if it counts."""
     if not pool.count_include_pad:
         return pool.axes

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolcheck.errors import InvalidPool
 from poolcheck.kernels.arrays import Array, allocate, is_channels_last, plane_groups
-from poolcheck.kernels.axes import Pool
+from poolcheck.kernels.axes import PoolRequest
 from poolcheck.kernels.running import run
 
 _TIES = ("open", "even", "away", "up")
@@ -38,7 +38,7 @@ def clamped(y: Array, clamp: Sequence[float] | None) -> Array:
     return y
 
 
-def average(pool: Pool, x: Array, ties: str) -> Array:
+def average(pool: PoolRequest, x: Array, ties: str) -> Array:
     """`ties` binds where there is nothing to rescale."""
     if ties not in _TIES:
         raise ValueError(f"ties must be one of {', '.join(_TIES)}, not {ties!r}")

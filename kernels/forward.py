@@ -11,7 +11,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolcheck.kernels.arrays import FLOATS, NUMBERS, QUANTIZED, Array, spatial_shape
-from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, checked_divisor, sliding_axes
+from poolcheck.kernels.axes import (
+    Axis,
+    PerAxis,
+    PoolRequest,
+    adaptive_axes,
+    checked_divisor,
+    sliding_axes,
+)
 from poolcheck.kernels.finishing import average, clamped
 from poolcheck.kernels.quantization import rescaling_for
 from poolcheck.kernels.running import run
@@ -62,7 +69,7 @@ def avg_pool(
     """
     lengths = _lengths(x, FLOATS, quantization)
     axes = sliding_axes(lengths, kernel, stride, pads, dilation, auto_pad, ceil_mode)
-    pool = Pool(
+    pool = PoolRequest(
         axes,
         "sum",
         count_include_pad=bool(count_include_pad),
@@ -95,7 +102,7 @@ def adaptive_avg_pool(
 ) -> Array:
     """`avg_pool` over the windows of `adaptive_max_pool`."""
     axes = adaptive_axes(_lengths(x, FLOATS, quantization), output_size)
-    pool = Pool(axes, "sum", rescaling=rescaling_for(x, quantization))
+    pool = PoolRequest(axes, "sum", rescaling=rescaling_for(x, quantization))
     return clamped(average(pool, x, ties), clamp)
 
 
@@ -137,6 +144,6 @@ def _maximum(
     rescaling = rescaling_for(x, quantization)
     if rescaling is not None and rescaling.changes_nothing:
         rescaling = None
-    results = run(Pool(axes, "max", bool(indices), rescaling=rescaling), x)
+    results = run(PoolRequest(axes, "max", bool(indices), rescaling=rescaling), x)
     values = clamped(results[0], clamp)
     return (values, results[1]) if indices else values

@@ -18,7 +18,7 @@ from poolcheck.kernels.arrays import (
     plane_groups,
     spatial_shape,
 )
-from poolcheck.kernels.axes import Axis, PerAxis, Pool, adaptive_axes, sliding_axes
+from poolcheck.kernels.axes import Axis, PerAxis, PoolRequest, adaptive_axes, sliding_axes
 from poolcheck.kernels.finishing import clamped
 from poolcheck.kernels.program import program_for
 from poolcheck.kernels.running import execute, run
@@ -89,7 +89,9 @@ def _checked_power(p: float) -> float:
 
 def _norm(x: Array, axes: tuple[Axis, ...], p: float) -> Array:
     p = _checked_power(p)
-    return run(Pool(axes, "max" if p == math.inf else "sum", divisor_override=1, power=p), x)[0]
+    return run(
+        PoolRequest(axes, "max" if p == math.inf else "sum", divisor_override=1, power=p), x
+    )[0]
 
 
 def _gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Array:
@@ -97,7 +99,7 @@ def _gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Ar
     check_companion("upstream", upstream, (*x.shape[:2], *[axis.size for axis in axes]), x.dtype)
     channels_last = is_channels_last(x)
     gradient = allocate(x.shape, x.dtype, channels_last)
-    pool = Pool(axes, "sum", divisor_override=1, power=p)
+    pool = PoolRequest(axes, "sum", divisor_override=1, power=p)
     in_place = x.itemsize >= 4 and p < math.inf and are_dense(channels_last, x, upstream)
     if x.size == 0 or (in_place and _fill_gradient(pool, x, upstream, gradient, channels_last)):
         return gradient
@@ -105,7 +107,7 @@ def _gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Ar
         # In float64, where the powers of a narrower type stay in range.
         cells, shares = (np.ascontiguousarray(each[group], np.float64) for each in (x, upstream))
         if p == math.inf:
-            part = max_gradient(Pool(axes, "max", indices=True), np.abs(cells), shares, None)
+            part = max_gradient(PoolRequest(axes, "max", indices=True), np.abs(cells), shares, None)
             part = np.where((part == 0) | (cells == 0), 0, np.where(cells < 0, -part, part))
         else:
             _fill_gradient(pool, cells, shares, part := np.empty_like(cells), False)
@@ -115,7 +117,7 @@ def _gradient(x: Array, upstream: Array, axes: tuple[Axis, ...], p: float) -> Ar
 
 
 def _fill_gradient(
-    pool: Pool, x: Array, upstream: Array, gradient: Array, channels_last: bool
+    pool: PoolRequest, x: Array, upstream: Array, gradient: Array, channels_last: bool
 ) -> bool:
     """sign(x) |x|^(p-1), times the sum of upstream y^(1-p) over the windows that hold the cell.
 

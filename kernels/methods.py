@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 
-from poolcheck.kernels.axes import Pool
+from poolcheck.kernels.axes import PoolRequest
 from poolcheck.kernels.native.memory import REGISTER_BYTES, VECTOR_BYTES
 from poolcheck.kernels.native.step import ITEMSIZES
 from poolcheck.kernels.steps.converting import WIDENED
@@ -33,7 +33,7 @@ _LONG_RUN = 24  # Outputs for each input.
 _MASKED_LENGTH = 1 << 28  # The masks of a row are computed in 32 bits.
 
 
-def working_type(pool: Pool, dtype: str, windows: list[Windows], channels: int) -> str:
+def working_type(pool: PoolRequest, dtype: str, windows: list[Windows], channels: int) -> str:
     """Bytes stay bytes where they fill a vector. Else narrow types are widened to a float."""
     if dtype == "int16" and pool.reduction == "sum":
         return "float64"  # float32 would round a sum of 256 taps.

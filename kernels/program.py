@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from poolcheck.kernels import methods
 from poolcheck.kernels.arrays import NUMBERS, Array, planes_and_channels
-from poolcheck.kernels.axes import Axis, Pool, whole_axis
+from poolcheck.kernels.axes import Axis, PoolRequest, whole_axis
 from poolcheck.kernels.chain import Chain, Link
 from poolcheck.kernels.native.driver import Header
 from poolcheck.kernels.native.memory import VECTOR_BYTES, has_avx512
@@ -24,7 +24,7 @@ _THREAD_BYTES = 512 << 10  # Waking a thread costs about as much as pooling this
 _REMEMBERED_LENGTH = 1 << 15  # The tables of longer axes are too large to keep.
 
 
-class Program(NamedTuple):
+class TileProgram(NamedTuple):
     code: array[int]
     tables: list[Table]  # The code holds their addresses.
     scratch_bytes: int
@@ -33,19 +33,21 @@ class Program(NamedTuple):
     path: tuple[tuple[str, str, str], ...]  # The method, type and reduction of each step.
 
 
-def program_for(pool: Pool, x: Array, channels_last: bool) -> Program:
+def program_for(pool: PoolRequest, x: Array, channels_last: bool) -> TileProgram:
     """For arrays with the type, the images and the channels of `x`, that are dense in a layout."""
     key = pool, x.dtype, x.shape[:2], channels_last
     return _remembered(*key) or _assemble(*key)
 
 
 @lru_cache(maxsize=64)
-def _remembered(pool: Pool, *array: Any) -> Program | None:
+def _remembered(pool: PoolRequest, *array: Any) -> TileProgram | None:
     small = max([axis.length + axis.size for axis in pool.axes]) <= _REMEMBERED_LENGTH
     return _assemble(pool, *array) if small else None
 
 
-def _assemble(pool: Pool, cells: Any, counts: tuple[int, ...], channels_last: bool) -> Program:
+def _assemble(
+    pool: PoolRequest, cells: Any, counts: tuple[int, ...], channels_last: bool
+) -> TileProgram:
     dtype, (planes, channels) = NUMBERS[cells], planes_and_channels(counts, channels_last)
     chain = Chain(_simplified(pool), dtype, channels)
     leading, itemsize = chain.windows[0], ITEMSIZES[dtype]
@@ -69,7 +71,7 @@ def _assemble(pool: Pool, cells: Any, counts: tuple[int, ...], channels_last: bo
 @lru_cache(maxsize=64)
 def scatter_program(
     dtype: str, reduction: str, planes: int, channels: int, outputs: int, cells: int
-) -> Program:
+) -> TileProgram:
     """From [planes, outputs, channels] to [planes, cells, channels], in tiles of whole planes."""
     step, itemsize = ("scatter", dtype, reduction), ITEMSIZES[dtype]
     blank = Settings(*[0] * len(Settings._fields))
@@ -88,7 +90,7 @@ def _program(
     slabs: tuple[int, int, int],
     scratch: tuple[int, int, int] = (0, 0, 0),
     prefetches: bool = True,
-) -> Program:
+) -> TileProgram:
     """`tiling` is all the planes, those in a tile, and a tile's outputs on the first axis."""
     planes, together, band = tiling
     tiles = -(-planes // together) * len(bands.cells)
@@ -117,7 +119,7 @@ def _program(
         code += link.settings
     threads = max(1, min(tiles, tiles * (read_bytes + written_bytes) // _THREAD_BYTES))
     path = tuple([link.specialisation for link in links])
-    return Program(array("q", code), [bands], header.scratch_bytes, False, threads, path)
+    return TileProgram(array("q", code), [bands], header.scratch_bytes, False, threads, path)
 
 
 def _scratch(chain: Chain, planes: int, reach: int, band: int) -> tuple[int, int, int]:
@@ -144,7 +146,7 @@ def _ahead(tile_bytes: int) -> int:
     return max(4 << 10, min(tile_bytes, _MOST_AHEAD))
 
 
-def _simplified(pool: Pool) -> Pool:
+def _simplified(pool: PoolRequest) -> PoolRequest:
     """Drop idle axes of one cell, and join neighbours that are both pooled whole."""
     axes: list[Axis] = []
     for axis in pool.axes:

@@ -10,16 +10,16 @@ import numpy as np
 
 from poolcheck.kernels import threads
 from poolcheck.kernels.arrays import Array, allocate, is_channels_last, plane_groups
-from poolcheck.kernels.axes import Axis, Pool
+from poolcheck.kernels.axes import Axis, PoolRequest
 from poolcheck.kernels.native.driver import FAULT, leader
-from poolcheck.kernels.program import Program, program_for
+from poolcheck.kernels.program import TileProgram, program_for
 
 _MODEST_SCRATCH = 4 << 20
 _FEW_PLANES = 8
 _MOST_POSITIONS = (1 << 31) - 1  # What the lower half of a 64-bit key can count.
 
 
-def run(pool: Pool, x: Array) -> list[Array]:
+def run(pool: PoolRequest, x: Array) -> list[Array]:
     """The values, followed by the indices if the pool asks for them."""
     if pool.indices and x.itemsize < 8 and math.prod(x.shape[2:]) > _MOST_POSITIONS:
         raise ValueError(f"indices in planes of 2**31 cells need float64 or int64, not {x.dtype}")
@@ -54,7 +54,7 @@ def _sides(axes: tuple[Axis, ...], backward: bool) -> tuple[int, ...]:
     return tuple([axis.length if backward else axis.size for axis in axes])
 
 
-def execute(program: Program, source: Array, target: Array, companion: Array) -> bool:
+def execute(program: TileProgram, source: Array, target: Array, companion: Array) -> bool:
     """Whether no step reported a fault. All three arrays are dense, in the program's layout."""
     count, board, allowed = 1, 0, threads.thread_count
     if allowed > 1 and program.threads > 1:

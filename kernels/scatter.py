@@ -10,6 +10,7 @@ import numpy as np
 
 from poolcheck.errors import InvalidPool
 from poolcheck.kernels.arrays import (
+    FLOATS,
     NUMBERS,
     Array,
     allocate,
@@ -20,7 +21,7 @@ from poolcheck.kernels.arrays import (
     planes_and_channels,
     spatial_shape,
 )
-from poolcheck.kernels.axes import Pool
+from poolcheck.kernels.axes import PoolRequest
 from poolcheck.kernels.program import scatter_program
 from poolcheck.kernels.running import execute, run
 
@@ -46,7 +47,25 @@ def max_unpool(values: Array, indices: Array, output_shape: Sequence[int]) -> Ar
     return output
 
 
-def max_gradient(pool: Pool, x: Array, grad_output: Array, indices: Array | None) -> Array:
+def max_unpool_backward(grad_output: Array, indices: Array) -> Array:
+    """The gradient of `max_unpool` for its values. `grad_output` has the shape of its output.
+
+    Of values with equal indices only the last is written, so the others get no gradient.
+    """
+    spatial_shape(grad_output, FLOATS)
+    numbers = np.arange(np.size(indices), dtype=np.int64).reshape(np.shape(indices))
+    writers = max_unpool(numbers, indices, grad_output.shape)
+    places = indices.reshape(*indices.shape[:2], math.prod(indices.shape[2:]))
+    flat = *grad_output.shape[:2], math.prod(grad_output.shape[2:])
+    writer, gradient = (
+        np.take_along_axis(cells.reshape(flat), places, 2).reshape(indices.shape)
+        for cells in (writers, grad_output)
+    )
+    gradient[writer != numbers] = 0
+    return gradient
+
+
+def max_gradient(pool: PoolRequest, x: Array, grad_output: Array, indices: Array | None) -> Array:
     channels_last = is_channels_last(x)
     gradient = allocate(x.shape, x.dtype, channels_last)
     if x.size == 0:

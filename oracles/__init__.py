@@ -1,14 +1,20 @@
-"""Naive loop oracles, and the error bounds of their answers."""
+"""The oracles: what the right answer to a case is, and how far from it an answer may lie.
+
+To read them, start with `loops.py`, which defines pooling as plain loops over tables of windows.
+`reading.py` makes those tables from a case and a dialect. Each family of ops then has a subclass of
+`Reference` (`max.py`, `avg.py` and so on) that judges an answer, and `differences.py` collects what
+they find. `rules/` has deliberately wrong oracles, with which a failure is given a cause.
+"""
 
 from __future__ import annotations
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect, DialectLike, dialect_of
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import InvalidPool, Unsupported
 from poolcheck.oracles.reading import reference_for
 from poolcheck.result import Array, Result
-from poolcheck.validity import invalidity
 
 __all__ = ["expected"]
 

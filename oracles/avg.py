@@ -1,4 +1,10 @@
-"""The oracle of the average pools."""
+"""The oracle of the average pools.
+
+A right average may differ from the exact one by a rounding for each tap. From 4,096 taps that is as
+much as dividing by n + 1 in float32 changes it. So where the cells are small whole numbers, whose
+sums do not round, the bound counts the zeros among them for far less: a 64x64 window with twelve
+other cells is allowed about 780 roundings, and not 4,099.
+"""
 
 from __future__ import annotations
 
@@ -7,8 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.limits import MAX_ARGUMENT
+from poolcheck.arrays import inputs
+from poolcheck.cases.limits import MAX_ARGUMENT
 from poolcheck.oracles import bounds
 from poolcheck.oracles.reference import (
     EMPTY,
@@ -29,11 +35,13 @@ _NOTABLE = 1e-3
 
 class Average(Reference):
     bound: Array
+    _is_tightened = False
 
     def compute(self) -> None:
         totals, self.magnitudes, self.taps = self.sums(self.x)
         self.values = totals / self.divisors
         self.bound = self.bound_if_summed_in(bounds.accumulator(self.case.dtype))
+        self._tighten_bound()
         if self.case.dtype == "float64" and (lost := np.isinf(self.magnitudes)).any():
             totals, magnitudes, _ = self.sums(self.x / _HEADROOM)
             values, summed_in = totals / self.divisors, inputs.RANGES["float64"]
@@ -42,6 +50,27 @@ class Average(Reference):
             )
             self.values = np.where(lost, values * _HEADROOM, self.values)
             self.bound = np.where(lost, bound * _HEADROOM, self.bound)
+
+    def _tighten_bound(self) -> None:
+        """Where a plane's sums are exact, which then holds for its prefix sums as well."""
+        fewest, summed_in = bounds.FEWEST_ZEROS_THAT_TIGHTEN, bounds.accumulator(self.case.dtype)
+        if self.x.size - np.count_nonzero(self.x) < fewest or self.taps.max(initial=0) < fewest:
+            return
+        spatial = tuple(range(2, self.x.ndim))
+        is_exact = (np.rint(self.x) == self.x).all(spatial, keepdims=True)
+        is_exact &= np.abs(self.x).sum(spatial, keepdims=True) * summed_in.roundoff <= 1
+        zeros = self.sums(self.x == 0)[0] * is_exact
+        roundings = bounds.roundings_of_exact_sum(self.taps, zeros, summed_in)
+        parts = self.values, self.magnitudes, roundings, self.divisors
+        self._loose, self._is_tightened = self.bound, True
+        self._tight = self.bound = bounds.average_bound(self.case.dtype, *parts, summed_in)
+
+    @property
+    def loose_bound(self) -> Array:
+        """With a rounding for every tap. Pins of formats 2 and 3 measure errors in this."""
+        if not self._is_tightened:
+            return self.bound
+        return np.where(self.bound == self._tight, self._loose, self.bound)  # A clamp cuts both.
 
     def bound_if_summed_in(self, accumulator: inputs.Range) -> Array:
         parts = self.values, self.magnitudes, self.taps, self.divisors

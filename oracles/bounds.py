@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolcheck.inputs import RANGES, Range, cast
+from poolcheck.arrays.inputs import RANGES, Range, cast
 from poolcheck.result import Array
+
+# With fewer, `roundings_of_exact_sum` is the tap count.
+FEWEST_ZEROS_THAT_TIGHTEN = 21
 
 
 def accumulator(dtype: str) -> Range:
@@ -21,6 +24,21 @@ def average_bound(
     size = np.maximum(np.abs(values) + summing, output.smallest_normal)
     bound: Array = summing + output.roundoff * size
     return bound
+
+
+def roundings_of_exact_sum(taps: Array, zeros: Array, summed_in: Range) -> Array:
+    """What takes the place of the tap count in `average_bound`, where no sum of cells rounds.
+
+    A kernel that sums and then divides rounds once, and one that divides each tap first rounds
+    only at the cells that are not zero. But a running mean, such as m += (x - m) / k, rounds at
+    every zero too. Most of those errors cancel, and three terms cover what is left. The first is
+    for a random walk. The second is for the lean of m = (m * (k - 1) + x) * (1 / k), which loses up
+    to a twelfth of a rounding a step. The third is for windows so long that 1 / k hardly changes,
+    so that many steps in a row round the same way.
+    """
+    drift = 4 * np.sqrt(zeros) + zeros / 8 + taps * taps * summed_in.roundoff
+    roundings: Array = taps - zeros + np.minimum(zeros, drift)
+    return roundings
 
 
 def gradient_bound(dtype: str, magnitudes: Array, shares: Array) -> Array:

@@ -1,4 +1,12 @@
-"""How a result differs from the oracle's, under the reading of the case that it is nearest to."""
+"""How a backend's result differs from the oracle's.
+
+A dialect may allow several readings of a case, and a backend need follow only one. So a result that
+fails the first reading is compared with the others, and is judged by the one from which it differs
+in the fewest elements.
+
+Suppose that a dialect allows a last ceil window to be kept, and a backend keeps it but gets one
+value wrong. We then report that value. We do not report the shape, which was allowed.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.inputs import numpy_dtype, widened
+from poolcheck.arrays.inputs import numpy_dtype, widened
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.oracles.reading import Reading, open_readings, reading_of
 from poolcheck.oracles.reference import Reference
 from poolcheck.result import Array, Result
@@ -77,8 +85,8 @@ def compare(reference: Reference, result: Result) -> list[Difference]:
     elif result.indices is not None and case.cells:
         indices = result.indices.real.astype(np.int64)
         mismatches["index"] = reference.wrong_indices(values, indices)
-    if result.gradient is not None and result.gradient.shape != case.input_shape:
-        found.append(_misshapen("gradient", result.gradient, case.input_shape))
+    if result.gradient is not None and result.gradient.shape != reference.gradient_shape:
+        found.append(_misshapen("gradient", result.gradient, reference.gradient_shape))
     elif result.gradient is not None:
         gradient = widened(result.gradient.real)
         mismatches["gradient"] = reference.wrong_gradient(values, indices, gradient)

@@ -1,4 +1,10 @@
-"""The oracles of the Lp pools. docs/dialects.md derives the bounds."""
+"""The oracles of the Lp pools: the p-th root of the sum of a window's p-th powers.
+
+For p = 2 the window [3 -4] gives 5. A root magnifies or shrinks the error of the sum, so the oracle
+works out the least and the greatest right answer, and not one bound. Libraries disagree on whether
+to take absolute values first: for p = 1 the same window gives 7 in ONNX and -1 in torch. The
+dialect's `lp_sign` says which. docs/tolerance.md has the bounds.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
 from poolcheck.oracles import bounds
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reference import (

@@ -1,4 +1,10 @@
-"""The oracle of the max pools."""
+"""The oracle of the max pools.
+
+A maximum is exact, so its value is simply compared. The hard part is that equal cells tie. In the
+window [5 2 5] the oracle names cell 0, but cell 2 is just as right, and the gradient may go to
+either. So an index is right if it names a maximum of its own window. A gradient is first compared
+with the likely choices, such as the last of the equal cells. If none fits, `ties.py` searches.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +13,8 @@ from functools import cached_property
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
+from poolcheck.cases.geometry import coordinates
 from poolcheck.oracles import loops
 from poolcheck.oracles.reference import (
     EMPTY,
@@ -90,12 +97,13 @@ class Max(Reference):
         """Windows whose choice of a cell is open, if `got` is a value that a choice could give."""
         if self.x.dtype.kind == "i":
             return {}
-        points = {}
+        points, tiny = {}, self.is_subnormal(self.x) & (self.x != 0)
         if self.dialect.max_over_nan == "open" and (has_nan := np.isnan(self.values)).any():
             # A maximum that skips NaN may be left with what it started from.
             unset = is_filler(self.case, got) & (got != 0)
-            points[NAN] = has_nan & (unset | self.is_own_cell(got))
-        if (tiny := self.is_subnormal(self.x) & (self.x != 0)).any():
+            is_flushed_cell = (got == 0) & self.windows_with(tiny)
+            points[NAN] = has_nan & (unset | self.is_own_cell(got) | is_flushed_cell)
+        if tiny.any():
             # Taken as zeros they all tie, so any of them may win. No other number may.
             least = -self.maxima(np.where(self.is_subnormal(self.x), -self.x, -np.inf))[0]
             possible = (got == 0) | ((least <= got) & (got <= self.values))
@@ -106,7 +114,7 @@ class Max(Reference):
         points = {}
         if self.dialect.empty_max == "open":
             points[EMPTY] = self.empty & is_filler(self.case, got)
-        if self.dialect.max_padding == "open" and self.case.kernel:
+        if self.dialect.max_padding == "open" and self.case.is_sliding:
             padded = self.sums(self.x)[2] < math.prod(self.case.kernel)
             points[PADDING] = padded & (self.values == -np.inf) & (got == self._lowest)
         return points | self._open_choices(got)
@@ -119,7 +127,7 @@ class Max(Reference):
     def _in_own_window(self, indices: Array) -> Array:
         spatial = self.case.input_shape[2:]
         inside: Array = (indices >= 0) & (indices < math.prod(spatial))
-        cells = np.unravel_index(np.where(inside, indices, 0), spatial)
+        cells = coordinates(np.where(inside, indices, 0), spatial)
         for axis, (cell, table) in enumerate(zip(cells, self.tables, strict=True)):
             first, stop, step = table.T[:3].reshape(3, -1, *(1,) * (len(spatial) - 1 - axis))
             inside &= (first <= cell) & (cell < stop) & ((cell - first) % step == 0)

@@ -1,4 +1,10 @@
-"""The oracles of quantised pools: pool the real values exactly, then allow either nearest step."""
+"""The oracles of the quantised pools.
+
+A stored integer x stands for the real value scale * (x - zero_point). The oracle pools the real
+values exactly, and expresses the result in steps of the output's scale. A right kernel gives the
+nearest step. At equal scales the mean of 2 and 3 is 2.5, so both 2 and 3 pass, unless the dialect
+names one way to round. A kernel may work in float32, so the same holds very near such a half.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reference import EMPTY, Mismatch, Reference, is_filler, sorted_out

@@ -1,4 +1,13 @@
-"""What the oracle is asked to compute: a dialect's reading of a case, or a changed one."""
+"""What the oracle is asked to compute.
+
+A case alone does not fix the answer. With kernel 2, stride 2, pads 1 and ceil mode, an axis of 3
+cells has two windows in torch and three in ncnn. A `Reading` is a case with all such points
+settled: where the windows lie, and what an average divides by.
+
+`reading_of` gives the dialect's own reading, and `open_readings` the others that it allows. A
+changed rule (see `rules/`) turns a reading into a deliberately wrong one. `Reading.reference`
+computes the answer of any of them.
+"""
 
 from __future__ import annotations
 
@@ -10,19 +19,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolcheck import geometry, sparse
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.geometry import Axis
-from poolcheck.oracles import windows
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.geometry import Axis
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.oracles import fractional, windows
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.clamp import clamped
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max
+from poolcheck.oracles.neighbours import with_later_steps
 from poolcheck.oracles.quantized import QuantizedAverage, QuantizedMax
 from poolcheck.oracles.reference import Reference
 from poolcheck.oracles.unpool import Unpool
-from poolcheck.result import Array
+from poolcheck.oracles.windows import Placement
 
 # By family, and by whether the case is quantised.
 _ORACLES: dict[tuple[str, bool], type[Reference]] = {
@@ -32,6 +42,13 @@ _ORACLES: dict[tuple[str, bool], type[Reference]] = {
     ("avg", True): QuantizedAverage,
     ("lp", False): Lp,
     ("unpool", False): Unpool,
+}
+# By the kind of windows. Sliding ones are tabulated from the reading's `axes`, which rules change.
+_PLACEMENTS: dict[str, Placement | None] = {
+    "sliding": None,
+    "adaptive": windows.adaptive_tables,
+    "global": windows.adaptive_tables,
+    "fractional": fractional.tables,
 }
 _MOST_READINGS = 125
 _small_windows = lru_cache(maxsize=8192)(windows.sliding_windows)
@@ -50,23 +67,25 @@ class Reading(NamedTuple):
     ceil_mode: bool
     keeps_last_window: bool
     divided_by: int
-    adaptive_windows: Callable[[int, int], Array] = windows.adaptive_windows
+    # For a pool that does not slide, what gives the table of windows along each axis.
+    place: Placement | None = None
     amendments: tuple[Callable[[Any], None], ...] = ()
 
     def reference(self) -> Reference:
         case = self.case
-        if case.fill == sparse.FILL:
+        if case.lazy_input:
             return reference_for(case.compacted(), self.dialect)
-        if self.axes:
+        if self.place:
+            tables = self.place(case, self.dialect)
+        else:
             along = _small_windows if case.cells < 4096 else windows.sliding_windows
             tables = [along(*axis, self.divided_by) for axis in self.axes]
-        else:
-            sides = zip(case.input_shape[2:], case.output_size or (1,) * case.rank, strict=True)
-            tables = [self.adaptive_windows(length, size) for length, size in sides]
         with np.errstate(all="ignore"):
             reference = oracle_of(case)(case, tables, self.dialect)
             for amend in self.amendments:
                 amend(reference)
+        if case.neighbours:
+            return with_later_steps(reference, case.neighbours)
         return clamped(reference) if case.clamp else reference
 
     def with_axes(self, change: Callable[[Axis], Axis]) -> Reading:
@@ -84,12 +103,13 @@ class Reading(NamedTuple):
 
 def reading_of(case: Case, dialect: Dialect) -> Reading:
     """`case` must be valid in `dialect`."""
-    axes = geometry.axes(case, dialect) if case.is_sliding else ()
+    axes = geometry.axes(case, dialect)
     by = windows.INPUT_TAPS
     if case.count_include_pad:
         by = windows.ALL_TAPS if dialect.overhang == "counted" else windows.PADDED_TAPS
     ceil_mode = case.ceil_mode and case.auto_pad == "NOTSET"
-    return Reading(case, dialect, axes, ceil_mode, dialect.last_ceil_window == "kept", by)
+    keeps_last, place = dialect.last_ceil_window == "kept", _PLACEMENTS[case.definition.windows]
+    return Reading(case, dialect, axes, ceil_mode, keeps_last, by, place)
 
 
 def reference_for(case: Case, dialect: Dialect) -> Reference:
@@ -99,6 +119,9 @@ def reference_for(case: Case, dialect: Dialect) -> Reference:
 def open_readings(reading: Reading) -> Iterator[tuple[str, Reading]]:
     """The other geometries and divisors that the dialect allows, each with its open point."""
     case, dialect = reading.case, reading.dialect
+    if case.random_u:
+        for point, place in fractional.other_placements(case, dialect):
+            yield point, reading._replace(place=place)
     others = []
     lp_rule = dialect.lp_last_ceil_window if case.p is not None else ""
     if "open" in (dialect.last_ceil_window, lp_rule) and reading.ceil_mode:

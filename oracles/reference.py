@@ -1,4 +1,12 @@
-"""What every family's oracle offers: its answer to a case, and where another answer departs."""
+"""What the oracle of every family of ops offers: the right answer, and where another departs.
+
+To compare two arrays is not enough, because some elements have several right values. So a
+`Reference` judges element by element, and returns a `Mismatch`: masks of the elements that are
+wrong, and masks of those that differ only at a point which the dialect leaves open.
+
+Take the maxima of the windows [1 2] and [3 NaN]. The oracle's answer is [2 NaN]. For the answer
+[1 3], the first element is wrong. The second is open, unless the dialect demands NaN.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.oracles import bounds, loops
 from poolcheck.result import Array
 
@@ -63,6 +71,10 @@ class Reference:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
+
+    @property
+    def gradient_shape(self) -> tuple[int, ...]:
+        return self.case.input_shape
 
     @property
     def centre(self) -> Array:

@@ -1,4 +1,13 @@
-"""Whether the gradient of one plane of a maximum comes from its tied cells in an allowed way."""
+"""Whether some choice among equal cells explains the gradient of one plane of a max pool.
+
+We see only the total that each cell has received, and not which window gave it. Take x = [5 5 5]
+with kernel 2 and stride 1, where the two windows have the upstream gradients 1 and 2. The result
+[0 3 0] is right, as both windows may choose the middle cell. [2 1 0] is wrong, as only the first
+window holds cell 0, and it has only 1 to give.
+
+If a window may divide its gradient, this is a problem of flow. If it must give all of it to one
+cell, it takes a search, which has a limit.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +18,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from poolcheck.inputs import RANGES
+from poolcheck.arrays.inputs import RANGES
 from poolcheck.oracles.bounds import gradient_bound
 from poolcheck.oracles.reference import Reference
 from poolcheck.result import Array

@@ -1,4 +1,10 @@
-"""What may be returned for an invalid case that a dialect leaves open. An error always may."""
+"""What a backend may return for an invalid case, where its dialect does not demand an error.
+
+Such a case has no answer in the oracle, but that does not make every answer acceptable:
+uninitialised memory is still a fault. So each kind of invalid argument has a short list of answers
+that make sense, in `ALLOWED`. A pad of -1, for instance, may be taken to crop one cell from the
+input, and the result must then be the right pool of that cropped input.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +13,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.oracles import bounds
 from poolcheck.oracles.differences import nearest_reading
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import is_filler, same
 from poolcheck.result import Array, Result
-from poolcheck.validity import invalidity
 
 STRAY_GRADIENT = "its output is empty, but its gradient is not all zeros"
 ALLOWED = {

@@ -6,11 +6,17 @@ and `divisor` is this axis's factor in the divisor of an average.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
+from poolcheck.cases.case import Case
 from poolcheck.compiling import compiled
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.result import Array
 
+Placement: TypeAlias = Callable[[Case, Dialect], list[Array]]  # It gives a table for each axis.
 # Which taps an average divides by.
 INPUT_TAPS, PADDED_TAPS, ALL_TAPS = range(3)
 
@@ -42,6 +48,15 @@ def _tabulated(
             stop = first + (input_taps - 1) * dilation + 1
         table[position] = first, stop, dilation, (input_taps, padded_taps, kernel)[by]
     return table
+
+
+def table_of(first: Array, stop: Array) -> Array:
+    """For windows of adjacent cells."""
+    return np.stack([first, stop, np.ones_like(first), stop - first], axis=1).astype(np.int64)
+
+
+def adaptive_tables(case: Case, dialect: Dialect) -> list[Array]:
+    return list(map(adaptive_windows, case.input_shape[2:], case.windows.sizes(dialect)))
 
 
 @compiled()

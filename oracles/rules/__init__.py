@@ -7,17 +7,19 @@ compose in this order: pads, then sizes, then divisors, then values.
 from poolcheck.oracles.rules import (
     avg,
     clamp,
+    fractional,
     garbage,
     lp,
     max,
+    neighbours,
     precision,
     quantized,
     unpool,
     windows,
 )
 
-RULES = {
-    name: rule
-    for family in (windows, clamp, avg, max, quantized, lp, unpool, precision, garbage)
-    for name, rule in family.RULES.items()
-}
+_FAMILIES = (
+    *(windows, fractional, neighbours, clamp, avg, max),
+    *(quantized, lp, unpool, precision, garbage),
+)
+RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
 from poolcheck.oracles import windows
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import Lp, LpInfinity

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.clamps import stored_clamp
+from poolcheck.arrays import inputs
+from poolcheck.cases.clamps import stored_clamp
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max

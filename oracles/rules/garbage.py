@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.guards import POISON
+from poolcheck.arrays import inputs
+from poolcheck.arrays.guards import POISON
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.reference import Mismatch, Reference
 from poolcheck.oracles.rules.clamp import EVERY_POOL

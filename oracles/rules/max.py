@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.geometry import Axis
+from poolcheck.arrays import inputs
+from poolcheck.cases.geometry import Axis, coordinates
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import LpInfinity
 from poolcheck.oracles.max import Max
@@ -85,7 +85,7 @@ def _whole_tensor(reference: Max) -> None:
 
 def _chosen_cells(reference: Max) -> tuple[Array, ...]:
     """Another changed rule may have numbered them past the plane already."""
-    return np.unravel_index(reference.indices % reference.x[0, 0].size, reference.x.shape[2:])
+    return coordinates(reference.indices % reference.x[0, 0].size, reference.x.shape[2:])
 
 
 def _column_major(reference: Max) -> Array:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max

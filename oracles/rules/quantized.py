@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.config import Quantization
+from poolcheck.arrays import inputs
+from poolcheck.cases.fields import Quantization
 from poolcheck.oracles.quantized import Quantized, QuantizedAverage, QuantizedMax
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.rules.rule import Rule, amending, before_judging, under

@@ -1,4 +1,9 @@
-"""One changed rule of pooling."""
+"""One changed rule of pooling: a slip that kernels are known to make, written as a wrong oracle.
+
+A wrong answer is more use with its cause. If the oracle gives exactly that answer once a rule is
+changed, then the rule names the cause. For instance, a kernel gives [0] as the maximum of [-3 -1].
+So does the oracle under "it starts from zero", and that becomes the finding's cause.
+"""
 
 from __future__ import annotations
 

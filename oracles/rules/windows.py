@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from poolcheck.geometry import Axis
+from poolcheck.cases.case import Case
+from poolcheck.cases.geometry import Axis
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.oracles.reading import Reading
 from poolcheck.oracles.rules.rule import Rule
+from poolcheck.oracles.windows import table_of
 from poolcheck.result import Array
 
 
@@ -38,9 +41,12 @@ def _adaptive(
 ) -> Callable[[Reading], Reading]:
     def along(length: int, size: int) -> Array:
         first, stop = (np.clip(b, 0, length) for b in bounds(np.arange(size), length, size or 1))
-        return np.stack([first, stop, np.ones_like(first), stop - first], axis=1)
+        return table_of(first, stop)
 
-    return lambda reading: reading._replace(adaptive_windows=along)
+    def place(case: Case, _: Dialect) -> list[Array]:
+        return list(map(along, case.input_shape[2:], case.output_size))
+
+    return lambda reading: reading._replace(place=place)
 
 
 def _undilated_same(reading: Reading) -> Reading:
@@ -107,6 +113,13 @@ def _lower_as_floored_upper(reading: Reading) -> Reading:
     return reading.with_axes(padded) if reading.case.auto_pad == "SAME_LOWER" else reading
 
 
+def _lower_rounded_down(reading: Reading) -> Reading:
+    if reading.case.auto_pad != "SAME_LOWER":
+        return reading
+    as_upper = _lower_as_floored_upper(reading)
+    return as_upper.with_axes(lambda axis: _other_same(axis, ""))
+
+
 def _overhang_split(axis: Axis) -> Axis:
     half = max(0, (axis.size - 1) * axis.stride - axis.slack) // 2
     return axis._replace(begin=axis.begin + half, end=axis.end - half)
@@ -135,6 +148,11 @@ RULES = {
         "SAME_LOWER is padded as SAME_UPPER, with the output size rounded down",
         "sliding",
         _lower_as_floored_upper,
+    ),
+    "same-lower-rounds-down": Rule(
+        "under SAME_LOWER the output size is rounded down, and the pads follow from that",
+        "sliding",
+        _lower_rounded_down,
     ),
     "ignores-auto-pad": Rule(
         "it ignores auto_pad", "sliding", _same(lambda axis, _: axis._replace(begin=0, end=0))
