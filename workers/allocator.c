@@ -2,6 +2,9 @@
  *
  * During a call, each aligned block and each numpy array gets a slot of its own between two
  * unmapped fences. The block is poison at first. The rest of the slot is a canary, and must stay so.
+ *
+ * A call may use `malloc` and `new` thousands of times, so those blocks stay libc's. Each gets a
+ * short tail of poison as its canary, and libc itself checks the bytes before it.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -19,13 +22,15 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 void *__libc_memalign(size_t, size_t), __libc_free(void *);
 
 enum {
-    POISON = 0x7B,   /* These two are as in core/guards.py. */
+    POISON = 0x7B,   /* These two are as in core/arrays/guards.py. */
     CANARY = 0x2B,
     FENCE = 1 << 16, /* Also the largest page. */
     SIZES = 12,      /* From one page, each twice the last. A larger block is not guarded. */
     ROOM = 1 << 26,  /* The address space for the slots of one size. */
     SLOTS = ROOM / FENCE,
-    SMALL = 256,     /* Such as the list of an argument. */
+    TAIL = 16,       /* It is poison, so that a read past a short list gives a steady answer. */
+    MOST_TAILED = 8 << 20, /* To poison a larger block would take memory that it may never use. */
+    TABLE = 1 << 15, /* Once half as many tailed blocks are in use, further ones get no tail. */
     VECTOR = 64      /* BLAS and its like read whole vectors from their own blocks, harmlessly. */
 };
 
@@ -54,10 +59,77 @@ static int is_canary(const unsigned char *from, const unsigned char *to) {
     return from == to || (*from == CANARY && !memcmp(from, from + 1, to - from - 1));
 }
 
+static void report(const char *side, size_t size) {
+    if (!*damage) snprintf(damage, sizeof damage, "it writes %s of a buffer of %zu bytes", side, size);
+}
+
 static void check(const slot *s) {
-    const char *side = !is_canary(s->first, s->block) ? "before the start"
-        : !is_canary(s->block + s->used, s->first + s->size) ? "past the end" : NULL;
-    if (side && !*damage) snprintf(damage, sizeof damage, "it writes %s of a buffer of %zu bytes", side, s->used);
+    if (!is_canary(s->first, s->block)) report("before the start", s->used);
+    if (!is_canary(s->block + s->used, s->first + s->size)) report("past the end", s->used);
+}
+
+/* The tailed blocks that are in use, in a hash table with linear probing. Hold the lock for it. */
+typedef struct { unsigned char *block; size_t size; } tailed;
+static tailed table[TABLE];
+static void *newly_tailed[TABLE]; /* Those of this call. */
+static size_t tailed_count, newly_tailed_count;
+
+static size_t home_of(const void *block) { return ((uintptr_t)block >> 4) % TABLE; }
+
+/* The block's entry, or else the empty one that it would get. */
+static tailed *entry_of(const void *block) {
+    size_t at = home_of(block);
+    while (table[at].block && table[at].block != block) at = (at + 1) % TABLE;
+    return &table[at];
+}
+
+static void check_tail(const tailed *entry) {
+    if (!entry->block) return;
+    const unsigned char *tail = entry->block + entry->size;
+    if (*tail != POISON || memcmp(tail, tail + 1, TAIL - 1)) report("past the end", entry->size);
+}
+
+/* Later entries move up into the gap, or a search would stop there and miss them. */
+static void forget(tailed *entry) {
+    size_t gap = entry - table;
+    for (size_t at = (gap + 1) % TABLE; table[at].block; at = (at + 1) % TABLE)
+        if ((at - home_of(table[at].block)) % TABLE >= (at - gap) % TABLE) table[gap] = table[at], gap = at;
+    table[gap].block = NULL, tailed_count--;
+}
+
+/* NULL if the block is to be left to libc. */
+static void *with_tail(size_t size, int filling) {
+    if (!is_on || size > MOST_TAILED) return NULL;
+    lock();
+    unsigned char *block = tailed_count < TABLE / 2 ? __libc_malloc(size + TAIL) : NULL;
+    if (block) {
+        memset(block, filling, size), memset(block + size, POISON, TAIL);
+        *entry_of(block) = (tailed){block, size}, tailed_count++;
+        if (newly_tailed_count < TABLE) newly_tailed[newly_tailed_count++] = block;
+    }
+    unlock();
+    return block;
+}
+
+/* Returns whether the block is one of ours, and then gives the size that was asked for. */
+static int size_of(const void *block, size_t *size) {
+    const slot *s = slot_of(block);
+    if (s) return *size = s->used, 1;
+    if (!block || !tailed_count) return 0;
+    lock();
+    tailed entry = *entry_of(block);
+    unlock();
+    return *size = entry.size, entry.block != NULL;
+}
+
+static void free_to_libc(void *block) {
+    if (block && tailed_count) {
+        lock();
+        tailed *entry = entry_of(block);
+        if (entry->block) check_tail(entry), forget(entry);
+        unlock();
+    }
+    __libc_free(block);
 }
 
 static slot *new_slot(int kind) {
@@ -88,7 +160,7 @@ static void *guarded(size_t alignment, size_t size) {
 
 void free(void *block) {
     slot *s = slot_of(block);
-    if (!s) return __libc_free(block);
+    if (!s) return free_to_libc(block);
     lock();
     if (s->block != block) {
         snprintf(damage, sizeof damage, "it frees a buffer twice, or by a wrong address");
@@ -102,26 +174,32 @@ void free(void *block) {
     unlock();
 }
 
+void *malloc(size_t size) {
+    void *block = with_tail(size, POISON);
+    return block ? block : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size) {
+    size_t total;
+    void *block = __builtin_mul_overflow(count, size, &total) ? NULL : with_tail(total, 0);
+    return block ? block : __libc_calloc(count, size);
+}
+
 void *realloc(void *block, size_t size) {
-    slot *s = slot_of(block);
-    if (!s) return __libc_realloc(block, size);
-    void *moved = __libc_malloc(size);
-    if (moved) memcpy(moved, block, size < s->used ? size : s->used), free(block);
+    size_t used;
+    if (!block) return malloc(size);
+    if (!size_of(block, &used)) return __libc_realloc(block, size);
+    void *moved = malloc(size);
+    if (moved) memcpy(moved, block, size < used ? size : used), free(block);
     return moved;
 }
 
 size_t malloc_usable_size(void *block) {
     static size_t (*next)(void *);
-    if (slot_of(block)) return slot_of(block)->used;
+    size_t used;
+    if (size_of(block, &used)) return used;
     if (!next) next = (size_t (*)(void *))dlsym(RTLD_NEXT, "malloc_usable_size");
     return next(block);
-}
-
-/* A small block gets no slot, but poison in it and after it, so that a stray read is steady. */
-void *malloc(size_t size) {
-    if (!is_on || size > SMALL) return __libc_malloc(size);
-    void *block = __libc_malloc(size + 16);
-    return block ? memset(block, POISON, size + 16) : NULL;
 }
 
 void *memalign(size_t alignment, size_t size) {
@@ -149,7 +227,7 @@ static void *numpy_calloc(void *context, size_t count, size_t size) {
 struct { char name[127]; uint8_t version; void *context, *functions[4]; } poolcheck_numpy = {
     "poolcheck", 1, NULL, {numpy_malloc, numpy_calloc, numpy_realloc, numpy_free}};
 
-static const size_t *bounds; /* The starts and ends of the buffers that core/guards.py has made. */
+static const size_t *bounds; /* The starts and ends of the buffers that core/arrays/guards.py has made. */
 static size_t bounds_count;
 static struct sigaction handler_before;
 
@@ -195,6 +273,18 @@ const char *poolcheck_end_call(void) {
     lock();
     for (is_on = 0; recent_count; recent_count--)
         if (recent[recent_count - 1]->block) check(recent[recent_count - 1]);
+    while (newly_tailed_count) check_tail(entry_of(newly_tailed[--newly_tailed_count]));
+    unlock();
+    return damage;
+}
+
+/* The same for every block that is still in use, whichever call made it. */
+const char *poolcheck_check_all(void) {
+    lock();
+    for (int kind = 0; kind < SIZES; kind++)
+        for (size_t n = 0; n < made[kind]; n++)
+            if (slots[kind][n].block) check(&slots[kind][n]);
+    for (size_t at = 0; tailed_count && at < TABLE; at++) check_tail(&table[at]);
     unlock();
     return damage;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import os
 import platform
 import shlex
@@ -16,9 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck.guards import GUARDS
+from poolcheck.arrays.guards import GUARDS
 
-_SET_HANDLER = 304  # PyDataMem_SetHandler's place in numpy's C API.
+_MACHINE = slice(18, 20)  # Where an ELF file names its kind of CPU.
+_CLOSE_ON_EXEC = 1
+# PyDataMem_SetHandler's place in numpy's C API, and the first release of numpy that has it.
+_SET_HANDLER, _FIRST_WITH_HANDLERS = 304, "1.22.0"
 _CAPSULE_NAME = b"mem_handler"  # A capsule keeps no copy of it.
 
 
@@ -32,17 +36,38 @@ def build() -> Built:
     """It lives in this process's memory, so there is no file to tidy or to go stale."""
     if sys.platform != "linux" or platform.libc_ver()[0] != "glibc":
         return Built(obstacle="it needs Linux and glibc")
-    compiler = shlex.split(os.environ.get("CC") or "cc")
+    # The flags in $CC are meant for the user's kernel, and may ask for a sanitizer or another CPU.
+    words = shlex.split(os.environ.get("CC", ""))
+    compiler = list(itertools.takewhile(lambda word: not word.startswith("-"), words)) or ["cc"]
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            source, library = Path(__file__).with_suffix(".c"), Path(folder, "allocator.so")
-            flags = "-O1", "-fno-builtin", "-shared", "-fPIC", "-pthread"
-            command = [*compiler, *flags, str(source), "-o", str(library), "-ldl"]
-            subprocess.run(command, check=True, capture_output=True)
-            os.write(file := os.memfd_create("poolcheck-allocator"), library.read_bytes())
+        library = _compiled(compiler)
+        with Path("/proc/self/exe").open("rb") as python:
+            if library[_MACHINE] != python.read(_MACHINE.stop)[_MACHINE]:
+                library = _compiled(compiler := ["cc"])  # $CC is a cross-compiler.
     except (OSError, subprocess.CalledProcessError):
         return Built(obstacle=f"it cannot be built with the C compiler {compiler[0]!r}")
+    # Python has `os.memfd_create` only if it was built against a recent glibc, and conda's is not.
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if not create or (file := create(b"poolcheck-allocator", _CLOSE_ON_EXEC)) < 0:
+        return Built(obstacle="this system has no memfd_create")
+    os.write(file, library)
     return Built(f"/proc/{os.getpid()}/fd/{file}")
+
+
+def _compiled(compiler: list[str]) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_suffix(".c"), Path(folder, "allocator.so")
+        flags = "-O1", "-fno-builtin", "-shared", "-fPIC", "-pthread"
+        command = [*compiler, *flags, str(source), "-o", str(library), "-ldl"]
+        subprocess.run(command, check=True, capture_output=True)
+        return library.read_bytes()
+
+
+def why_off() -> str:
+    """For a worker that lacks the allocator."""
+    if os.environ.get("LD_PRELOAD"):
+        return "LD_PRELOAD is set"
+    return build().obstacle or "it cannot be loaded into that process"
 
 
 def is_loaded() -> bool:
@@ -56,6 +81,7 @@ class Allocator:
         self._library = ctypes.PyDLL(None) if is_loaded() else None
         if library := self._library:
             library.poolcheck_end_call.restype = ctypes.c_char_p
+            library.poolcheck_check_all.restype = ctypes.c_char_p
             count = ctypes.c_size_t(len(GUARDS.bounds))
             if not library.poolcheck_start(ctypes.c_size_t(GUARDS.overread), GUARDS.bounds, count):
                 raise MemoryError("there is no address space for guarded memory; see ulimit -v")
@@ -69,8 +95,14 @@ class Allocator:
         """What the call has damaged, or "" if nothing."""
         return str(self._library.poolcheck_end_call().decode()) if self._library else ""
 
+    def check_all(self) -> str:
+        """The same for the blocks that earlier calls have left in use, such as static scratch."""
+        return str(self._library.poolcheck_check_all().decode()) if self._library else ""
+
 
 def _give_to_numpy(handler: int) -> None:
+    if np.lib.NumpyVersion(np.__version__) < _FIRST_WITH_HANDLERS:
+        return  # Its arrays come from `malloc`, and get that one's canary.
     pointer, python = ctypes.c_void_p, ctypes.py_object
     new = ctypes.PYFUNCTYPE(python, pointer, ctypes.c_char_p, pointer)
     opened = ctypes.PYFUNCTYPE(ctypes.POINTER(pointer), python, pointer)

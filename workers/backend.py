@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -16,14 +16,22 @@ import psutil
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.registry import install_hint
 from poolcheck.adapters.spec import Spec
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.space import Space
-from poolcheck.workers.host import Loaded, runs_users_code
-from poolcheck.workers.process import Forked, Process, Spawned, describe_exit
+from poolcheck.workers import allocator
+from poolcheck.workers.host import Loaded, host
+from poolcheck.workers.process import Allowance, Exited, Message, Overgrown, Process
+from poolcheck.workers.starting import Forked, Spawned, can_fork
+from poolcheck.workers.usage import Family
 
+# A backend is slow if a case costs more than this. It then gets the cases that cover most in place
+# of whole blocks, and is spared the checks that only describe it.
+SLOW_MILLISECONDS = 20
 _LOAD_MEMORY = 4 * 2**30
+# Loading may take so many times --timeout. Importing a framework from a cold disk takes long.
+_TIMEOUTS_FOR_A_FRAMEWORK, _TIMEOUTS_FOR_A_KERNEL = 60, 6
 
 
 @dataclass(frozen=True)
@@ -35,9 +43,10 @@ class Backend:
     space: Space
     has_backward: bool
     milliseconds: float
+    batch: int  # The most pools that it converts in one model.
     rejects_by_abort: bool
     interface: dict[str, Any]  # What a native or `exec:` backend says of its calls.
-    is_guarded: bool
+    has_allocator: bool
     memory: int  # What it takes once it is loaded.
     address: str  # Of its fork server. Without one, each worker is a new interpreter.
 
@@ -49,8 +58,14 @@ class Backend:
 
     @property
     def is_slow(self) -> bool:
-        """Too slow for checks that take further calls or processes."""
-        return self.milliseconds >= 20
+        return self.milliseconds > SLOW_MILLISECONDS
+
+    @property
+    def guards(self) -> str:
+        """What watches the memory that the backend allocates: our allocator, or its own server."""
+        if self.adapter.guards_itself:
+            return str(self.interface.get("guards", "none"))
+        return "allocator" if self.has_allocator else "none"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "adapter"}
@@ -67,7 +82,8 @@ class Backend:
             changes["gradient"] = False
         if case.gradient_layout != "contiguous" and (changes or not self.adapter.has_layouts):
             changes["gradient_layout"] = "contiguous"
-        if case.layout != "contiguous" and not self.adapter.has_layouts:
+        knows_layout = self.adapter.has_layouts or self.space.only("layout", [case.layout])
+        if case.layout != "contiguous" and not knows_layout:
             changes["layout"] = "contiguous"
         if (
             case.spelling
@@ -80,19 +96,14 @@ class Backend:
         if self.address:
             process: Process = Forked(self.address)
         else:
-            process = Spawned(self.spec)
+            process = _spawn(self.spec, address="")
             try:
-                process.pid = _await(process, "loaded", self.spec, self.timeout, lambda _: None).pid
+                _await_loading(process, self.spec, self.timeout, lambda _: None)
             except BaseException:
                 process.kill()
                 raise
         process.send(self.dialect)
         return process
-
-
-def can_fork() -> bool:
-    """Elsewhere than on Linux, system libraries do not survive a fork."""
-    return sys.platform == "linux" and hasattr(os, "fork")
 
 
 class Loader:
@@ -103,54 +114,86 @@ class Loader:
         if wanted == "fork" and not can_fork():
             raise UsageError(f"backend {spec.text!r}: workers=fork needs Linux")
         forks = wanted == "fork" or (not wanted and can_fork() and spec.adapter().forks)
-        self.address = f"poolcheck-{uuid.uuid4().hex}" * forks
-        self.process = Spawned(spec, self.address)
+        self.address = f"poolcheck-{uuid.uuid4().hex}" if forks else ""
+        self.process = _spawn(spec, self.address)
 
     def backend(self, say: Callable[[str], None]) -> Backend:
         spec, process = self.spec, self.process
-        loaded: Loaded = _await(process, "loaded", spec, self.timeout, say)
-        process.pid = loaded.pid
-        memory = process.memory()
+        loaded = _await_loading(process, spec, self.timeout, say)
+        memory = process.family.usage().memory
         if self.address:
             _await(process, "serving", spec, self.timeout, say)
         # A fork would lose the threads of a user's code and might hang, through no fault of its.
-        users_code = runs_users_code(spec) and not spec.option("workers")
-        if not self.address or (users_code and psutil.Process(process.pid).num_threads() > 1):
+        users_code = spec.runs_users_code and not spec.option("workers")
+        if not self.address or (users_code and psutil.Process(loaded.pid).num_threads() > 1):
             self.address = ""
             self.stop()
-        dialect = loaded.dialect or spec.adapter().rules()
         return Backend(
-            spec, self.timeout, loaded.version, dialect, *loaded[2:-1], memory, self.address
+            spec=spec,
+            timeout=self.timeout,
+            version=loaded.version,
+            dialect=loaded.dialect or spec.adapter().rules(),
+            space=loaded.space,
+            has_backward=loaded.has_backward,
+            milliseconds=loaded.milliseconds,
+            batch=loaded.batch,
+            rejects_by_abort=loaded.rejects_by_abort,
+            interface=loaded.interface,
+            has_allocator=loaded.has_allocator,
+            memory=memory,
+            address=self.address,
         )
 
     def stop(self) -> None:
         self.process.stop()
 
 
+def _spawn(spec: Spec, address: str) -> Spawned:
+    """With an `address` the process becomes a fork server. Without one it is a worker."""
+    adapter = spec.adapter()
+    variables = adapter.environment()
+    # What is preloaded already may be another allocator, such as AddressSanitizer's.
+    is_preloading = variables.get("LD_PRELOAD") or os.environ.get("LD_PRELOAD")
+    if not is_preloading and not adapter.guards_itself and allocator.build().path:
+        variables["LD_PRELOAD"] = allocator.build().path
+    import_path = [str(Path.cwd())] if spec.runs_users_code else []
+    if spec.pickled:  # It may come from the script that is running.
+        import_path += sys.path[:1]
+    main = partial(host, spec, address, os.getpid())
+    return Spawned(main, spec.option("python"), variables, import_path)
+
+
+def _await_loading(
+    process: Process, spec: Spec, timeout: float, say: Callable[[str], None]
+) -> Loaded:
+    loaded: Loaded = _await(process, "loaded", spec, timeout, say)
+    process.family = Family(loaded.pid)
+    return loaded
+
+
 def _await(
     process: Process, due: str, spec: Spec, timeout: float, say: Callable[[str], None]
 ) -> Any:
-    seconds = max(timeout, 1) * (60 if spec.home else 6)
-    deadline, reason = time.monotonic() + seconds, ""
-    while not reason:
-        kind, content = process.next_message(0.1)
+    """The content of the message that is due. Anything else is an error that the user is told."""
+    seconds = max(timeout, 1) * (_TIMEOUTS_FOR_A_FRAMEWORK if spec.home else _TIMEOUTS_FOR_A_KERNEL)
+    while isinstance(event := process.wait(Allowance(seconds, _LOAD_MEMORY)), Message):
+        kind, content = event.content
         if kind == due:
             return content
-        if kind == "say":
-            say(content)
-        elif kind == "error":
-            reason = content
-        elif kind == "exit":
-            reason = describe_exit(content) + process.last_words()
-        elif process.memory() > _LOAD_MEMORY:
-            reason = f"it took more than {_LOAD_MEMORY >> 30} GiB of memory"
-        elif time.monotonic() > deadline:
-            reason = f"it was not ready after {seconds:.0f} s; see --timeout"
-    if "ModuleNotFoundError" in reason and spec.home and not runs_users_code(spec):
-        python = spec.option("python")
-        reason += (
-            f". Install it for {python}"
-            if python
-            else f". To install it: {install_hint(spec.name)}"
-        )
-    raise UsageError(f"backend {spec.text!r} cannot be loaded: {reason}")
+        if kind == "error":
+            raise _not_loaded(spec, content)
+        say(content)
+    if isinstance(event, Exited):
+        raise _not_loaded(spec, f"{event}{process.last_words()}")
+    if isinstance(event, Overgrown):
+        raise _not_loaded(spec, f"it took more than {_LOAD_MEMORY >> 30} GiB of memory")
+    raise _not_loaded(spec, f"it was not ready after {seconds:.0f} s; see --timeout")
+
+
+def _not_loaded(spec: Spec, reason: str) -> UsageError:
+    if "ModuleNotFoundError" in reason and spec.home and not spec.runs_users_code:
+        if python := spec.option("python"):
+            reason += f". Install it for {python}"
+        else:
+            reason += f". To install it: {install_hint(spec.name)}"
+    return UsageError(f"backend {spec.text!r} cannot be loaded: {reason}")

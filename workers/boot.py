@@ -1,4 +1,4 @@
-"""The script that starts a backend's process, perhaps in an interpreter that has no poolcheck.
+"""The script that starts a `Spawned` process, perhaps in an interpreter that has no poolcheck.
 
 It makes our packages importable from where they lie, without exposing the site-packages around
 them, whose numpy and frameworks are not that interpreter's.
@@ -8,7 +8,7 @@ import gc
 import os
 import pickle
 import sys
-from importlib import import_module, util
+from importlib import util
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:  # Or a backend's print fails in some locales.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     size = int.from_bytes(requests.read(8), "little")
-    folders, import_path, settings = pickle.loads(requests.read(size))
+    folders, import_path, pickled_main = pickle.loads(requests.read(size))
     sys.path[:0] = import_path
 
     class Finder:
@@ -32,7 +32,7 @@ def main() -> None:
             return util.spec_from_file_location(name, f"{folders[name]}/__init__.py")
 
     sys.meta_path.insert(0, Finder)  # type: ignore[arg-type]
-    import_module("poolcheck.workers.host").host(requests, replies, *pickle.loads(settings))
+    pickle.loads(pickled_main)(requests, replies)
 
 
 if __name__ == "__main__":

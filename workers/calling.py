@@ -8,42 +8,31 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from poolcheck import inputs, sparse
-from poolcheck.adapters.base import Adapter, Crashed, Rejected, WrongType
+from poolcheck.adapters.base import Adapter, Crashed, Rejected, Unchanged, WrongType
 from poolcheck.adapters.indices import as_own, in_plane
-from poolcheck.adapters.program import FILE_NAME, STAGES, THEIRS
+from poolcheck.adapters.program import CALL_STAGES, FILE_NAME, SETUP_STAGES, THEIRS
 from poolcheck.adapters.user import User
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.arrays.guards import GUARDS, PLACEMENTS, fenced
+from poolcheck.cases.case import Case
 from poolcheck.errors import Unsupported, UsageError
-from poolcheck.guards import GUARDS, PLACEMENTS, fenced
 from poolcheck.result import Array, Result
 from poolcheck.workers.allocator import Allocator
-from poolcheck.workers.wire import Answer, Packed, pack, unpack
+from poolcheck.workers.wire import Answer, Item, Packed, pack, unpack
 
 EVERY_PLACEMENT = 1 + len(PLACEMENTS)  # So many calls try them all.
 _LIMITS_OF_THE_MACHINE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-
-
-class Item(NamedTuple):
-    case: Case
-    arrays: dict[str, Packed]
-    # The first gives the answer, and the second must give the same. Each further one places the
-    # buffers otherwise, and must only keep to them: a sum may round otherwise when it is skewed.
-    calls: int
-    most_cells: int  # Of an array that is worth sending back.
-    is_shared: bool
-    refusal: str = ""  # Why there is nothing to call it with.
 
 
 class OurFault(Exception):
     """It is the adapter's or the machine's, so it stops the run and blames no backend."""
 
 
-def lot_of(case: Case) -> int:
+def checksum_of(case: Case) -> int:
     """A number that looks random, and is the same in every release: pins depend on it."""
     sizes = *case.input_shape, *case.kernel, *case.stride, *case.pads, *case.output_size
     return zlib.crc32(repr(sizes).encode())
@@ -58,15 +47,26 @@ class Caller:
 
     def answers(self, items: Sequence[Item]) -> Iterator[Answer]:
         """Raises `Crashed` once nothing that this process computes can be trusted."""
+        # A converter compiles many cases in one model. A shortcut runs one case of that model.
         many = [item.case for item in items if item.is_shared]
         shortcuts = self.adapter.shortcuts(many) if len(many) > 1 else {}
         for item in items:
-            answer = self._tried(item, shortcuts.get(item.case) if shortcuts else None)
+            shortcut = shortcuts.get(item.case) if shortcuts else None
+            answer = self._tried(item, shortcut)
+            if self.adapter.batch > 1 and not (shortcut or item.refusal):
+                # If a case is refused even alone, similar cases are kept out of later batches.
+                self.adapter.refusals.note(item.case, is_refused=answer.status != "returned")
             if answer.status == "unsupported" and self.stage == "backward":
                 # The forward pass has run, and is still to be judged.
                 forward = self._tried(item._replace(case=item.case.replace(gradient=False)), None)
                 answer = forward._replace(status="unsupported", message=answer.message)
             yield answer
+
+    def finish(self) -> None:
+        """After the last call. Raises `Crashed` if something shows only now."""
+        self.adapter.finish()
+        if damage := self._allocator.check_all():
+            raise Crashed(damage)
 
     def _tried(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
         if item.refusal:
@@ -86,7 +86,7 @@ class Caller:
     def _answer(self, item: Item, shortcut: Callable[..., Result] | None) -> Answer:
         case, adapter = item.case, self.adapter
         widened = case.dtype == "bfloat16" and not adapter.native_bfloat16
-        if case.fill == sparse.FILL:
+        if case.lazy_input:
             return self._unguarded(item)
         given = _widened(item.arrays["x"]) if widened else _native(item.arrays["x"])
         others = {name: unpack(packed) for name, packed in item.arrays.items() if name != "x"}
@@ -97,13 +97,16 @@ class Caller:
             pool = self._through(shortcut, others)
         else:
             pool = self._built(case, others, given.copy())
-        original, lot = given.tobytes(), lot_of(case)
+        original, checksum = given.tobytes(), checksum_of(case)
         first: list[Packed | None] = []
         repeats = kept_input = True
         self._allocator.begin_call()
         for call in range(item.calls):
-            GUARDS.placement = PLACEMENTS[(lot + max(call - 1, 0)) % len(PLACEMENTS)]
-            result = pool(x := _guarded(given, case.layout))
+            # A placement is where a buffer lies between its guards. The first two calls share one,
+            # since they must give the same answer.
+            GUARDS.placement = PLACEMENTS[(checksum + max(call - 1, 0)) % len(PLACEMENTS)]
+            x = given.copy() if adapter.guards_itself else _guarded(given, case.layout)
+            result = pool(x)
             self.stage = "read"
             arrays = result.values, result.indices, result.gradient
             parts = [None if array is None else pack(array, item.most_cells) for array in arrays]
@@ -156,7 +159,7 @@ class Caller:
 
         def pool(x: Array) -> Result:
             names["x"] = x
-            run(STAGES[2:])
+            run(CALL_STAGES)
             return Result(
                 names["y"],
                 names["indices"] if case.return_indices else None,
@@ -164,13 +167,15 @@ class Caller:
                 _static(names.get("declared")),
             )
 
-        run(STAGES[:2])
+        run(SETUP_STAGES)
         return pool
 
     def _refusal(self, case: Case, error: Exception) -> Answer:
         name, _, text = one_line(error).partition(": ")
         if isinstance(error, Crashed):
             raise error
+        if isinstance(error, Unchanged):
+            return Answer("unchanged")
         if re.search(self.adapter.spoiled, text):
             sentence = self.adapter.sentence(text)
             raise Crashed(f"it spoiled the process: {name}: {sentence}") from None

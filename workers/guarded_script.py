@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from poolcheck.guards import GUARDS, PLACEMENTS, fenced
+from poolcheck.arrays.guards import GUARDS, PLACEMENTS, fenced
 from poolcheck.result import Array
 from poolcheck.workers import allocator
 

@@ -12,12 +12,11 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 from poolcheck.adapters.base import Adapter
-from poolcheck.adapters.registry import BUILT_IN
 from poolcheck.adapters.spec import Spec
-from poolcheck.dialect import Dialect
+from poolcheck.arrays.inputs import numpy_dtype
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.inputs import numpy_dtype
-from poolcheck.space import Space
 from poolcheck.workers import allocator, fork_server, worker
 from poolcheck.workers.calling import one_line
 from poolcheck.workers.orphans import die_with
@@ -32,13 +31,14 @@ class Loaded(NamedTuple):
     space: Space
     has_backward: bool
     milliseconds: float
+    batch: int
     rejects_by_abort: bool
     interface: dict[str, Any]
-    is_guarded: bool  # Whether our allocator is in its process.
+    has_allocator: bool  # Whether our guarding allocator is in its process.
     pid: int  # On Windows, a virtual environment's launcher is another process.
 
 
-def host(requests: IO[bytes], replies: IO[bytes], spec: Spec, address: str, owner: int) -> None:
+def host(spec: Spec, address: str, owner: int, requests: IO[bytes], replies: IO[bytes]) -> None:
     """With an `address` it serves forks there. Without one it is itself a worker."""
     die_with(owner, getattr(signal, "SIGKILL", signal.SIGTERM))
     if allocator.is_loaded():  # A compiler or another child of the backend's is not to get it.
@@ -48,14 +48,10 @@ def host(requests: IO[bytes], replies: IO[bytes], spec: Spec, address: str, owne
         return
     gc.freeze()  # Or every collection in a worker would walk, and copy, the framework's pages.
     gc.set_threshold(700)  # Python's own: a backend's cycles must not pass for a leak.
-    work = partial(worker.work, adapter, is_users=runs_users_code(spec))
+    work = partial(worker.work, adapter, is_users=spec.runs_users_code)
     if address:
         fork_server.serve(work, address, owner, replies)
     work(requests, replies)
-
-
-def runs_users_code(spec: Spec) -> bool:
-    return spec.name not in BUILT_IN or bool(spec.option("ops") or spec.option("setup"))
 
 
 def _load(spec: Spec, replies: IO[bytes]) -> Adapter | None:
@@ -65,15 +61,18 @@ def _load(spec: Spec, replies: IO[bytes]) -> Adapter | None:
         if adapter.native_bfloat16:
             with suppress(ImportError):
                 numpy_dtype("bfloat16")  # Importing it can take a second, so not in every worker.
-        dialect = adapter.rules() if runs_users_code(spec) else None
+        dialect = adapter.rules() if spec.runs_users_code else None
         loaded = Loaded(
-            *(version, dialect, adapter.offer(), adapter.has_backward, adapter.milliseconds),
-            *(
-                adapter.rejects_by_abort,
-                adapter.interface,
-                allocator.is_loaded(),
-                os.getpid(),
-            ),
+            version=version,
+            dialect=dialect,
+            space=adapter.offer(),
+            has_backward=adapter.has_backward,
+            milliseconds=adapter.milliseconds,
+            batch=adapter.batch,
+            rejects_by_abort=adapter.rejects_by_abort,
+            interface=adapter.interface,
+            has_allocator=allocator.is_loaded(),
+            pid=os.getpid(),
         )
     except BaseException as error:
         send(replies, ("error", str(error) if isinstance(error, UsageError) else _describe(error)))

@@ -6,6 +6,7 @@ import ctypes
 import multiprocessing.connection
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -33,6 +34,23 @@ def _watch(parent: int) -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
     os._exit(1)
+
+
+def watch_group(pid: int) -> subprocess.Popen[bytes] | None:
+    """Start a watchdog that ends a process group when this process ends, even by SIGKILL.
+
+    `die_with` ends our own child, but not the children that a backend starts from it. The watchdog
+    waits for a pipe from us to close. SIGTERM comes first, so that a fork server ends its workers.
+    """
+    if not hasattr(os, "killpg"):
+        return None
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read line; kill -TERM "-$0"; sleep 1; kill -KILL "-$0"', str(pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def kill_group(pid: int) -> None:

@@ -7,7 +7,8 @@ from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolcheck.inputs import numpy_dtype
+from poolcheck.arrays.inputs import numpy_dtype
+from poolcheck.cases.case import Case
 from poolcheck.result import Array, Result
 
 PROTOCOL = 5
@@ -15,6 +16,7 @@ PROTOCOL = 5
 Packed: TypeAlias = tuple[tuple[int, ...], str, bytes | None]
 Status: TypeAlias = Literal[
     "returned",
+    "unchanged",  # An optimiser left the model's answer as it was.
     "unsupported",
     "rejected",
     "gave up",  # On a huge argument, as it may: it refused, or ran out of time or memory.
@@ -22,8 +24,23 @@ Status: TypeAlias = Literal[
     "crash",
     "out of memory",
     "timeout",
+    "cut short",  # It gave no answer in a brief wait, which proves nothing.
 ]
 DEATHS = ("crash", "out of memory", "timeout")
+
+
+class Item(NamedTuple):
+    """One case, as a worker is sent it."""
+
+    case: Case
+    arrays: dict[str, Packed]
+    # How often to call the backend. The first call gives the answer, and the second must give the
+    # same. Each further one places the buffers otherwise, and must only stay inside them: a sum
+    # may round otherwise when it is not aligned.
+    calls: int
+    most_cells: int  # A larger array than this is not worth sending back.
+    is_shared: bool  # Whether a converter may put it in one model with the others of its request.
+    refusal: str = ""  # Why there is nothing to call the backend with.
 
 
 class Answer(NamedTuple):

@@ -33,6 +33,7 @@ def work(adapter: Adapter, requests: IO[bytes], replies: IO[bytes], is_users: bo
                     send(replies, ("reached", adapter.overrides))
                     adapter.overrides.update(dict.fromkeys(adapter.overrides, 0))
                 send(replies, ("answer", tuple(answer)))
+        caller.finish()
     except Crashed as error:
         send(replies, ("crash", str(error)))
     except Exception as error:  # What the backend raises is in its answers, so this is ours.
