@@ -7,22 +7,23 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
 from poolcheck.adapters.program import Program
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect, DialectLike, dialect_of
+from poolcheck.adapters.refusals import Refusals
+from poolcheck.arrays.inputs import upstream_gradient
+from poolcheck.cases.case import Case
+from poolcheck.cases.limits import MAX_ARGUMENT
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import UsageError, choose
-from poolcheck.features import LARGE_INPUT_CELLS
-from poolcheck.inputs import upstream_gradient
-from poolcheck.limits import MAX_ARGUMENT
-from poolcheck.ops import OPS
+from poolcheck.features.of_case import LARGE_INPUT_CELLS
 from poolcheck.result import Array, Result
-from poolcheck.space import Space
 
-EVERY_OP: Mapping[str, Any] = {"op": list(OPS), "quantization": [False, True]}
+# A compiled model: from its inputs to its outputs, each in the model's order.
+Runnable: TypeAlias = Callable[[Sequence[Array]], Sequence[Array]]
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Rejected(Exception):
     """A backend that is not in Python refused the case. The text is all that it said."""
 
 
+class Unchanged(Exception):
+    """An optimiser left the model, or its answer, as it was. The case then passes."""
+
+
 class Crashed(Exception):
     """A process that the adapter started for the backend has died in this call."""
 
@@ -76,6 +81,8 @@ class Adapter(ABC):
     # For --all-options: each mixture of options that reaches other code than the defaults do.
     option_sets: ClassVar[tuple[str, ...]] = ()
 
+    reads: ClassVar[str] = ""  # "onnx" or "torch", if `whole` takes such a model.
+
     dialect: DialectLike = "portable"
     setup = ""  # Source that runs once, before any program: the imports.
     supports: Mapping[str, Any] = {}  # As a user's `supports`.
@@ -89,11 +96,12 @@ class Adapter(ABC):
     has_layouts = False
     spellings: tuple[str, ...] = ()
     native_bfloat16 = False
+    guards_itself = False  # Its kernel runs in another process, which lays out its own buffers.
     alignment = 0  # In bytes, of the buffers that it is given. 0 stands for one element.
     overread = 0  # How many bytes past a buffer it may read.
 
     milliseconds = 0.3  # The rough cost of a case. A slow backend gets the cases that cover most.
-    batch = 1  # How many cases `shortcuts` should be given at once.
+    batch = 1  # How many cases `shortcuts` should be given at once. `load` may change it.
     forks = True  # Whether a process may fork once `load` has run in it.
 
     # Patterns in the library's errors: that it has no kernel for a case, and that the process is
@@ -110,11 +118,14 @@ class Adapter(ABC):
         self.names: dict[str, Any] = {"np": np, "upstream": upstream_gradient}
         # What `load` learns that a report must keep, to say how the backend is called. It is JSON.
         self.interface: dict[str, Any] = {}
+        # For `shortcuts`. The worker also notes here how each case fares that runs by itself.
+        self.refusals = Refusals()
 
     def load(self, say: Callable[[str], None]) -> str:
         """Import the library, without starting threads, and return its version."""
         exec(self.setup, self.names)
-        return str(self.names[self.modules[0]].__version__)
+        library = self.names.get(self.modules[0]) if self.modules else None
+        return str(getattr(library, "__version__", ""))
 
     def rules(self) -> Dialect:
         """Its dialect, as its options make it."""
@@ -141,9 +152,11 @@ class Adapter(ABC):
         """Further variables for the backend's process. It is asked in the runner, before that."""
         return {}
 
-    def last_words(self, stderr: str) -> str:
-        """What a dead worker's output says of the cause, or "" to leave that to the worker."""
-        return ""
+    def finish(self) -> None:  # noqa: B027
+        """End any process that the adapter has started in this worker, after its last call.
+
+        It raises `Crashed` if that process does not end cleanly.
+        """
 
     def source_coverage(self) -> dict[str, Any] | None:
         """Asked in the runner, once the workers have ended."""
@@ -168,6 +181,10 @@ class Adapter(ABC):
         Each is called with `x`, and for `max_unpool` also with `where=`.
         """
         return {}
+
+    def whole(self, model: Any, inputs: Sequence[Array]) -> Runnable:
+        """Compile any model of the kind that it `reads`, given examples of its inputs."""
+        raise NotImplementedError
 
     def numbering(self, case: Case) -> Array | None:
         """The library's index of each input cell, unless that is row-major within the plane."""

@@ -1,21 +1,28 @@
-"""Many cases through one conversion. Each still runs the rest of its own program."""
+"""Many cases through one conversion. Each still runs the rest of its own program.
+
+Most of a compiler's time goes into starting up, so 32 pools in one model cost little more than
+one. But one pool that it refuses fails the whole model. That pool is found by halving the batch,
+and `refusals.py` then keeps its like out of this batch and later ones.
+"""
 
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from poolcheck import geometry, inputs
 from poolcheck.adapters.base import Adapter
-from poolcheck.adapters.program import STAGES, compiled
-from poolcheck.case import Case
+from poolcheck.adapters.program import CALL_STAGES, compiled
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.features.of_case import features
 from poolcheck.result import Array, Result
 
 T = TypeVar("T")
-_TOO_FEW_TO_SPLIT = 4  # Halves that may fail again save nothing on converting each alone.
 
 
 class Branch:
@@ -23,6 +30,7 @@ class Branch:
 
     def __init__(self, adapter: Adapter, case: Case) -> None:
         self.case, self.program = case, adapter.program(case)
+        self.refusals = adapter.refusals
         self.names: dict[str, Any] = {**adapter.names, **_stand_ins(adapter, case)}
         self.program.bind(self.names)
         self.program.run("describe", self.names)
@@ -40,7 +48,7 @@ class Branch:
         exec(compiled(self.pending), names)
         self.pending = ""
         names.update({name: inputs.laid_out(a, case.layout) for name, a in others.items()}, x=x)
-        for stage in STAGES[2:]:
+        for stage in CALL_STAGES:
             self.program.run(stage, names)
         declared = names.get("declared")
         return Result(
@@ -52,40 +60,55 @@ class Branch:
 
 
 def _stand_ins(adapter: Adapter, case: Case) -> dict[str, Array]:
-    """Arrays like those that the case will be given."""
-    shape, types = case.input_shape, {"x": "float32" if case.dtype == "bfloat16" else case.dtype}
+    """The arrays that the case will be given. Those for unpooling are not known yet."""
+    is_widened = case.dtype == "bfloat16" and not adapter.native_bfloat16
+    x = case.values().astype("float32" if is_widened else case.values().dtype)
+    arrays = {"x": x}
     if case.definition.inverts:
-        shape, types["where"] = geometry.output_shape(case, adapter.rules()), "int64"
-    return {name: inputs.laid_out(np.zeros(shape, t), case.layout) for name, t in types.items()}
+        shape = geometry.output_shape(case, adapter.rules())
+        arrays = {"x": np.zeros(shape, x.dtype), "where": np.zeros(shape, "int64")}
+    return {name: inputs.laid_out(array, case.layout) for name, array in arrays.items()}
 
 
 def in_groups(
     convert: Callable[[Sequence[Branch]], T], branches: Sequence[Branch]
 ) -> Iterator[tuple[Sequence[Branch], T]]:
-    """The groups that `convert` takes, with its result. One refusal sinks a group, so it is split.
+    """The groups that `convert` takes, each with its result.
 
     A branch that is left out runs by its own program, which shows whose the error was.
     """
-    if len(branches) < 2:
-        return
-    try:
-        converted = convert(branches)
-    except Exception as error:
-        for part in _worth_retrying(branches, str(error)):
-            yield from in_groups(convert, part)
-    else:
-        yield branches, converted
+    waiting = [branch for branch in branches if "invalid" not in features(branch.case)]
+    while len(waiting := [b for b in waiting if not b.refusals.foresees(b.case)]) > 1:
+        # Try them all. If that fails, halve the suspects until one is left that fails by itself.
+        suspects, group, waiting = waiting, waiting, []
+        while group:
+            rest = suspects[len(group) :]
+            try:
+                converted = convert(group)
+            except Exception as error:
+                waiting += rest
+                if len(group) == 1:
+                    group[0].refusals.note(group[0].case, is_refused=True)
+                    break
+                suspects, is_named = _likeliest_first(group, str(error))
+            else:
+                for branch in group:
+                    branch.refusals.note(branch.case, is_refused=False)
+                yield group, converted
+                suspects, is_named = rest, False
+            group = suspects[: 1 if is_named else max(len(suspects) // 2, 1)]
+        else:  # No one pool was to blame, so smaller batches would be no likelier to work.
+            return
 
 
-def _worth_retrying(branches: Sequence[Branch], error: str) -> list[Sequence[Branch]]:
-    """All but the pools that the error names, or else two halves, with like cases together."""
-    others = [b for b in branches if f"aten.{b.case.op}_pool" not in error]
-    if len(others) < len(branches):
-        return [others]
-    if len(branches) <= _TOO_FEW_TO_SPLIT:
-        return []
-    ordered = sorted(branches, key=lambda branch: (branch.case.op, branch.case.dtype))
-    return [ordered[: len(ordered) // 2], ordered[len(ordered) // 2 :]]
+def _likeliest_first(branches: list[Branch], error: str) -> tuple[list[Branch], bool]:
+    """With like pools together. The flag says that the error names the first, and not all."""
+
+    def is_named(branch: Branch) -> bool:
+        return bool(re.search(rf"aten(\.|::)_?{branch.case.op}_pool{branch.case.rank}d", error))
+
+    ordered = sorted(branches, key=lambda b: (not is_named(b), b.case.op, b.case.dtype))
+    return ordered, is_named(ordered[0]) and not is_named(ordered[-1])
 
 
 def input_numbers(branches: Sequence[Branch]) -> list[range]:

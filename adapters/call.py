@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from poolcheck.adapters.program import keywords
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 
 
 class Call(NamedTuple):

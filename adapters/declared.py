@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from poolcheck.adapters.base import Adapter
-from poolcheck.dialect import dialect_of
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.files import located
-from poolcheck.space import Space
+from poolcheck.storage.files import located
 
 KEYS = (
     *("supports", "dialect", "version", "milliseconds"),
@@ -28,10 +28,10 @@ def declare(adapter: Adapter, said: Mapping[str, Any], folder: Path) -> str:
     with located("requires"):
         adapter.requires = Space.required_terms(said.get("requires", ()))
     if said.get("limit") is not None:
-        adapter.limit = _whole("limit", said["limit"], 1, 2**63 - 1)
-    adapter.overread = _whole("overread", said.get("overread", 0), 0, _MOST_OVERREAD)
+        adapter.limit = whole("limit", said["limit"], 1, 2**63 - 1)
+    adapter.overread = whole("overread", said.get("overread", 0), 0, _MOST_OVERREAD)
     if "alignment" in said:
-        adapter.alignment = _whole("alignment", said["alignment"], 1, _PAGE)
+        adapter.alignment = whole("alignment", said["alignment"], 1, _PAGE)
         if adapter.alignment.bit_count() > 1:
             raise UsageError(f"alignment: expected a power of two, got {adapter.alignment}")
     adapter.rejects_by_abort = flag(said, "rejects_by_abort")
@@ -39,7 +39,7 @@ def declare(adapter: Adapter, said: Mapping[str, Any], folder: Path) -> str:
     if not isinstance(milliseconds, Real) or not float(milliseconds) > 0:
         raise UsageError(f"milliseconds: expected a number above 0, got {milliseconds!r:.40}")
     adapter.milliseconds = float(milliseconds)
-    adapter.dialect = dialect_of(_beside(said.get("dialect", "portable"), folder))
+    adapter.dialect = _dialect(said.get("dialect", "portable"), folder)
     return str(said.get("version", ""))
 
 
@@ -49,7 +49,7 @@ def flag(said: Mapping[str, Any], key: str) -> bool:
     return bool(value)
 
 
-def _whole(key: str, value: object, least: int, most: int) -> int:
+def whole(key: str, value: object, least: int, most: int) -> int:
     if (
         isinstance(value, bool)
         or not isinstance(value, Integral)
@@ -61,8 +61,11 @@ def _whole(key: str, value: object, least: int, most: int) -> int:
     return int(value)
 
 
-def _beside(dialect: Any, folder: Path) -> Any:
-    """A dialect file may be named from the backend's own folder."""
-    near = folder / str(dialect)
-    is_near = str(dialect).endswith(".toml") and not Path(dialect).exists() and near.exists()
-    return near if is_near else dialect
+def _dialect(given: Any, folder: Path) -> Dialect:
+    """A relative path starts at the backend's folder, so the rules are the same from anywhere."""
+    if not str(given).strip().lower().endswith(".toml"):
+        return dialect_of(given)
+    path = folder / Path(str(given).strip()).expanduser()
+    rules = dialect_of(path)
+    # A file that gives itself no name goes by its path, which should not depend on the checkout.
+    return Dialect(str(given), extends=rules) if rules.name == str(path) else rules

@@ -7,10 +7,10 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from poolcheck import inputs
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
 
 _LACKS = {

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from poolcheck import __version__
-from poolcheck.adapters.base import EVERY_OP, THREADS, Adapter, Option
+from poolcheck.adapters.base import THREADS, Adapter, Option
 from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case
-from poolcheck.inputs import ALL_LAYOUTS, DTYPES
+from poolcheck.arrays.inputs import ALL_LAYOUTS, DTYPES
+from poolcheck.cases.case import Case
 
 
 class Kernels(Adapter):
@@ -18,7 +18,12 @@ class Kernels(Adapter):
     option_sets = ("threads=1",)
     setup = "from poolcheck import kernels"
     supports: Mapping[str, Any] = {
-        **EVERY_OP,
+        "op": [
+            *("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg"),
+            *("lp", "global_lp", "max_unpool", "fractional_max"),
+        ],
+        "quantization": [False, True],
+        "unpool_gradient": [False, True],
         "dtype": DTYPES,
         "clamp": [False, True],
         "layout": ALL_LAYOUTS,
@@ -40,8 +45,14 @@ class Kernels(Adapter):
 
     def program(self, case: Case) -> Program:
         if case.op == "max_unpool":
-            call = "y = kernels.max_unpool(x, where, $shape)"
-            return Program(call=call, values={"shape": case.input_shape})
+            backward = (
+                "gradient = kernels.max_unpool_backward(upstream(y.shape).astype(x.dtype), where)"
+            )
+            return Program(
+                call="y = kernels.max_unpool(x, where, $shape)",
+                backward=backward if case.gradient else "",
+                values={"shape": case.input_shape},
+            )
         values = {name: getattr(case, name) for name in case.definition.fields}
         if case.quantization:
             values["quantization"] = tuple(case.quantization)

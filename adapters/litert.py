@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 from poolcheck.adapters.base import THREADS, Adapter, Option
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
-from poolcheck.clamps import activation_of
+from poolcheck.arrays.inputs import DTYPES
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import activation_of
 from poolcheck.errors import UsageError
-from poolcheck.inputs import DTYPES
 
 SETUP = """\
 import ai_edge_litert, flatbuffers

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from poolcheck.adapters.base import THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
 
 _LAYERS = ("Pooling1D", "Pooling", "Pooling3D")
@@ -19,17 +19,21 @@ _BEGIN, _END = (3, 13, 23), (14, 15, 16)
 
 
 def net_source(
-    storage: str = "fp32", packing: bool = True, fp16_arithmetic: bool = False, threads: int = 1
+    storage: str = "fp32",
+    packing: bool = True,
+    fp16_arithmetic: bool = False,
+    threads: int = 1,
+    loads: bool = True,
 ) -> str:
-    """Makes `net` from the text `param`."""
+    """Makes `net`, and if it `loads`, fills it from the text `param`."""
     return lines(
         "net = ncnn.Net()",
         f"net.opt.num_threads, net.opt.use_packing_layout = {threads}, {packing}",
         f"net.opt.use_fp16_packed = net.opt.use_fp16_storage = {storage == 'fp16'}",
         f"net.opt.use_fp16_arithmetic = {fp16_arithmetic}",
         f"net.opt.use_bf16_storage = {storage == 'bf16'}",
-        "if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):",
-        "    raise RuntimeError('ncnn refuses to load the layer')",
+        loads and "if net.load_param_mem(param) or net.load_model(ncnn.DataReaderFromEmpty()):",
+        loads and "    raise RuntimeError('ncnn refuses to load the layer')",
     )
 
 

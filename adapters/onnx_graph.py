@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
+from poolcheck.adapters import onnx_steps
 from poolcheck.adapters.base import Adapter, Option
-from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case, GraphCase
-from poolcheck.dialect import Dialect, dialect_of
+from poolcheck.adapters.program import Program, keywords, lines, without_border
+from poolcheck.cases.case import Case, GraphCase
+from poolcheck.cases.neighbours import inner_shape
+from poolcheck.dialects.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.result import Array
 
@@ -43,6 +45,7 @@ _ADDED = {
     "ceil_mode needs opset 10": (10, ["ceil mode", "not max_unpool"]),
     "dilation needs opset 10": (10, ["dilation"]),
     "quantisation needs opset 10": (10, ["quantized"]),
+    "our Pad and Clip take their arguments as inputs, from opset 11": (11, ["neighbours"]),
     "8-bit integers need opset 12": (12, ["integers", "not quantized"]),
     "LpPool has ceil_mode and dilation from opset 18": (18, ["lp", "ceil mode or dilation"]),
     "dilation needs opset 19": (19, ["avg", "dilation"]),
@@ -94,47 +97,41 @@ def attributes(case: Case, opset: int, storage_order: int = 0) -> dict[str, Any]
     return found
 
 
-def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool = False) -> Program:
-    """Its `describe` stage makes `model`, and its `prepare` stage `feeds`."""
+def model_program(
+    case: Case, opset: int, storage_order: int = 0, qlinear: bool = False, ranked: bool = False
+) -> Program:
+    """Its `describe` stage makes `model`, and its `prepare` stage `feeds`.
+
+    With `ranked` the outputs state their rank, without which onnx.checker refuses a model.
+    """
     settings = attributes(case, opset, storage_order)
-    values = {**settings, "shape": list(case.input_shape), "opset": opset}
     element, operator = f"TensorProto.{ELEMENT_TYPES[case.dtype]}", OPERATORS[case.op]
     fed, given = [("x", element, "$shape")], [("y", element)]
     if case.return_indices:
         given.append(("indices", "TensorProto.INT64"))
-    reads, writes, constants = ["x"], [name for name, _ in given], {}
-    before = after = domain = ""
+    around = onnx_steps.steps_around(case, element, qlinear)
+    values = {**settings, **around.values, "shape": list(inner_shape(case)), "opset": opset}
+    reads, constants = ["x" if not around.before else "before"], around.constants
+    writes = ["y" if not around.after else "pooled", "indices"][: len(given)]
     if case.op == "max_unpool":
         fed = [("x", element, "x.shape"), ("where", "TensorProto.INT64", "x.shape")]
-        reads, constants = ["x", "where", "shape"], {"shape": "np.array($shape)"}
-    if case.quantization:
-        values |= case.quantization._asdict()
-        for name in case.quantization._fields:
-            constants[name] = (
-                f"np.array(${name}, np.{'float32' if 'scale' in name else case.dtype})"
-            )
-        if qlinear:
-            operator, domain = f"QLinear{operator}", "com.microsoft"
-            reads += constants
-        else:
-            names = list(constants)
-            before = f"helper.make_node('DequantizeLinear', {['x', *names[:2]]}, ['real'])"
-            after = f"helper.make_node('QuantizeLinear', {['pooled', *names[2:]]}, ['y'])"
-            reads, writes[0] = ["real"], "pooled"
+        reads = ["x", "where", "shape"]
+        constants = {"shape": "numpy_helper.from_array(np.array($shape), 'shape')"}
+    domain = "com.microsoft" if case.quantization and qlinear else ""
+    if domain:
+        operator, reads = f"QLinear{operator}", [*reads, *constants]
     arguments = [repr(operator), str(reads), str(writes), *keywords(settings)]
     if domain:
         arguments.append(f"domain={domain!r}")
     pool = f"helper.make_node({', '.join(arguments)})"
     inputs = ", ".join(f"info({name!r}, {kind}, {shape})" for name, kind, shape in fed)
-    outputs = ", ".join(f"info({name!r}, {kind}, None)" for name, kind in given)
+    sides = f"[None] * {case.rank + 2}" if ranked else "None"
+    outputs = ", ".join(f"info({name!r}, {kind}, {sides})" for name, kind in given)
     initializers = ", constants" if constants else ""
     describe = lines(
         "info = helper.make_tensor_value_info",
-        _listed("nodes", [before, pool, after]),
-        constants
-        and _listed(
-            "constants", [f"numpy_helper.from_array({v}, {n!r})" for n, v in constants.items()]
-        ),
+        _listed("nodes", [*around.before, pool, *around.after]),
+        constants and _listed("constants", list(constants.values())),
         f"inputs = [{inputs}]",
         f"outputs = [{outputs}]",
         f"graph = helper.make_graph(nodes, 'pool', inputs, outputs{initializers})",
@@ -144,8 +141,16 @@ def model_program(case: Case, opset: int, storage_order: int = 0, qlinear: bool 
     )
     if isinstance(case, GraphCase):
         describe, values["graph"] = "model = onnx.parser.parse_model($graph)", case.graph
-    feeds = ", ".join(f"{name!r}: {name}" for name, _, _ in fed)
+    pairs = zip(fed, fed_arrays(case), strict=True)
+    feeds = ", ".join(f"{name!r}: {array}" for (name, _, _), array in pairs)
     return Program(describe, prepare=f"feeds = {{{feeds}}}", values=values)
+
+
+def fed_arrays(case: Case) -> list[str]:
+    """Source for the model's inputs, in the graph's order."""
+    if case.neighbours and case.neighbours.pad:
+        return [without_border(case.neighbours.pad)]
+    return list(case.definition.operands)
 
 
 def _listed(name: str, items: list[str]) -> str:
@@ -162,6 +167,14 @@ def build_model(case: Case, opset: int, x: Array | None = None) -> Any:
     program.bind(names)
     program.run("describe", names)
     return names["model"]
+
+
+def joint_model(onnx: Any, models: Sequence[Any]) -> Any:
+    """The models side by side. It takes all their inputs, and gives all their outputs."""
+    joint = onnx.compose.add_prefix(models[0], "m0_")
+    for number, model in enumerate(models[1:], 1):
+        joint.graph.MergeFrom(onnx.compose.add_prefix(model, f"m{number}_").graph)
+    return joint
 
 
 def opset_check(opset: int) -> str:
@@ -194,7 +207,11 @@ class OnnxAdapter(Adapter):
         "storage_order": Option("0", ("0", "1")),
     }
     dialect = "onnx"
-    supports: Mapping[str, Any] = {**SUPPORTS, "stray_index": [False, True]}
+    supports: Mapping[str, Any] = {
+        **SUPPORTS,
+        "stray_index": [False, True],
+        "neighbours": [False, True],
+    }
     spellings = SPELLINGS
 
     def __init__(self, chosen: Mapping[str, str]) -> None:
@@ -213,7 +230,7 @@ class OnnxAdapter(Adapter):
 
     def rules(self) -> Dialect:
         rules = dialect_of(self.dialect)
-        if self.opset < 22 and self.dialect == "onnx":
+        if self.opset < 22 and rules.name == "onnx":
             return rules.changed(last_ceil_window="open")
         return rules
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from poolcheck.adapters.onnx_graph import SETUP, OnnxAdapter, build_model, model_program
 from poolcheck.adapters.program import Program
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 
 
 class OnnxReference(OnnxAdapter):

@@ -11,11 +11,14 @@ from poolcheck.adapters import onnx_graph
 from poolcheck.adapters.base import THREADS, Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
 
 SETUP = "import os\nos.environ['ORT_DISABLE_TELEMETRY'] = '1'\nimport onnxruntime"
-NO_KERNEL = "Could not find an implementation|fallback to CPU EP has been explicitly"
+NO_KERNEL = (
+    "Could not find an implementation|Failed to find kernel for"
+    "|fallback to CPU EP has been explicitly"
+)
 _TOO_NEW = re.compile(r"(Opset \d+) is under development|Unsupported model (IR version: \d+)")
 CPU = "CPUExecutionProvider"
 LEVELS = {
@@ -31,8 +34,13 @@ _QLINEAR_LACKS = {
 }
 
 
-def session_source(optimization: str = "all", provider: str = CPU, threads: int = 1) -> str:
-    """Makes `session` from `model`."""
+def session_source(
+    optimization: str = "all",
+    provider: str = CPU,
+    threads: int = 1,
+    model: str = "model.SerializeToString()",
+) -> str:
+    """Makes `session`. `model` is source for the model's bytes, or for the path of its file."""
     level = f"onnxruntime.GraphOptimizationLevel.{LEVELS[optimization]}"
     others = f", [{provider!r}], enable_fallback=0" if provider != CPU else ""
     return lines(
@@ -42,7 +50,7 @@ def session_source(optimization: str = "all", provider: str = CPU, threads: int 
         optimization != "all" and f"options.graph_optimization_level = {level}",
         # Or the CPU's answers would be taken for the provider's.
         others and "options.add_session_config_entry('session.disable_cpu_ep_fallback', '1')",
-        f"session = onnxruntime.InferenceSession(model.SerializeToString(), options{others})",
+        f"session = onnxruntime.InferenceSession({model}, options{others})",
     )
 
 
@@ -106,9 +114,7 @@ class OnnxRuntime(OnnxAdapter):
         return too_new(error) or super().missing_kernel(case, error)
 
     def program(self, case: Case) -> Program:
-        # GlobalLpPool-22 adds only bfloat16, and onnxruntime has a kernel only for the one before.
-        opset = 21 if (case.op, self.opset) == ("global_lp", 22) else self.opset
-        return model_program(case, opset, self.storage_order, self.qlinear)._replace(
+        return model_program(case, self.opset, self.storage_order, self.qlinear)._replace(
             build=self.session(self.threads_for(case)),
             call=f"{self.outputs(case)} = session.run(None, feeds)",
             read="declared = session.get_outputs()[0].shape",

@@ -12,10 +12,10 @@ from poolcheck.adapters import onnx_graph
 from poolcheck.adapters.base import THREADS, Option
 from poolcheck.adapters.onnx_graph import OnnxAdapter, model_program
 from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case, GraphCase
-from poolcheck.dialect import Dialect, dialect_of
+from poolcheck.cases.case import Case, GraphCase
+from poolcheck.dialects.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.features import features
+from poolcheck.features.of_case import features
 from poolcheck.result import Array, Result
 
 SETUP = """\
@@ -30,10 +30,11 @@ _LACKS = {
     "AdaptiveMaxPool takes only floats": ["adaptive_max", "integers"],
     "ReduceMax has no indices": ["global_max", "indices"],
 }
+_DYNAMIC_LACKS = {"an unpool's output size ties it to one input size": ["max_unpool"]}
 _ONLY_FOR = {"onnx": ("opset", "storage_order"), "native": ("rounding", "indices")}
 
 # These may crash or fail to compile, which would cost their neighbours too, or take two inputs.
-_RUN_ALONE = ("invalid", "empty axis", "empty batch", "adaptive_max", "max_unpool")
+_RUN_ALONE = ("invalid", "empty axis", "empty batch", "adaptive_max", "max_unpool", "Pad before")
 _OMITTED = "defaults_omitted"
 # Each layer puts its own place in front of an error, and a node's check adds the node's inputs.
 _PLACES = re.compile(
@@ -50,6 +51,7 @@ class OpenVino(OnnxAdapter):
         "device": Option("CPU"),
         "rounding": Option("ceil_torch", ("ceil_torch", "ceil")),
         "indices": Option("i64", ("i64", "i32")),
+        "shapes": Option("static", ("static", "dynamic")),
         "threads": THREADS,
         **OnnxAdapter.options,
     }
@@ -57,7 +59,10 @@ class OpenVino(OnnxAdapter):
         "threads=1",
         "rounding=ceil",
         "indices=i32",
+        "shapes=dynamic",
         "source=onnx",
+        "source=onnx,shapes=dynamic",
+        "source=onnx,storage_order=1",
         "source=onnx,opset=11",
     )
     native_bfloat16 = True
@@ -78,8 +83,11 @@ class OpenVino(OnnxAdapter):
         if not self.reads_onnx:
             self.dialect, self.lacks, self.spellings = "openvino", _LACKS, (_OMITTED,)
             self.supports = {"op": _OPS, "p": [1, 2]}
+        self.is_dynamic = self.chosen["shapes"] == "dynamic"
+        if self.is_dynamic:  # A shared model needs tensors of known sizes, to fill beforehand.
+            self.lacks, self.batch = {**self.lacks, **_DYNAMIC_LACKS}, 1
 
-    def _compilation(self, threads: int) -> str:
+    def compilation(self, threads: int) -> str:
         # Without the hint, a CPU that has bfloat16 would compute float32 models in it.
         config: dict[str, object] = {"EXECUTION_MODE_HINT": "ACCURACY"}
         config |= {"INFERENCE_NUM_THREADS": threads} if self.device == "CPU" else {}
@@ -111,14 +119,14 @@ class OpenVino(OnnxAdapter):
 
     def program(self, case: Case) -> Program:
         graph = self._graph(case)
-        feeds, back = "[x, where]" if case.definition.inverts else "x", ""
+        fed, back = onnx_graph.fed_arrays(case), ""
         if case.dtype == "bfloat16":  # To OpenVINO's Python API it is 16 bits of another type.
-            feeds = feeds.replace("x", "ov.Tensor(x.view(np.uint16), x.shape, ov.Type.bf16)")
+            fed[0] = f"ov.Tensor({fed[0]}.view(np.uint16), {fed[0]}.shape, ov.Type.bf16)"
             back = ".view(x.dtype)"
         return graph._replace(
-            build=lines(graph.build, self._compilation(self.threads_for(case))),
+            build=lines(graph.build, self.compilation(self.threads_for(case))),
             prepare="",
-            call=f"outputs = compiled({feeds})",
+            call=f"outputs = compiled([{', '.join(fed)}])",
             read=lines(f"y = outputs[0]{back}", case.return_indices and "indices = outputs[1]"),
         )
 
@@ -150,7 +158,7 @@ class OpenVino(OnnxAdapter):
             results += model.results
             inputs += model.get_parameters()
         names["model"] = names["ov"].Model(results, inputs)
-        exec(self._compilation(1), names)
+        exec(self.compilation(1), names)
         request = names["compiled"].create_infer_request()
         tensors = [request.get_input_tensor(number) for number in range(len(inputs))]
         for tensor in tensors:
@@ -169,7 +177,9 @@ class OpenVino(OnnxAdapter):
         """Its `build` stage makes `model`: a node checks its arguments as it is made."""
         if self.reads_onnx:
             graph = model_program(case, self.opset, self.storage_order)
-            return graph._replace(build="model = core.read_model(model.SerializeToString())")
+            shape = self._declared(graph.values["shape"], None)
+            read = "model = core.read_model(model.SerializeToString())"
+            return graph._replace(build=read, values={**graph.values, "shape": shape})
         function, arguments = self._node(case)
         outputs = "pool.outputs()" if case.return_indices else "[pool.output(0)]"
         element = "ov.Type.bf16" if case.dtype == "bfloat16" else f"np.{case.dtype}"
@@ -179,8 +189,12 @@ class OpenVino(OnnxAdapter):
                 f"pool = ops.{function}({', '.join(['data', *keywords(arguments)])})",
                 f"model = ov.Model({outputs}, [data])",
             ),
-            values={**arguments, "shape": list(case.input_shape)},
+            values={**arguments, "shape": self._declared(case.input_shape, -1)},
         )
+
+    def _declared(self, shape: Sequence[int], unknown: int | None) -> list[int | None]:
+        """With dynamic shapes, the model learns the spatial sizes only when it is called."""
+        return [*shape[:2], *[unknown] * len(shape[2:])] if self.is_dynamic else list(shape)
 
     def _node(self, case: Case) -> tuple[str, dict[str, Any]]:
         arguments: dict[str, Any] = {}

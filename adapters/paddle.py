@@ -7,15 +7,15 @@ import os
 import re
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from poolcheck.adapters.base import THREADS, Adapter, Option, let_idle_threads_sleep
-from poolcheck.adapters.paddle_call import LACKS, SETUP, is_nhwc, paddle_call
+from poolcheck.adapters.paddle_call import LACKS, PADDLE_OPS, SETUP, is_nhwc, paddle_call
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
-from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import DEFAULT_SPELLINGS
+from poolcheck.cases.mismatched_tensors import handed_shape
 from poolcheck.errors import UsageError
-from poolcheck.ops import OPS
 
 _USE_ONEDNN = """\
 renamed = 'FLAGS_use_onednn' in paddle.base.core.globals()
@@ -78,12 +78,28 @@ class Paddle(Adapter):
                 f"{option} needs device=cpu: a static graph falls back to the CPU's kernels "
                 "without a word, and has no switch for that"
             )
-        self.supports = {"op": ["avg"] if self.api == "compat" else list(OPS)}
+        self.supports: dict[str, Any] = {"op": ["avg"] if self.api == "compat" else PADDLE_OPS}
         self.supports = {**self.supports, "stray_index": [False, True]}
+        if not self.static:
+            self.supports |= {"unpool_gradient": [False, True], "mismatch": [False, True]}
         self.lacks = LACKS | {
             "Paddle has indices for channels first only": [
                 *("max", "indices", "several axes", "channels last")
-            ]
+            ],
+            "Paddle dilates only a maximum": ["not max", "not max_unpool", "dilation"],
+            "Paddle's 1D and global pools have no backward op of their own": [
+                *(
+                    "mismatched gradient or mismatched indices",
+                    "1D or global_max or global_avg or global_lp",
+                )
+            ],
+            "Paddle's backward ops take indices for channels first and even pads only": [
+                *("mismatched indices", "channels last or transposed or uneven pads or auto_pad")
+            ],
+            "Paddle takes one random_u for all axes": ["unlike samples"],
+            "to Paddle, a fractional kernel of 0 means that none is given": [
+                *("fractional_max", "kernel 0")
+            ],
         }
         if device == "cpu":
             absent = "int32 or int64" if onednn else "integers or bfloat16"
@@ -105,8 +121,13 @@ class Paddle(Adapter):
         os.environ.setdefault("GLOG_minloglevel", "2")  # Its chatter would be a crash's last words.
         version = super().load(say)
         self.names["paddle"].set_device(self.chosen["device"].lower())
-        if "dilation" not in inspect.signature(self.names["F"].max_pool2d).parameters:
-            self.lacks = {**self.lacks, "this release of Paddle has no dilation": ["dilation"]}
+        if "dilation" in inspect.signature(self.names["F"].max_pool2d).parameters:
+            # A call with the wrong arguments would be refused, and that would count as a pass.
+            unknown = "we do not know the arguments of this release's backward op with indices"
+            self.lacks = {**self.lacks, unknown: ["max", "mismatched indices"]}
+        else:
+            absent = "this release of Paddle has no dilation"
+            self.lacks = {**self.lacks, absent: ["dilation", "not max_unpool"]}
         return version
 
     def set_threads(self, count: int) -> None:
@@ -163,9 +184,18 @@ class Paddle(Adapter):
             name: f"{name} = {_turned(tensor + (widened if order else '') + '.numpy()', order)}"
             for name, (tensor, order) in results.items()
         }
+        prepare = lines(data, f"t = paddle.to_tensor(data){narrowed}", tracked)
+        if case.mismatch:
+            return Program(
+                build=call.layer,
+                prepare=prepare,
+                call=lines(_mismatched_backward(case, forward, _inverse(output)), read["gradient"]),
+                read="y = indices = gradient",
+                values=call.values,
+            )
         return Program(
             build=call.layer,
-            prepare=lines(data, f"t = paddle.to_tensor(data){narrowed}", tracked),
+            prepare=prepare,
             # If Paddle has given its output a negative size, the error in reading it is Paddle's.
             call=lines(forward, read.pop("y")),
             backward=backward if case.gradient else "",
@@ -174,3 +204,28 @@ class Paddle(Adapter):
             ),
             values=call.values,
         )
+
+
+def _mismatched_backward(case: Case, forward: str, order: list[int]) -> str:
+    """Source that sets `grad`. `order` turns our axes into those of Paddle's output."""
+    assert case.mismatch
+    shape = handed_shape(case, "gradient")
+    ones = f"g = paddle.ones({[shape[axis] for axis in order]}, t.dtype)"
+    if case.mismatch.tensor == "gradient":
+        return lines(forward, ones, "[grad] = paddle.grad([out], [t], [g])")
+    # Only the op itself can be handed indices. Index 0 lies in every plane.
+    kernel, sizes = list(case.kernel), list(case.output_size)
+    op = f"max_pool{case.rank}d_with_index_grad"
+    if case.random_u:
+        op, arguments = (
+            f"fractional_max_pool{case.rank}d_grad",
+            f"{sizes}, {kernel}, {case.random_u[0]}, True",
+        )
+    else:
+        steps = f"{kernel or sizes}, {list(case.stride)}, {list(case.pads[: case.rank])}"
+        arguments = f"{steps}, False, {not case.is_sliding}, {case.ceil_mode}"
+    return lines(
+        ones,
+        f"mask = paddle.zeros({list(handed_shape(case, 'indices'))}, 'int32')",
+        f"grad = paddle._C_ops.{op}(t.detach(), mask, g, {arguments})",
+    )

@@ -18,11 +18,10 @@ from poolcheck.adapters.batching import Branch
 from poolcheck.adapters.onnx_graph import OPSETS, OnnxAdapter, opset_check
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.scratch import confine_temporary_files
-from poolcheck.case import Case
-from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import DEFAULT_SPELLINGS
+from poolcheck.cases.validity import invalidity
 from poolcheck.errors import Unsupported, UsageError
-from poolcheck.ops import OPS
-from poolcheck.validity import invalidity
 
 _REFUSAL = re.compile(r"\[ERROR\].*?(?:\] ?)+(.*)")
 _CONVERT = """\
@@ -85,7 +84,12 @@ class Paddle2Onnx(Adapter):
         "import onnx, paddle2onnx",
         "paddle.enable_static()",
     )
-    supports: Mapping[str, Any] = {"op": list(OPS)}
+    supports: Mapping[str, Any] = {
+        "op": [
+            *("max", "avg", "lp", "adaptive_max", "adaptive_avg"),
+            *("global_max", "global_avg", "global_lp", "max_unpool"),
+        ]
+    }
     lacks: Mapping[str, list[str]] = paddle_call.LACKS | {
         "Paddle has no CPU kernel for integers or bfloat16": ["integers or bfloat16"],
         "Paddle's pool ops have no dilation": ["dilation"],

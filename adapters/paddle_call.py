@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from poolcheck.adapters.call import Call, sizes, spelled
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 
 # Paddle's signal handler turns an abort into a hang.
 SETUP = "import paddle\nimport paddle.nn.functional as F\npaddle.disable_signal_handler()"
@@ -40,15 +40,21 @@ _SIGNATURES = {
     "adaptive_avg": ("adaptive_avg_pool", "AdaptiveAvgPool", "output_size"),
     "lp": ("lp_pool", "LPPool", "norm_type kernel_size stride padding ceil_mode"),
     "max_unpool": ("max_unpool", "MaxUnPool", "kernel_size stride padding"),
+    "fractional_max": (
+        "fractional_max_pool",
+        "FractionalMaxPool",
+        "output_size kernel_size random_u return_mask",
+    ),
 }
 _WHOLE_PLANE = {"global_max": "adaptive_max", "global_avg": "adaptive_avg", "global_lp": "lp"}
+PADDLE_OPS = [*_SIGNATURES, *_WHOLE_PLANE]
 
 
 def is_nhwc(case: Case, api: str) -> bool:
     """Whether the call takes a `data_format`, and the case asks for channels last."""
     if case.layout != "channels_last" or api == "compat" or case.rank == 1:
         return False
-    return case.op not in ("adaptive_max", "global_max", "max_unpool")
+    return case.op not in ("adaptive_max", "global_max", "max_unpool", "fractional_max")
 
 
 def paddle_call(case: Case, api: str) -> Call:
@@ -70,7 +76,7 @@ def paddle_call(case: Case, api: str) -> Call:
     call = spelled(case, path, api != "functional", arguments, _DEFAULTS)
     # By keyword always: the release that adds dilation moves the arguments after it.
     named: dict[str, Any] = {}
-    if set(case.dilation) != {1}:
+    if set(case.dilation) != {1} and op != "max_unpool":
         named["dilation"] = sizes(case, case.dilation)
     if nhwc:
         named["data_format"] = "NHWC" if case.rank == 2 else "NDHWC"
@@ -91,6 +97,8 @@ def _argument(case: Case, name: str, nhwc: bool) -> Any:
             return _padding(case, nhwc)
         case "output_size":
             return sizes(case, case.output_size or (1,) * case.rank)
+        case "random_u":
+            return case.random_u[0]
         case "return_mask":
             return case.return_indices
         case "exclusive":

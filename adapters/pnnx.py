@@ -14,9 +14,8 @@ from poolcheck.adapters.batching import Branch, in_groups, input_numbers, output
 from poolcheck.adapters.ncnn import net_source
 from poolcheck.adapters.program import Program, compiled, lines
 from poolcheck.adapters.scratch import confine_temporary_files
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
-from poolcheck.ops import OPS
 from poolcheck.result import Array
 
 _OPSET = 22
@@ -105,7 +104,8 @@ class Pnnx(Adapter):
             raise UsageError("api= is torch's, so it cannot go with source=onnx")
         self.conversion = partial(_conversion, self.source, self.chosen["target"])
         self.spellings = onnx_graph.SPELLINGS if self.from_onnx else torch_call.SPELLINGS
-        self.supports = {"op": list(onnx_graph.OPERATORS if self.from_onnx else OPS)}
+        ops = onnx_graph.OPERATORS if self.from_onnx else torch_converter.SUPPORTS["op"]
+        self.supports = {"op": list(ops), "neighbours": [False, True]}
         self.lacks = {
             **(onnx_graph.onnx_lacks(_OPSET) if self.from_onnx else torch_converter.LACKS),
             "the converted model cannot be fed bfloat16 from numpy": ["bfloat16"],
@@ -129,6 +129,7 @@ class Pnnx(Adapter):
             self.names["torch"].set_num_threads(1)
             import_module("torch.fx.experimental.symbolic_shapes")  # Or each worker would.
         self._janitor = confine_temporary_files()
+        self.refusals.share_with_forks()
         runtime = self.names["ncnn" if self.to_ncnn else "torch"]
         return f"{version} on {runtime.__name__} {runtime.__version__}"
 
@@ -177,7 +178,8 @@ class Pnnx(Adapter):
     def _convert_together(self, branches: Sequence[Branch]) -> dict[str, Any]:
         names = dict(self.names)
         if self.from_onnx:
-            names["model"] = _joint_model(names["onnx"], [b.names["model"] for b in branches])
+            models = [branch.names["model"] for branch in branches]
+            names["model"] = onnx_graph.joint_model(names["onnx"], models)
         else:
             names["module"] = torch_converter.joint_module(branches)
         if "torch" in names:
@@ -187,13 +189,6 @@ class Pnnx(Adapter):
         if not self.to_ncnn:
             names["converted"](*names["examples"])  # One branch that raises would fail them all.
         return names
-
-
-def _joint_model(onnx: Any, models: Sequence[Any]) -> Any:
-    joint = onnx.compose.add_prefix(models[0], "m0_")
-    for number, model in enumerate(models[1:], 1):
-        joint.graph.MergeFrom(onnx.compose.add_prefix(model, f"m{number}_").graph)
-    return joint
 
 
 def _own_outputs(names: Mapping[str, Any], inputs: range, outputs: range, *given: Any) -> Any:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
-from poolcheck.case import Case
-from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import BUILT_IN, Dialect, dialect_of
 
 _PLACEHOLDER = re.compile(r"\$(\w+)")
 FILE_NAME = "<poolcheck program>"
@@ -58,6 +58,8 @@ class Program(NamedTuple):
 
 
 STAGES = Program._fields[:-1]
+# The first run once for a case, and the others each time that the case is called.
+SETUP_STAGES, CALL_STAGES = STAGES[:2], STAGES[2:]
 THEIRS = ("build", "call", "backward")
 
 
@@ -85,3 +87,10 @@ def lines(*parts: object) -> str:
 
 def keywords(arguments: Mapping[str, Any]) -> list[str]:
     return [f"{name}=${name}" for name in arguments]
+
+
+def without_border(pad: Sequence[int]) -> str:
+    """Source for the inner cells of `x`, which are all that a model with a Pad is fed."""
+    begins, ends = pad[: len(pad) // 2], pad[len(pad) // 2 :]
+    inside = [f"{begin}:{-end or ''}" for begin, end in zip(begins, ends, strict=True)]
+    return f"x[:, :, {', '.join(inside)}].copy()"

@@ -1,4 +1,4 @@
-"""A place for a converter's temporary files that is emptied however its processes end."""
+"""Temporary folders that are removed however the processes that use them end."""
 
 from __future__ import annotations
 
@@ -10,19 +10,23 @@ import tempfile
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
-def confine_temporary_files() -> subprocess.Popen[bytes]:
-    """From now on `tempfile` works in a folder that lasts as long as this process or a fork of it.
+def janitor_for(folder: str) -> subprocess.Popen[bytes]:
+    """Have the folder removed once this process and every fork of it have ended.
 
-    A killed worker cannot tidy up, so a small process waits for their end of a pipe to close.
+    A killed process cannot tidy up, so a small process waits for their end of a pipe to close.
     Keep what is returned: it holds that end.
     """
-    folder = tempfile.mkdtemp(prefix="poolcheck-")
-    janitor = subprocess.Popen(
+    return subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", _JANITOR, folder],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         start_new_session=True,  # The backend's whole process group is killed.
     )
+
+
+def confine_temporary_files() -> subprocess.Popen[bytes]:
+    """From now on `tempfile` works in a folder that lasts as long as the janitor is kept."""
+    folder = tempfile.mkdtemp(prefix="poolcheck-")
     tempfile.tempdir = os.environ["TMPDIR"] = folder
-    return janitor
+    return janitor_for(folder)

@@ -6,23 +6,22 @@ import os
 import re
 import shlex
 import shutil
-import sys
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from importlib.machinery import PathFinder
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from poolcheck.adapters import registry
 from poolcheck.adapters.base import Adapter, Option
-from poolcheck.adapters.native.building import LIBRARIES, SOURCES
 from poolcheck.adapters.native.command import Command
 from poolcheck.adapters.native.library import Library
+from poolcheck.adapters.native.toolchain import LIBRARIES, SOURCES
+from poolcheck.adapters.places import names_an_adapter, source_of
 from poolcheck.adapters.user import User
-from poolcheck.dialect import dialect_of
+from poolcheck.dialects.dialect import dialect_of
 from poolcheck.errors import UsageError, choose, unknown
-from poolcheck.files import read_toml
+from poolcheck.storage.files import read_toml
 
 _EVERY_BACKEND = {
     "python": Option(""),
@@ -47,7 +46,7 @@ class Spec:
     name: str
     options: tuple[tuple[str, str], ...] = ()
     # For a user's backend: `module:object`, an absolute `file.py:object` or `kernel.c`, or
-    # `exec:COMMAND`.
+    # `exec:COMMAND`. For a route such as `onnx@run=`, it is the function that the option names.
     target: str = ""
     pickled: bytes | None = None  # Or the object itself.
     home: str = ""  # For an adapter: its class, as `module:Class`.
@@ -58,9 +57,21 @@ class Spec:
         return dict(self.options).get(name, "")
 
     @property
+    def runs_users_code(self) -> bool:
+        """Whether a worker runs code that is neither poolcheck's nor that of a known library."""
+        is_ours = self.name in registry.BUILT_IN and not self.target
+        return not is_ours or bool(self.option("ops") or self.option("setup"))
+
+    @property
     def identity(self) -> str:
         """What ids go by: the same however it is typed, and wherever it runs."""
-        return self.with_options(self.name)
+        options = [(k, _short(self.target) if k == self.route else v) for k, v in self.options]
+        return replace(self, options=tuple(options)).with_options(self.name)
+
+    @property
+    def route(self) -> str:
+        """The option that names a user's function, as `run` does in `onnx@run=`, or ""."""
+        return next((key for key in registry.ROUTES.get(self.name, ()) if self.option(key)), "")
 
     def with_options(self, name: str) -> str:
         declared = _own_options(self.target, self.home)
@@ -94,29 +105,21 @@ class Spec:
             found.append(self.file)
         elif not self.command:
             places.append(self.target)
-        found += [file for place in places if place and (file := _source_of(place))]
+        found += [file for place in places if place and (file := source_of(place))]
         if (dialect := self.option("dialect")).lower().endswith(".toml"):
             found += dialect_files(Path(dialect).expanduser())
         return found
 
-    def name_from(self, folder: Path) -> str:
-        """What a baseline in `folder` calls it. Two files of one name are two backends."""
-        if self.command:  # As it is typed: which of its words are paths is not known.
-            return self.with_options(self.target)
-        if _is_native(self.target):
-            return self.with_options(_relative(Path(self.target), folder))
-        if self.file:
-            place = _relative(self.file, folder)
-            return self.with_options(f"{place}:{self.target.rpartition(':')[2]}")
-        return self.with_options(self.target if ":" in self.name and self.target else self.name)
-
     def adapter(self) -> Adapter:
         if self.home:
-            return registry.adapter_class(self.home)(dict(self.options))
+            function = {self.route: self.target} if self.route else {}
+            return registry.adapter_class(self.home)(dict(self.options) | function)
         if self.command:
             return Command(self.command)
         if _is_native(self.target):
             return Library(Path(self.target), dict(self.options), self.run)
+        if not self.pickled and names_an_adapter(self.target):  # A report has said where it is.
+            return registry.adapter_class(self.target)(dict(self.options))
         return User(self.target, self.pickled)
 
 
@@ -128,26 +131,6 @@ def _own_options(target: str, home: str) -> Mapping[str, Option]:
     if home:
         return registry.adapter_class(home).options
     return Library.options if _is_native(target) else {}
-
-
-def _relative(file: Path, folder: Path) -> str:
-    try:
-        return Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-    except ValueError:  # It is on another drive.
-        return file.resolve().as_posix()
-
-
-def _source_of(target: str) -> Path | None:
-    """The file of `file.py[:object]` or `package.module[:object]`. Nothing is imported."""
-    place = target if target.endswith(".py") else target.rpartition(":")[0] or target
-    if place.endswith(".py"):
-        return Path(place).expanduser()
-    folders, origin = [str(Path.cwd()), *sys.path], None
-    for name in place.split("."):
-        if not (found := PathFinder.find_spec(name, folders)):
-            return None
-        folders, origin = list(found.submodule_search_locations or ()), found.origin
-    return Path(origin) if origin else None
 
 
 def dialect_files(path: Path) -> list[Path]:
@@ -170,8 +153,12 @@ def parse_spec(text: str, *, must_exist: bool = True, folder: Path | None = None
     assert parts
     try:
         name, target, home = _resolve(parts["name"].strip(), must_exist, folder or Path())
+        route = _route(name, parts["options"] or "")
+        home = registry.ROUTES[name][route] if route else home
         declared = {**_own_options(target, home), **_EVERY_BACKEND}
         options = _options(parts["options"], declared)
+        if route:
+            target = _function(options[route], must_exist, folder or Path())
         if "python" in options and must_exist:
             options["python"] = _interpreter(options["python"])
         if (dialect := options.get("dialect")) and (must_exist or "." not in dialect):
@@ -204,10 +191,43 @@ def _resolve(name: str, must_exist: bool, folder: Path) -> tuple[str, str, str]:
         if must_exist and name not in functions:
             raise UsageError(unknown("backend", name, [*adapters, *functions]))
         return name, functions.get(name, f"{name}:"), ""
-    if not place.endswith(".py"):
-        return f"{place.rpartition('.')[2]}:{attribute}", name, ""
-    path = _file(place, must_exist, folder)
-    return f"{path.stem}:{attribute}", f"{path}:{attribute}", ""
+    target = _object(place, attribute, must_exist, folder)
+    return _short(target), target, target if names_an_adapter(target) else ""
+
+
+def _object(place: str, attribute: str, must_exist: bool, folder: Path) -> str:
+    """The target of a Python object."""
+    return f"{_file(place, must_exist, folder) if place.endswith('.py') else place}:{attribute}"
+
+
+def _short(target: str) -> str:
+    """Such as `pools:forward`, for both `src/pools.py:forward` and `mine.pools:forward`."""
+    place, _, attribute = target.rpartition(":")
+    module = Path(place).stem if place.endswith(".py") else place.rpartition(".")[2]
+    return f"{module}:{attribute}"
+
+
+def _route(name: str, options: str) -> str:
+    """Which of the options that name a user's function is given, if any."""
+    keys = [key.lower() for key in re.findall(r"(?:^|,)\s*([\w-]+)\s*=", options)]
+    given = [key for key in registry.ROUTES.get(name, ()) if key in keys]
+    if len(given) > 1:
+        raise UsageError(f"give {' or '.join(f'{key}=' for key in given)}, and not both")
+    if name == "onnx" and not given:
+        raise UsageError(
+            "name your function, as in onnx@run=FILE.py:NAME or onnx@optimize=FILE.py:NAME. "
+            "The built-in runtimes are onnxruntime and onnx-reference"
+        )
+    return given[0] if given else ""
+
+
+def _function(given: str, must_exist: bool, folder: Path) -> str:
+    """A module that has ONNX's `prepare` may be named by itself, without an object in it."""
+    is_module = given.endswith(".py") or ":" not in given
+    place, _, attribute = (given, "", "") if is_module else given.rpartition(":")
+    if not place.endswith(".py") and not all(part.isidentifier() for part in place.split(".")):
+        raise UsageError("name your function as path/to/file.py:name or package.module:name")
+    return _object(place, attribute, must_exist, folder)
 
 
 def _file(place: str, must_exist: bool, folder: Path) -> Path:
@@ -229,7 +249,7 @@ def _words(command: str) -> list[str]:
 
 def _options(text: str | None, declared: dict[str, Option]) -> dict[str, str]:
     options: dict[str, str] = {}
-    for item in re.split(r",(?=\s*[\w-]+\s*=)", text.rstrip(", ")) if text is not None else ():
+    for item in _items(text, declared) if text is not None else ():
         key, _, value = item.partition("=")
         if not key.strip():
             raise UsageError("write options as NAME@option=value,option=value")
@@ -240,6 +260,18 @@ def _options(text: str | None, declared: dict[str, Option]) -> dict[str, str]:
             raise UsageError(f"option {name} is given twice")
         options[name] = declared[name].checked(name, value.strip())
     return options
+
+
+def _items(text: str, declared: dict[str, Option]) -> list[str]:
+    """A runner's command keeps its own commas, as in `runner=qemu-aarch64 -cpu max,sve=off`."""
+    items: list[str] = []
+    for item in re.split(r",(?=\s*[\w-]+\s*=)", text.rstrip(", ")):
+        is_in_command = bool(items) and re.match(r"(?i)\s*runner\s*=.*\s-", items[-1])
+        if is_in_command and item.partition("=")[0].strip().lower() not in declared:
+            items[-1] += f",{item}"
+        else:
+            items.append(item)
+    return items
 
 
 def _interpreter(given: str) -> str:

@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from poolcheck import inputs
 from poolcheck.adapters.base import SEVERAL_THREADS, THREADS, Adapter, Option
 from poolcheck.adapters.call import Call, sizes
 from poolcheck.adapters.program import Program, keywords, lines
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.mismatched_tensors import handed_shape
 from poolcheck.errors import UsageError
 from poolcheck.result import Array
 
@@ -37,6 +38,14 @@ _LACKS = {
         "quantized",
         "global_max or global_avg or 1D or 3D or dilation or requantized",
     ],
+    "only the plain 2D and 3D pools have a backward op": [
+        "mismatched gradient or mismatched indices",
+        "global_max or global_avg or 1D or dilation",
+    ],
+    "only the backward op of a 2D maximum without explicit pads takes indices": [
+        "mismatched indices",
+        "3D or explicit pads",
+    ],
 }
 _FORMATS = ("NWC", "NHWC", "NDHWC")
 
@@ -54,6 +63,7 @@ class TensorFlow(Adapter):
     supports: Mapping[str, Any] = {
         "op": ["max", "avg", "global_max", "global_avg"],
         "quantization": [False, True],
+        "mismatch": [False, True],
     }
     lacks = _LACKS
     has_backward = native_bfloat16 = True
@@ -104,6 +114,8 @@ class TensorFlow(Adapter):
         return re.sub(r"^(Top|Bottom|Left|Right) padding", "Padding", error)
 
     def program(self, case: Case) -> Program:
+        if case.mismatch:
+            return self._mismatched_backward(case)
         call = _quantized_call(case) if case.quantization else _call(case)
         outputs, tensor = "out, chosen" if case.return_indices else "out", "np.moveaxis(x, 1, -1)"
         if case.quantization:
@@ -131,6 +143,41 @@ class TensorFlow(Adapter):
                 case.gradient and "gradient = np.moveaxis(grad.numpy(), -1, 1)",
             ),
             values=call.values,
+        )
+
+    def _mismatched_backward(self, case: Case) -> Program:
+        """A tape would check the shapes itself, so the op is called directly."""
+        assert case.mismatch
+
+        def channels_last(shape: tuple[int, ...]) -> list[int]:
+            return [shape[0], *shape[2:], shape[1]]
+
+        padding = _padding(case)
+        values: dict[str, Any] = {"ksize": [1, *case.kernel, 1], "strides": [1, *case.stride, 1]}
+        values["padding"] = padding if isinstance(padding, str) else "EXPLICIT"
+        if not isinstance(padding, str):
+            values["explicit_paddings"] = [pad for pair in padding for pad in pair]
+        stem = f"{case.op.title()}Pool{'3D' if case.rank == 3 else ''}Grad"
+        if not case.is_max:
+            op, tensors, made = stem, "orig_input_shape=t.shape, grad=g", ""
+        elif case.mismatch.tensor == "indices":  # Index 0 lies in every sample.
+            op, tensors = "MaxPoolGradWithArgmax", "input=t, grad=g, argmax=chosen"
+            made = f"chosen = tf.zeros({channels_last(handed_shape(case, 'indices'))}, tf.int64)"
+        else:
+            op, tensors = stem, "orig_input=t, orig_output=out, grad=g"
+            made = f"out = tf.zeros({channels_last(handed_shape(case, 'indices'))}, t.dtype)"
+        return Program(
+            prepare=lines(
+                "t = tf.constant(np.moveaxis(x, 1, -1))",
+                f"g = tf.ones({channels_last(handed_shape(case, 'gradient'))}, t.dtype)",
+                made,
+            ),
+            call=lines(
+                f"with tf.device({self.device!r}):",
+                f"    grad = tf.raw_ops.{op}({', '.join([tensors, *keywords(values)])})",
+            ),
+            read="y = indices = gradient = np.moveaxis(grad.numpy(), -1, 1)",
+            values=values,
         )
 
 

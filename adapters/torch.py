@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, ClassVar
 
 from poolcheck.adapters import declared
-from poolcheck.adapters.base import EVERY_OP, THREADS, Adapter, Option, let_idle_threads_sleep
+from poolcheck.adapters.base import THREADS, Adapter, Option, let_idle_threads_sleep
 from poolcheck.adapters.batching import Branch
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import (
@@ -19,6 +19,7 @@ from poolcheck.adapters.torch_call import (
     SETUP,
     SIGNATURES,
     SPELLINGS,
+    TORCH_OPS,
     argument_names,
     torch_call,
 )
@@ -40,16 +41,17 @@ from poolcheck.adapters.torch_tensors import (
     tensor_source,
 )
 from poolcheck.adapters.user import check_signature, load_module
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays.inputs import VIEWS
+from poolcheck.cases.case import Case
+from poolcheck.cases.geometry import has_axes, output_shape
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import Unsupported, UsageError
-from poolcheck.geometry import has_axes, output_shape
-from poolcheck.inputs import VIEWS
-from poolcheck.ops import OPS
 
+# A converter never sees the unpooling of a dilated maximum, as torch refuses to trace it.
+_DILATION_LACKS = {"torch dilates only a maximum": ["not max", "not max_unpool", "dilation"]}
 _MKLDNN_LACKS = {
     "an mkldnn tensor has only max, avg and adaptive avg": [
-        "adaptive_max or global_max or lp or global_lp or max_unpool or quantized"
+        "adaptive_max or global_max or lp or global_lp or max_unpool or quantized or fractional_max"
     ],
     "an mkldnn tensor has no 1D pools": ["1D"],
     "an mkldnn tensor has no 3D adaptive average": ["3D", "adaptive_avg or global_avg"],
@@ -62,6 +64,9 @@ _MKLDNN_LACKS = {
         "channels last or transposed or unbatched"
     ],
 }
+
+# A library with torch's signatures gets the fractional pool only if its own `supports` names it.
+_OPS_OF_A_LOOKALIKE = [op for op in TORCH_OPS if op != "fractional_max"]
 
 
 class Torch(Adapter):
@@ -83,7 +88,7 @@ class Torch(Adapter):
         *("mode=compile", "mode=compile,shapes=dynamic"),
     )
     dialect = "torch"
-    supports = EVERY_OP
+    supports: Mapping[str, Any] = {"op": TORCH_OPS, "quantization": [False, True]}
     has_backward = has_layouts = True
     spellings: tuple[str, ...] = SPELLINGS
     no_kernel = (
@@ -98,13 +103,16 @@ class Torch(Adapter):
         self.mkldnn = self.chosen["tensor"] == "mkldnn"
         self.chosen["engine"] = self.chosen["engine"].lower()
         self.device, engine, ops = (self.chosen[name] for name in ("device", "engine", "ops"))
-        self.lacks: dict[str, list[str]] = LACKS | (_MKLDNN_LACKS if self.mkldnn else {})
+        self.lacks: dict[str, list[str]] = LACKS | _DILATION_LACKS
+        self.lacks |= _MKLDNN_LACKS if self.mkldnn else {}
         self.forks = self.device == "cpu"
         self.setup = lines(SETUP, engine and f"torch.backends.quantized.engine = {engine!r}")
         if engine == "qnnpack":
             self.lacks |= {"qnnpack has no 3D maximum": ["quantized", "max", "3D"]}
         if self.compiles or ops or self.device != "cpu":
-            self.supports = {"op": list(OPS)}
+            self.supports = {"op": _OPS_OF_A_LOOKALIKE if ops else TORCH_OPS}
+        if not ops:
+            self.supports = {**self.supports, "unpool_gradient": [False, True]}
         if not (self.compiles or self.mkldnn):
             self._offer_hostile_calls(through_aten=not ops and self.chosen["api"] == "functional")
         if self.compiles:
@@ -196,7 +204,8 @@ class Torch(Adapter):
             for rank in 1, 2, 3:
                 if function := getattr(library, name := f"{stem}{rank}d", None):
                     tensors = ["input", "indices"] if op == "max_unpool" else ["input"]
-                    check_signature(function, name, tensors, argument_names(op, rank))
+                    if op in _OPS_OF_A_LOOKALIKE:
+                        check_signature(function, name, tensors, argument_names(op, rank))
                     offered += 1
         if not offered:
             raise UsageError("ops: it has none of torch's pools, such as max_pool2d")
@@ -216,7 +225,7 @@ class Torch(Adapter):
         self.names["torch"].set_num_threads(count)
 
     def program(self, case: Case) -> Program:
-        call = torch_call(case, self.chosen["api"])
+        call = torch_call(case, self.chosen["api"], self.device)
         if self.chosen["ops"] and "F" in self.names and not hasattr(self.names["F"], call.path[2:]):
             raise Unsupported(f"it has no {call.path[2:]}")
         values, tensors = call.values, ["t.to_mkldnn()" if self.mkldnn else "t"]
@@ -232,7 +241,9 @@ class Torch(Adapter):
         threads = self.threads_for(case)
         threading = threads > 1 and f"torch.set_num_threads({threads})"
         if case.mismatch or "strided_out" in case.spelling:
-            made, called = (mismatched_backward if case.mismatch else into_strided_out)(case)
+            made, called = (
+                mismatched_backward(case) if case.mismatch else into_strided_out(case, self.device)
+            )
             return Program(
                 describe=lines(threading),
                 prepare=lines(self._operands(case), made),
@@ -288,11 +299,10 @@ class Torch(Adapter):
 def _backward(case: Case) -> str:
     if case.gradient_layout == "contiguous":
         return "out.backward(torch.from_numpy(upstream(out.shape)).to(out))"
-    like = (
-        case.upstream(tuple(max(side, 0) for side in output_shape(case)))
-        if has_axes(case)
-        else None
-    )
+    like = None
+    if has_axes(case):
+        sides = case.input_shape if case.definition.inverts else output_shape(case)
+        like = case.upstream(tuple(max(side, 0) for side in sides))
     tensor = tensor_source("g", case, case.gradient_layout, "torch.from_numpy({}).to(out)", like)
     shape = "(1, *out.shape)" if case.unbatched else "out.shape"
     return lines(f"g = upstream({shape})", f"out.backward({tensor})")

@@ -6,7 +6,7 @@ from typing import Any
 
 from poolcheck.adapters.base import Option
 from poolcheck.adapters.call import Call, sizes, spelled
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 
 SPELLINGS = ("scalars", "defaults_omitted", "positional")
 API = Option("functional", ("functional", "module"))
@@ -24,6 +24,7 @@ LACKS = {
 }
 _DEFAULTS = {
     "stride": None,
+    "output_ratio": None,
     "padding": 0,
     "dilation": 1,
     "ceil_mode": False,
@@ -43,15 +44,21 @@ SIGNATURES = {
     "adaptive_avg": ("adaptive_avg_pool", "AdaptiveAvgPool", "output_size"),
     "lp": ("lp_pool", "LPPool", "norm_type kernel_size stride ceil_mode"),
     "max_unpool": ("max_unpool", "MaxUnpool", "kernel_size stride padding"),
+    "fractional_max": (
+        "fractional_max_pool",
+        "FractionalMaxPool",
+        "kernel_size output_size output_ratio return_indices",
+    ),
 }
 _WHOLE_PLANE = {"global_max": "adaptive_max", "global_avg": "adaptive_avg", "global_lp": "lp"}
+TORCH_OPS = [*SIGNATURES, *_WHOLE_PLANE]
 
 
 def argument_names(op: str, rank: int) -> list[str]:
     return [name for name in SIGNATURES[op][2].split() if rank > 1 or name != "divisor_override"]
 
 
-def torch_call(case: Case, api: str) -> Call:
+def torch_call(case: Case, api: str, device: str = "cpu") -> Call:
     """For `max_unpool`, the caller adds the indices and `output_size=`."""
     op = _WHOLE_PLANE.get(case.op, case.op)
     function, module, _ = SIGNATURES[op]
@@ -62,7 +69,18 @@ def torch_call(case: Case, api: str) -> Call:
     if "short_lists" in case.spelling:
         arguments |= _shortened(case, arguments)
     path = f"torch.nn.{module}" if api == "module" else f"F.{function}"
-    return spelled(case, f"{path}{case.rank}d", api == "module", arguments, _DEFAULTS)
+    call = spelled(case, f"{path}{case.rank}d", api == "module", arguments, _DEFAULTS)
+    if case.random_u:
+        call.arguments.append(f"_random_samples={samples_source(case, device)}")
+    return call
+
+
+def samples_source(case: Case, device: str) -> str:
+    """A fractional pool's samples, the same for each plane. In 2D torch takes the width's first."""
+    samples = list(case.random_u[::-1] if case.rank == 2 else case.random_u)
+    placed = "" if device == "cpu" else f", device={device!r}"
+    tensor = f"torch.tensor({samples}, dtype=torch.{case.dtype}{placed})"
+    return f"{tensor}.repeat{(*case.input_shape[:2], 1)}"
 
 
 def _shortened(case: Case, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -96,4 +114,6 @@ def _argument(case: Case, name: str) -> Any:
             return sizes(case, case.output_size or (1,) * case.rank)
         case "norm_type":
             return case.p
+        case "output_ratio":
+            return None
     return getattr(case, name)

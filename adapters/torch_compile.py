@@ -7,15 +7,15 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from poolcheck import geometry
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.batching import Branch, in_groups
 from poolcheck.adapters.program import Program, lines
 from poolcheck.adapters.torch_call import torch_call
 from poolcheck.adapters.torch_converter import traced_shape
-from poolcheck.case import Case
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
-from poolcheck.features import features
+from poolcheck.features.of_case import features
 
 # Where a compiled pool is likeliest to raise, which would sink the graph.
 _ALONE = frozenset(("invalid", "empty window", "empty batch", "empty axis"))
@@ -92,7 +92,8 @@ def compiled_together(adapter: Adapter, cases: Sequence[Case]) -> dict[Case, Bra
     branches = []
     for case in cases:
         if features(case).isdisjoint(_ALONE):
-            branch, layer = Branch(adapter, case), torch_call(case, adapter.chosen["api"]).layer
+            branch = Branch(adapter, case)
+            layer = torch_call(case, adapter.chosen["api"], adapter.chosen["device"]).layer
             inputs = f"inputs = [{', '.join(_tensors(case))}]"
             if not branch.error_in(
                 lines(layer, branch.program.prepare, inputs, "forward(*inputs)")

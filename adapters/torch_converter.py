@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from poolcheck.adapters.base import Adapter, Option
 from poolcheck.adapters.batching import Branch, input_numbers
-from poolcheck.adapters.program import Program, lines
+from poolcheck.adapters.program import Program, lines, without_border
 from poolcheck.adapters.torch_call import LACKS as TORCH_LACKS
 from poolcheck.adapters.torch_call import torch_call
-from poolcheck.case import Case, GraphCase
-from poolcheck.ops import OPS
-from poolcheck.validity import invalidity
+from poolcheck.cases.case import Case, GraphCase
+from poolcheck.cases.neighbour_steps import Neighbours
+from poolcheck.cases.neighbours import RELU
+from poolcheck.cases.validity import invalidity
 
-SUPPORTS = {"op": list(OPS)}
+SUPPORTS: dict[str, Any] = {
+    "op": [
+        *("max", "avg", "lp", "adaptive_max", "adaptive_avg"),
+        *("global_max", "global_avg", "global_lp", "max_unpool"),
+    ],
+    "neighbours": [False, True],
+}
 LACKS = TORCH_LACKS | {"the converted model cannot be fed bfloat16 from numpy": ["bfloat16"]}
 SHAPES = Option("static", ("static", "dynamic"))
 DYNAMIC_LACKS = {"an unpool's output size ties it to one input size": ["max_unpool"]}
@@ -39,6 +47,8 @@ def border_line(pads: Sequence[int], mode: str, value: float) -> str:
 
 
 def _border(case: Case) -> _Border | None:
+    if (around := case.neighbours) and around.pad:
+        return _Border(list(around.pad), _PAD_MODES[around.pad_mode], float(around.pad_value))
     if isinstance(case, GraphCase) and (found := _BORDER.match(case.graph)):
         return _Border(list(map(int, found[1].split(","))), _PAD_MODES[found[2]], float(found[3]))
     return None
@@ -47,9 +57,7 @@ def _border(case: Case) -> _Border | None:
 def arrays(case: Case) -> list[str]:
     """Source for the module's inputs, as numpy arrays."""
     if border := _border(case):
-        ends = [-pad or "" for pad in border.pads[case.rank :]]
-        inside = ", ".join(f"{begin}:{end}" for begin, end in zip(border.pads, ends, strict=False))
-        return [f"x[:, :, {inside}].copy()"]
+        return [without_border(border.pads)]
     return [f"{name}[0]" if case.unbatched else name for name in case.definition.operands]
 
 
@@ -76,6 +84,7 @@ def module_program(case: Case, api: str) -> Program:
         sides = zip(border.pads[: case.rank], border.pads[case.rank :], strict=True)
         values |= {"border": [n for pair in [*sides][::-1] for n in pair], "filler": border.value}
         pad = f"        t = F.pad(t, $border, {border.mode!r}, $filler)"
+    steps = ["self." * call.is_layer + pooled, *_later_steps(case, values)]
     describe = lines(
         "class Pool(torch.nn.Module):",
         call.is_layer and "    def __init__(self):",
@@ -83,12 +92,33 @@ def module_program(case: Case, api: str) -> Program:
         call.is_layer and f"        self.{call.layer}\n",
         f"    def forward(self, {', '.join(given)}):",
         pad,
-        f"        return {'self.' * call.is_layer}{pooled}\n",
+        *(f"        t = {step}" for step in steps[:-1]),
+        f"        return {steps[-1]}\n",
         f"examples = {tensors(case)}",
     )
     if unpools:
         values["output_size"] = list(case.input_shape[2:])
     return Program(describe, _EAGER, values=values)
+
+
+def _later_steps(case: Case, values: dict[str, Any]) -> Iterator[str]:
+    """Source for each step after the pool, as a function of `t`. It adds to the `values`."""
+    around = case.neighbours or Neighbours()
+    if around.next_op:
+        sizes = around.next_kernel, around.next_stride, around.next_pads
+        values.update(
+            zip(("next_kernel", "next_stride", "next_pads"), map(list, sizes), strict=True)
+        )
+        uncounted = ", count_include_pad=False" * (around.next_op == "avg")
+        function = f"F.{around.next_op}_pool{case.rank}d"
+        yield f"{function}(t, $next_kernel, $next_stride, $next_pads{uncounted})"
+    if around.clip == RELU:
+        yield "F.relu(t)"
+    elif around.clip:
+        values["low"], values["high"] = (
+            float(e) if math.isfinite(e) else None for e in around.clip
+        )
+        yield "torch.clamp(t, $low, $high)"
 
 
 def traced_shape(case: Case) -> list[int]:

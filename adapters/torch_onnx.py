@@ -25,9 +25,9 @@ from poolcheck.adapters.torch_converter import (
     traced_shape,
     with_batch_axis,
 )
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
 from poolcheck.errors import UsageError
-from poolcheck.validity import invalidity
 
 _REFUSAL = re.compile(
     r"No ONNX function found for <\w+\(op='[\w.]+'|Unsupported: ONNX export of [^.]*"
@@ -77,6 +77,7 @@ class TorchOnnx(Adapter):
         if error := probe.error_in(probe.program.build):
             reason = f"no pool exports at opset {self.opset}: {self.sentence(str(error))}"
             raise UsageError(onnxruntime.too_new(str(error)) or reason)
+        self.refusals.share_with_forks()
         return f"{version} on onnxruntime {runtime.__version__}"
 
     def program(self, case: Case) -> Program:

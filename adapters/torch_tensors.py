@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from poolcheck import geometry, inputs
 from poolcheck.adapters.program import lines
-from poolcheck.case import Case
+from poolcheck.adapters.torch_call import samples_source
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.mismatched_tensors import handed_shape
 from poolcheck.result import Array
-from poolcheck.tensors import handed_shape
 
 STRIDED = {"layout": inputs.ALL_LAYOUTS, "gradient_layout": inputs.ALL_LAYOUTS}
 WRONG_TENSORS = {"mismatch": [False, True], "stray_index": [False, True]}
@@ -32,6 +34,7 @@ _ARGUMENTS = {
     "avg": "$kernel_size, $stride, $padding, $ceil_mode, $count_include_pad, $divisor_override",
     "adaptive_max": "$output_size",
     "adaptive_avg": "$output_size",
+    "fractional_max": "$kernel_size, $output_size",
 }
 
 
@@ -71,7 +74,7 @@ def _aten_name(case: Case) -> str:
     return f"{case.op}_pool{case.rank}d" + ("_with_indices" if case.op == "max" else "")
 
 
-def into_strided_out(case: Case) -> tuple[str, str]:
+def into_strided_out(case: Case, device: str) -> tuple[str, str]:
     """What makes `out`, and perhaps `chosen`, and the call that fills them."""
     batch, *sides, row = (
         case.input_shape if case.definition.inverts else geometry.output_shape(case)
@@ -86,6 +89,9 @@ def into_strided_out(case: Case) -> tuple[str, str]:
         arguments = "winners, $output_size" + (", $stride, $padding" if case.rank == 3 else "")
     else:
         arguments = _ARGUMENTS[case.op]
+    if case.random_u:
+        arguments += f", {samples_source(case, device)}, output=out, indices=chosen"
+        return made, f"torch.ops.aten.{_aten_name(case)}.output(t, {arguments})"
     targets = "out=out, indices=chosen" if case.is_max else "out=out"
     return made, f"torch.ops.aten.{_aten_name(case)}.out(t, {arguments}, {targets})"
 
@@ -99,7 +105,7 @@ def mismatched_backward(case: Case) -> tuple[str, str]:
         f"g = t.new_ones({gradient})",
         case.is_max and f"chosen = t.new_zeros({indices}, dtype=torch.int64)",
     )
-    arguments = ["g", "t", _ARGUMENTS[case.op]] if case.is_sliding else ["g", "t"]
+    arguments = ["g", "t", _ARGUMENTS[case.op]] if case.kernel else ["g", "t"]
     if case.is_max:
         arguments.append("chosen")
     name = ("_" if case.op == "adaptive_avg" else "") + _aten_name(case)

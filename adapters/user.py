@@ -17,11 +17,11 @@ import numpy as np
 from poolcheck.adapters import declared
 from poolcheck.adapters.base import Adapter, WrongType
 from poolcheck.adapters.program import Program, lines
-from poolcheck.case import Case
-from poolcheck.config import DEFAULT_SPELLINGS
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import DEFAULT_SPELLINGS
+from poolcheck.cases.mismatched_tensors import handed_shape
 from poolcheck.errors import Unsupported, UsageError, unknown
 from poolcheck.result import Array
-from poolcheck.tensors import handed_shape
 
 _NAMES_OF_ARRAYS = ("x", "input", "inputs", "array", "arr", "data", "tensor")
 
@@ -53,8 +53,22 @@ def load_object(target: str) -> Any:
         raise UsageError(unknown("object", name, own)) from None
 
 
+def folder_of(target: str, function: object) -> Path:
+    """The folder of a loaded backend's file, at which the paths in its description start."""
+    place = target.rpartition(":")[0]
+    if place.endswith(".py"):
+        return Path(place).expanduser().absolute().parent
+    if place:
+        return Path(import_module(place).__file__ or "").parent
+    # A script that passes its own function names no module. A notebook has no file at all.
+    file = Path(getattr(getattr(function, "__code__", None), "co_filename", ""))
+    return file.parent if file.is_file() else Path()
+
+
 def entry_points(backend: Any) -> tuple[Any, Callable[..., Any], Callable[..., Any] | None]:
     """The backend (an instance, if a class was named), its forward and its backward."""
+    if isinstance(backend, type) and issubclass(backend, Adapter):
+        raise UsageError("an Adapter must be defined by a class statement at the top of its file")
     backend = backend() if isinstance(backend, type) else backend
     forward = getattr(backend, "forward", backend)
     if not callable(forward):
@@ -117,9 +131,13 @@ class User(Adapter):
             check_signature(backward, "backward", ["case", "x", "grad_output"])
         if unpool := getattr(backend, "unpool", None):
             check_signature(unpool, "unpool", ["case", "values", "indices"])
-        self.has_backward = backward is not None
+        if of_unpool := getattr(backend, "unpool_backward", None):
+            check_signature(
+                of_unpool, "unpool_backward", ["case", "values", "indices", "grad_output"]
+            )
+        self.has_backward = bool(backward or of_unpool)
         said = {key: getattr(backend, key) for key in declared.KEYS if hasattr(backend, key)}
-        return declared.declare(self, said, Path(self.target.rpartition(":")[0]).parent)
+        return declared.declare(self, said, folder_of(self.target, forward))
 
     def program(self, case: Case) -> Program:
         call = "forward(case, x)"
@@ -131,7 +149,14 @@ class User(Adapter):
             call = f"y, indices = checked({call}, 'the answer', 2)"
         else:
             call = f"y = checked({call}, 'the values')"
-        backward = "backward(case, x, upstream(y.shape).astype(x.dtype, copy=False))"
+        upstream = "upstream(y.shape).astype(x.dtype, copy=False)"
+        backward = f"backward(case, x, {upstream})"
+        if case.unpool_gradient:
+            if "backend" in self.names and not hasattr(self.names["backend"], "unpool_backward"):
+                raise Unsupported("it has no unpool_backward(case, values, indices, grad_output)")
+            backward = f"backend.unpool_backward(case, x, where, {upstream})"
+        elif case.gradient and "backend" in self.names and not self.names["backward"]:
+            raise Unsupported("it has no backward(case, x, grad_output)")
         if case.mismatch:
             if case.mismatch.tensor == "indices":
                 raise Unsupported("backward(case, x, grad_output) takes no indices")

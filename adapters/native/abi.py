@@ -2,47 +2,69 @@
 
 from __future__ import annotations
 
-import ctypes
+import struct
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.clamps import stored_clamp
-from poolcheck.config import AUTO_PADS
-from poolcheck.dialect import Dialect
-from poolcheck.inputs import DTYPES
-from poolcheck.ops import OPS
+from poolcheck.arrays.inputs import DTYPES
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import stored_clamp
+from poolcheck.cases.fields import AUTO_PADS
+from poolcheck.dialects.dialect import Dialect
 
 HEADER = Path(__file__).with_name("poolcheck.h")
 OK, UNSUPPORTED = 0, -1000
-ENUMS = {"op": tuple(OPS), "dtype": DTYPES, "auto_pad": AUTO_PADS}
+_OPS = (
+    *("max", "avg", "adaptive_max", "adaptive_avg", "global_max", "global_avg"),
+    *("lp", "global_lp", "max_unpool"),
+)
+ENUMS = {"op": _OPS, "dtype": DTYPES, "auto_pad": AUTO_PADS}
 # Each with its value on an axis that the case does not have.
 PER_AXIS = {
     **dict.fromkeys(("input_size", "output_size", "kernel", "stride", "dilation"), 1),
     **dict.fromkeys(("pad_begin", "pad_end"), 0),
 }
+# The fields of `poolcheck_pool` in their order, each with its format for `struct`.
+FIELDS = {
+    **dict.fromkeys(("op", "dtype", "rank"), "i"),
+    **dict.fromkeys(("batch", "channels"), "q"),
+    **dict.fromkeys(PER_AXIS, "3q"),
+    **dict.fromkeys(("auto_pad", "ceil_mode", "count_include_pad", "quantized"), "i"),
+    "divisor_override": "q",
+    **dict.fromkeys(("scale", "output_scale"), "f"),
+    **dict.fromkeys(("zero_point", "output_zero_point"), "i"),
+    **dict.fromkeys(("clamp_min", "clamp_max", "p"), "d"),
+    **dict.fromkeys(("input_strides", "output_strides"), "5q"),
+}
+_FORMAT = "".join(FIELDS.values())
+_NO_STRIDES = (0,) * 5
+
+Fields: TypeAlias = dict[str, Any]
 
 
-def _typed(kind: Any, *names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names]
+def packed(fields: Fields, byte_order: str) -> bytes:
+    """The pool's bytes without padding. `byte_order` is "<" or ">"."""
+    numbers: list[float] = []
+    for name, form in FIELDS.items():
+        numbers += fields[name] if len(form) > 1 else (fields[name],)
+    return struct.pack(byte_order + _FORMAT, *numbers)
 
 
-class Pool(ctypes.Structure):
-    _fields_ = (
-        *_typed(ctypes.c_int32, "op", "dtype", "rank"),
-        *_typed(ctypes.c_int64, "batch", "channels"),
-        *_typed(ctypes.c_int64 * 3, *PER_AXIS),
-        *_typed(ctypes.c_int32, "auto_pad", "ceil_mode", "count_include_pad", "quantized"),
-        *_typed(ctypes.c_int64, "divisor_override"),
-        *_typed(ctypes.c_float, "scale", "output_scale"),
-        *_typed(ctypes.c_int32, "zero_point", "output_zero_point"),
-        *_typed(ctypes.c_double, "clamp_min", "clamp_max", "p"),
-    )
+def unpacked(data: bytes | memoryview, byte_order: str) -> Fields:
+    numbers = iter(struct.unpack(byte_order + _FORMAT, data))
+    return {
+        name: tuple(islice(numbers, int(form[0]))) if len(form) > 1 else next(numbers)
+        for name, form in FIELDS.items()
+    }
 
 
-def fields_of(case: Case, dialect: Dialect | None) -> dict[str, Any]:
-    """With the geometry of that dialect, or with none, as `poolcheck_prepare` gets it."""
+def fields_of(case: Case, dialect: Dialect | None) -> Fields:
+    """With the geometry of that dialect, or with none, as `poolcheck_prepare` gets it.
+
+    The strides are left at 0, as they depend on the output's shape and on the kernel's layout.
+    """
     rank, none = case.rank, (0,) * case.rank
     lengths, begins, ends = case.input_shape[2:], case.pads[:rank], case.pads[rank:]
     sizes, window = case.output_size or (1,) * rank, (none, none, none)
@@ -72,4 +94,6 @@ def fields_of(case: Case, dialect: Dialect | None) -> dict[str, Any]:
         "clamp_min": float(low),
         "clamp_max": float(high),
         "p": float(case.p or 0),
+        "input_strides": _NO_STRIDES,
+        "output_strides": _NO_STRIDES,
     }

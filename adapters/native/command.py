@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import math
 import os
 import re
-import signal
-import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, TypeVar
 
-from poolcheck import inputs
 from poolcheck.adapters.base import Rejected, WrongType
-from poolcheck.adapters.native import sanitizers
 from poolcheck.adapters.native.child import Child, Ended
 from poolcheck.adapters.native.described import Described
 from poolcheck.adapters.program import Program
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
 from poolcheck.errors import InvalidPool, Unsupported, UsageError
 from poolcheck.result import Array
+
+Message = TypeVar("Message")
 
 _REPLY_KEYS = ("shape", "values", "error", "unsupported")
 _SPECIAL = ("nan", "inf", "-inf", "infinity", "-infinity")
 # After a line that is no reply: the seconds in which the reply must follow, and more for each cell.
 _PATIENCE, _PATIENCE_A_CELL = 1.5, 1e-4
-_PATIENCE_AT_START = 5
+_PATIENCE_AT_START, _PATIENCE_AT_END = 5, 0.5
 _TELLING = re.compile(r"error|exception|panic|assert|fatal", re.I)
 
 
@@ -39,26 +38,33 @@ class Command(Described):
         self._child: Child | None = None
 
     def load(self, say: Callable[[str], None]) -> str:
-        if sys.platform == "win32":
-            raise UsageError("exec: needs Linux or macOS")
         child = Child(self.words)
         try:
-            text = child.receive(_description, _PATIENCE_AT_START)
+            text = _receive(child, _description, _PATIENCE_AT_START)
         except Ended as ended:
-            _end_alike(ended.status)
+            raise UsageError(str(_crash(child, ended))) from None
         finally:
-            child.stop()  # Each worker starts its own.
-        version = self.describe(text, Path(), ["backward"])
+            child.stop(_PATIENCE_AT_END)  # Each worker starts its own.
+        version = self.describe(text, self._folder(), ["backward"])
         self.has_backward = self.interface["backward"]
         self.names["command"] = self
         return version
 
-    def last_words(self, stderr: str) -> str:
-        """Runtimes end with a stack trace or their version, and say what happened before that."""
-        if words := sanitizers.last_words(stderr):
-            return words
-        lines = [line.strip() for line in stderr.splitlines()[-30:] if line[:1].strip()]
-        return next((line[:200] for line in reversed(lines) if _TELLING.search(line)), "")
+    def _folder(self) -> Path:
+        """The folder of its script, as in `node kernels/pool.js`, or else of its program."""
+        program, *arguments = self.words
+        script = next((word for word in arguments if os.path.isfile(word)), program)  # noqa: PTH113
+        return Path(script).parent
+
+    def finish(self) -> None:
+        """A leak check, or damage to the heap, may show only as the command exits."""
+        child, self._child = self._child, None
+        if child:
+            child.end_input()
+            ended = child.wait()
+            child.stop()
+            if ended.status:
+                raise _crash(child, ended)
 
     def program(self, case: Case) -> Program:
         where = ", where" if case.definition.inverts else ""
@@ -103,18 +109,20 @@ class Command(Described):
         return values, indices, gradient
 
     def _reply_to(self, request: str, cells: int) -> dict[str, Any]:
+        is_new = self._child is None
+        child = self._child = self._child or Child(self.words)
         try:
-            if not self._child:
-                self._child = Child(self.words)
-                atexit.register(self._child.stop)
-                self._child.receive(_description, _PATIENCE_AT_START)
-            if any(map(_reply, self._child.unasked())):
-                raise UsageError("it printed two replies to one request")
-            self._child.send(request.encode())
+            if is_new:
+                _receive(child, _description, _PATIENCE_AT_START)
+            child.exchange(0)
+            while (line := _next_line(child)) is not None:
+                if _reply(line):
+                    raise UsageError("it printed two replies to one request")
+            child.send(request.encode() + b"\n")
             patience = _PATIENCE + cells * _PATIENCE_A_CELL + self.milliseconds / 100
-            return self._child.receive(_reply, patience)
+            return _receive(child, _reply, patience)
         except Ended as ended:
-            _end_alike(ended.status)
+            raise _crash(child, ended) from None
 
     def _array(self, reply: dict[str, Any], key: str, shape: Sequence[int], dtype: str) -> Array:
         listed, cells = reply.get(key), math.prod(shape)
@@ -155,10 +163,36 @@ def _reply(line: str) -> dict[str, Any] | None:
     return None
 
 
-def _end_alike(status: int) -> NoReturn:
-    """The worker ends as its child did, and so that is judged as any other backend's death."""
-    if status < 0:
-        with suppress(OSError):  # SIGKILL has no handler to reset.
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    os._exit(status)
+def _next_line(child: Child, searched: int = 0) -> str | None:
+    """A whole line that has come, if any. The first `searched` bytes hold no end of a line."""
+    if (end := child.received.find(b"\n", searched)) < 0:
+        return None
+    line = child.received[:end].decode("utf-8-sig", "replace").strip()
+    del child.received[: end + 1]
+    return line
+
+
+def _receive(child: Child, parse: Callable[[str], Message | None], patience: float) -> Message:
+    """The next line that parses. Others are its log, if one that parses follows so soon."""
+    stray, deadline, searched = "", math.inf, 0
+    while time.monotonic() < deadline:
+        line = _next_line(child, searched)
+        searched = len(child.received) if line is None else 0
+        if line is None:
+            child.exchange()
+        elif (message := parse(line)) is not None:
+            return message
+        elif line:
+            stray, deadline = line[:200], min(deadline, time.monotonic() + patience)
+            child.log(f"{stray}\n".encode())
+    raise UsageError(
+        f"it printed {stray!r}, which is not what the protocol calls for. "
+        "Print one JSON object a line, and logs to standard error"
+    )
+
+
+def _crash(child: Child, ended: Ended) -> Exception:
+    """Runtimes end with a stack trace or their version, and say what happened before that."""
+    lines = [line.strip() for line in child.printed().splitlines()[-30:] if line[:1].strip()]
+    cause = next((line[:200] for line in reversed(lines) if _TELLING.search(line)), "")
+    return child.crash(str(ended), cause)

@@ -1,4 +1,4 @@
-"""What the native backends share: they describe themselves in JSON, and have dense buffers."""
+"""What the native backends share: they describe themselves in JSON, and may be channels last."""
 
 from __future__ import annotations
 
@@ -7,13 +7,15 @@ from pathlib import Path
 
 from poolcheck.adapters import declared
 from poolcheck.adapters.base import Adapter
+from poolcheck.cases.space import Space
 from poolcheck.errors import UsageError, choose
-from poolcheck.files import json_values, located
 from poolcheck.result import Array
-from poolcheck.space import Space
+from poolcheck.storage.files import json_values, located
 
 
 class Described(Adapter):
+    guards_itself = True  # The kernel runs in another process, which Python's guards do not reach.
+
     def describe(self, text: str, folder: Path, flags: Sequence[str] = ()) -> str:
         """Take in its description, and return its version. `flags` are further keys."""
         flags = ["channels_last", *flags]

@@ -38,6 +38,11 @@ typedef struct {
     int32_t zero_point, output_zero_point;
     double clamp_min, clamp_max; /* The type's whole range, or the infinities, if the case has no clamp. */
     double p; /* Of an Lp pool. */
+    /* The distance in elements between neighbours along N, C and each spatial axis, in that order
+     * even if the buffers are channels last. They describe dense buffers unless `supports` names the
+     * layout "sliced". x and grad_x have input_strides, and y, indices and grad_y have output_strides.
+     * For POOLCHECK_MAX_UNPOOL the indices lie as x does. */
+    int64_t input_strides[5], output_strides[5];
 } poolcheck_pool;
 
 #if defined(_WIN32)
@@ -50,8 +55,8 @@ typedef struct {
 
 /* JSON, such as {"supports": {"op": ["max"], "rank": [2]}, "channels_last": true}. */
 POOLCHECK_API const char *poolcheck_describe(void);
-/* The buffers are dense, and the outputs hold garbage. `indices` is NULL unless the case asks for
- * them; they are row-major within one plane. For POOLCHECK_MAX_UNPOOL they are an input, beside x. */
+/* The outputs hold garbage. `indices` is NULL unless the case asks for them; they are row-major
+ * within one dense plane. For POOLCHECK_MAX_UNPOOL they are an input, beside x. */
 POOLCHECK_API int poolcheck_forward(const poolcheck_pool *p, const void *x, void *y,
                                     int64_t *indices, void *scratch);
 
@@ -61,8 +66,17 @@ POOLCHECK_API size_t poolcheck_scratch(const poolcheck_pool *p);
 POOLCHECK_API int poolcheck_backward(const poolcheck_pool *p, const void *x, const void *grad_y,
                                      void *grad_x, void *scratch);
 /* Its own arithmetic for output_size and the pads. It gets the pads as the case gives them, and
- * output_size 0 if the pool slides. Only with this is it sent invalid cases, and judged on shapes. */
+ * output_size 0 if the pool slides. The strides are filled in afterwards. Only with this is it sent
+ * invalid cases, and judged on shapes. */
 POOLCHECK_API int poolcheck_prepare(poolcheck_pool *p);
+
+/* These two are for a bare-metal start-up file, and not for a kernel.
+ *
+ * Its fault handler calls this, with the fault's name and the address that was refused, or NULL. */
+void poolcheck_faulted(const char *name, const void *address);
+/* If the target has an MPU, it may define this to make fence 0, 1, 2 or 3 refuse every access to
+ * those bytes. Both `start` and `size` are multiples of 32. A size of 0 takes the fence down. */
+void poolcheck_fence(int number, void *start, size_t size);
 
 #ifdef __cplusplus
 }

@@ -1,71 +1,57 @@
-"""Running a library that has AddressSanitizer or UBSan in it, and reading what they print."""
+"""Running a kernel that has AddressSanitizer or UBSan in it, and reading what they print."""
 
 from __future__ import annotations
 
-import ctypes
-import os
-import platform
 import re
-import shutil
 import subprocess
-import sys
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from poolcheck.adapters.native.toolchain import SOURCES, compiler, words_of
 
-from poolcheck.errors import UsageError
-from poolcheck.guards import GUARDS, POISON, SKEWED
-from poolcheck.result import Array
-
-_OPTIONS = {
-    # Python leaks by design. A small quarantine keeps the worker within its memory limit.
-    "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=16:handle_sigill=1:malloc_context_size=0",
-    "UBSAN_OPTIONS": "halt_on_error=1",
-}
-_LINKED_RUNTIME = re.compile(rb"(libasan\.so\.\d+|libclang_rt\.asan[-\w]*\.so)\0")
+FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Each sanitizer, with a name that the code which it has instrumented refers to.
+_SIGNS = {"address": b"__asan_init", "undefined": b"__ubsan_handle", "thread": b"__tsan_init"}
+_SHARED_CLANG_RUNTIME = re.compile(rb"(libclang_rt\.(?:asan|ubsan)[-\w]*\.so)\0")
 _UNDEFINED = re.compile(r"^(.+?):(\d+):\d+: runtime error: (.*)", re.M)
 _ERROR = re.compile(r"ERROR: AddressSanitizer:? ([\w-]+)")
 _ACCESS = re.compile(r"\b(READ|WRITE)\b")
 _SIDE = re.compile(r"is located \d+ bytes (to the left of|before|to the right of|after)")
-_FRAME = re.compile(r"^ +#\d+ 0x\w+ in (\S+) (.+?):(\d+)", re.M)
-_BARE_FRAME = re.compile(r"^ +#\d+ 0x\w+ +\((.+)\+(0x\w+)\)", re.M)
-_NOT_THEIRS = re.compile(r"libsanitizer|compiler-rt|libasan|libclang_rt|^/usr/(include|lib)/|^/lib")
-_MALLOC_ALIGNMENT = 16
+_FRAME = re.compile(r"^ +#\d+ 0x\w+ in (.+?) (\S+?):(\d+)", re.M)
+_NOT_THEIRS = re.compile(
+    r"libsanitizer|compiler-rt|^/usr/(include|lib)/|^/lib|/sysdeps/|/csu/|/native/server/"
+)
 
 
 def is_sanitized(binary: bytes) -> bool:
-    return b"__asan_init" in binary or b"__ubsan_handle" in binary
+    return any(sign in binary for sign in _SIGNS.values())
 
 
-def environment(binary: bytes, compiler: Sequence[str]) -> dict[str, str]:
-    """AddressSanitizer must be the first library of the process, and Python has none."""
-    # The runtime would read all of Python's debug information again for each crash.
-    symbolize = f"symbolize={int(not shutil.which('addr2line'))}"
-    variables = {
-        name: f"{ours}:{symbolize}:{os.environ.get(name, '')}" for name, ours in _OPTIONS.items()
-    }
-    if b"__asan_init" not in binary:
-        return variables
-    if sys.platform != "linux":
-        raise UsageError("a kernel can be run under AddressSanitizer only on Linux")
-    linked = _LINKED_RUNTIME.search(binary)
-    name = linked[1].decode() if linked else f"libclang_rt.asan-{platform.machine()}.so"
-    preloaded = [_path_of(name, compiler)]
-    if b"libstdc++.so.6\0" in binary:  # Or the runtime cannot pass an exception on.
-        preloaded.append("libstdc++.so.6")
-    return {**variables, "LD_PRELOAD": " ".join(preloaded)}
+def needed_by(library: bytes, kernel: Path) -> tuple[list[str], list[str]]:
+    """The compiler and the flags for a program that is to load the library.
+
+    A sanitizer's runtime must be in the program from its start, and must be the one of the compiler
+    that built the library. With C++ it also needs the C++ runtime then, to pass exceptions on.
+    """
+    linker = compiler(kernel)
+    if not (names := [name for name, sign in _SIGNS.items() if sign in library]):
+        return linker, []
+    if kernel.suffix not in SOURCES:
+        c, cpp = ("clang", "clang++") if b"clang version" in library else ("cc", "c++")
+        linker = words_of("CXX", cpp) if b"libstdc++.so" in library else words_of("CC", c)
+    flags = [f"-fsanitize={','.join(names)}"]
+    if b"libstdc++.so" in library:
+        flags += ["-Wl,--no-as-needed", "-lstdc++"]
+    if runtime := _SHARED_CLANG_RUNTIME.search(library):
+        flags += ["-shared-libsan", f"-Wl,-rpath,{_folder_of(runtime[1].decode(), linker)}"]
+    return linker, flags
 
 
-def _path_of(name: str, compiler: Sequence[str]) -> str:
-    """Or the bare name, for the loader to find."""
-    with suppress(OSError):
-        asked = [*compiler, f"-print-file-name={name}"]
-        return subprocess.run(asked, capture_output=True, text=True).stdout.strip() or name
-    return name
+def _folder_of(runtime: str, linker: list[str]) -> Path:
+    with suppress(OSError):  # Then it cannot build the server either, and that says so.
+        asked = [*linker, f"-print-file-name={runtime}"]
+        runtime = subprocess.run(asked, capture_output=True, text=True).stdout.strip()
+    return Path(runtime).parent
 
 
 def last_words(stderr: str) -> str:
@@ -83,56 +69,7 @@ def last_words(stderr: str) -> str:
     if side := _SIDE.search(report):
         is_before = side[1] in ("to the left of", "before")
         text += f" {'before the start' if is_before else 'past the end'} of a buffer"
-    for function, file, line in _frames(report):
+    for function, file, line in _FRAME.findall(report):
         if not _NOT_THEIRS.search(file):
             return f"{text} at {Path(file).name}:{line} in {function}"
     return text
-
-
-def _frames(report: str) -> Iterator[tuple[str, str, str]]:
-    """The function, file and line of each frame that has them, the innermost first."""
-    yield from _FRAME.findall(report)
-    for module, offset in _BARE_FRAME.findall(report):
-        if "libffi" in module:  # From here on it is Python, which called the kernel.
-            return
-        if not _NOT_THEIRS.search(module):
-            yield from _source_of(module, offset)
-
-
-@lru_cache(maxsize=256)
-def _source_of(module: str, offset: str) -> list[tuple[str, str, str]]:
-    with suppress(OSError):
-        asked = ["addr2line", "--functions", "--inlines", "--demangle", "-e", module, offset]
-        printed = subprocess.run(asked, capture_output=True, errors="replace").stdout
-        return re.findall(r"^(.+)\n(.+):([1-9]\d*)", printed, re.M)
-    return []
-
-
-class Heap:
-    """Buffers from AddressSanitizer's own heap, which it watches on both sides to the byte."""
-
-    def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None)
-        self._blocks: list[ctypes.c_void_p] = []
-
-    @staticmethod
-    def is_there() -> bool:
-        return sys.platform == "linux" and hasattr(ctypes.CDLL(None), "__asan_init")
-
-    def array(self, shape: Sequence[int], dtype: np.dtype[Any], size: int) -> Array:
-        """As `Guards.array`. It holds until `clear`."""
-        step = max(GUARDS.alignment, dtype.itemsize)
-        skew = step if GUARDS.placement == SKEWED else 0
-        block, whole = ctypes.c_void_p(), skew + size
-        alignment = ctypes.c_size_t(max(2 * step, _MALLOC_ALIGNMENT))
-        asked = ctypes.c_size_t(whole + GUARDS.overread)
-        if self._libc.posix_memalign(ctypes.byref(block), alignment, asked):
-            raise MemoryError
-        self._blocks.append(block)
-        ctypes.memset(block, POISON, whole)
-        memory = (ctypes.c_char * whole).from_address(block.value or 0)
-        return np.ndarray(shape, dtype, memoryview(memory), skew)
-
-    def clear(self) -> None:
-        while self._blocks:
-            self._libc.free(self._blocks.pop())
