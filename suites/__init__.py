@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from poolcheck.case import Case
-from poolcheck.space import Space
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
 from poolcheck.suites import blocks
 
 __all__ = ["cases"]

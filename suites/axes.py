@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from poolcheck.case import Case
-from poolcheck.config import AUTO_PADS
-from poolcheck.features import Features, axis_features
-from poolcheck.vocabulary import NON_DEFAULTS
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import AUTO_PADS
+from poolcheck.features.names import NON_DEFAULTS
+from poolcheck.features.of_case import Features
+from poolcheck.windows.sliding import axis_features
 
 # Length, kernel, stride, dilation, begin pad, end pad.
 Given: TypeAlias = tuple[int, ...]

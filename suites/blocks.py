@@ -4,22 +4,36 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import NAMED_ONLY, Space
+from poolcheck.cases.validity import invalidity
 from poolcheck.errors import UsageError, choose, unknown
 from poolcheck.ops import OPS, VARIANTS, Variant
-from poolcheck.space import NAMED_ONLY, Space
-from poolcheck.suites import grid, invalid, layers, tensors, widths
+from poolcheck.suites import (
+    counts,
+    crossed,
+    grid,
+    invalid,
+    layers,
+    limits,
+    neighbours,
+    reuse,
+    tensors,
+    unpooling,
+    widths,
+)
 from poolcheck.suites.choices import choices_in
 from poolcheck.suites.files import read_cases
 from poolcheck.suites.profiles import PROFILES, Profile
 
 DRAWN_SUITES = ("search", "grid", "invalid")
-DEFAULT_SUITES = (*DRAWN_SUITES, "regressions")
+GUIDED = "guided"  # Its cases come from the kernel itself: see guided.py.
+DEFAULT_SUITES = (*DRAWN_SUITES, "regressions", GUIDED)
 SUITES = (*DEFAULT_SUITES, "upstream", "large")
 _FULL_WEIGHT = 28  # A backend that offers more ops than this weighs gets more work, not thinner.
 _FILLS_BLOCK_CASES = 700
@@ -34,7 +48,7 @@ _PARTS_OF_GRID = {
 _NAMED_PARTS = {"int16": ("dtype", "int16"), "clamp": ("clamp", True)}
 _SHARE_OF_A_NAMED_PART = 0.25
 # Parts of chosen sizes and tensors, each with the rough number of its cases in a block.
-_CHOSEN_PARTS = {
+_CHOSEN_PARTS: dict[str, tuple[Callable[[Space, Variant, int], list[Case]], int]] = {
     "widths": (widths.light_block, 60),
     "heavy": (widths.heavy_block, 40),  # Each weighs as much as ten others.
     "types": (widths.block_in_each_type, 40),
@@ -43,10 +57,23 @@ _CHOSEN_PARTS = {
     "network": (layers.heavy_block, 20),
     "shapes": (layers.block_of_shapes, layers.SHAPE_CASES),
     "tensors": (tensors.block, 40),
+    "neighbours": (neighbours.block, neighbours.BLOCK_CASES),
     "lists": (tensors.block_of_short_lists, 3),
     "refusals": (tensors.block_to_refuse, 40),
+    "one_cell": (invalid.block_of_one_cell_windows, 40),
+    "limits": (limits.light_block, 80),
+    "heavy_limits": (limits.heavy_block, 40),
+    "long_windows": (limits.long_window_block, 1),
+    "counts": (counts.block, counts.BLOCK_CASES),
+    "reuse": (reuse.block, reuse.BLOCK_CASES),
+    **{table: (partial(crossed.block, table), crossed.BLOCK_CASES) for table in crossed.TABLES},
+    "unpooling": (unpooling.block, unpooling.BLOCK_CASES),
 }
-HEAVY_PARTS = ("vast", "heavy", "types", "padding", "network")
+HEAVY_PARTS = (
+    *("vast", "heavy", "types", "padding", "network", "heavy_limits", "long_windows", "counts"),
+)
+_NO_PADDING = {("padding",)}  # The terms of what `requires = ["not padding"]` rules out.
+_NO_PADS = Space.of({}, {"it takes no explicit pads": ["explicit pads"]})
 _HEAVY_BLOCKS_A_NETWORK = 3
 _FEWEST_HEAVY = 5  # Who cannot afford so many blocks may well be a loop in Python, and gets none.
 _FIXED_PARTS = "|".join([*_PARTS_OF_GRID, *_NAMED_PARTS, *_CHOSEN_PARTS, "invalid"])
@@ -151,8 +178,10 @@ def drawn_blocks(
     for variant in space.variants:
         first, part = Block(suite, space, variant), share * variant.weight / whole
         if suite == "invalid":
+            first = replace(first, space=space if _takes_pads(space) else space & _NO_PADS)
             yield replace(first, size=40 * variant.weight)
-            yield replace(first, suite="refusals", size=_CHOSEN_PARTS["refusals"][1])
+            for name in ("refusals", "one_cell") if _slides(variant) else ("refusals",):
+                yield replace(first, suite=name, size=_CHOSEN_PARTS[name][1])
         elif suite == "search":
             count = math.ceil(profile.search * part / _SEARCH_BLOCK_CASES)
             for index in range(round_ * count, (round_ + 1) * count):
@@ -173,13 +202,39 @@ def drawn_blocks(
             for name, count in _chosen_counts(space, variant, profile, speed).items():
                 for index in range(count):
                     yield replace(first, suite=name, index=index, size=_CHOSEN_PARTS[name][1])
+            for name, index in _crossed_blocks(space, variant, profile.crossed * share):
+                yield replace(first, suite=name, index=index, size=crossed.BLOCK_CASES)
+
+
+def _slides(variant: Variant) -> bool:
+    return OPS[variant.op].windows == "sliding"
+
+
+def _takes_pads(space: Space) -> bool:
+    """A library that has only SAME and VALID has no such argument, and so cannot refuse one."""
+    return bool(space.only("auto_pad", ["NOTSET"])) and _NO_PADDING.isdisjoint(
+        clause.terms for _, clause in space.lacks
+    )
+
+
+def _crossed_blocks(space: Space, variant: Variant, count: float) -> Iterator[tuple[str, int]]:
+    """The backend's main ops get `count` blocks of each table, and the others a tenth as many.
+
+    In the default profile the main ops then cover every triple, and each other op every pair.
+    """
+    is_main = 4 * variant.weight >= 3 * max(other.weight for other in space.variants)
+    numbers = crossed.block_numbers(
+        space, variant, math.ceil(count) if is_main else int(count / 10)
+    )
+    for table in crossed.TABLES if _slides(variant) else ["crossed"]:
+        yield from ((table, number) for number in numbers)
 
 
 def _chosen_counts(
     space: Space, variant: Variant, profile: Profile, speed: float
 ) -> dict[str, int]:
     """How many blocks of each part."""
-    slides, whole = OPS[variant.op].windows == "sliding", sum(v.weight for v in space.variants)
+    slides, whole = _slides(variant), sum(v.weight for v in space.variants)
     affordable = profile.heavy * speed
     heavy = math.ceil(affordable * variant.weight / whole) if affordable >= _FEWEST_HEAVY else 0
     # An op of the second rank, beside many others, is tried in fewer ranks.
@@ -196,11 +251,20 @@ def _chosen_counts(
         "network": min(heavy // _HEAVY_BLOCKS_A_NETWORK, layers.MOST_LAYERS),
         "shapes": rounds if slides else 0,
         "tensors": rounds if tensors.ways_in(space) else 0,
+        "neighbours": (rounds if slides else 1) if neighbours.is_offered(space, variant) else 0,
+        "unpooling": rounds if OPS[variant.op].inverts else 0,
         "lists": 1 if slides and space.only("spelling", ["short_lists"]) else 0,
+        "limits": min(rounds, 1),
+        "heavy_limits": min(heavy, limits.heavy_count(space, variant)),
+        "long_windows": min(heavy - every_heavy, types),
+        "reuse": rounds,
+        "counts": min(rounds, types) if slides and heavy else 0,
     }
 
 
 def listed_cases(suite: str) -> list[Case]:
+    if suite == GUIDED:
+        return []
     if suite in SUITES:
         return read_cases(Path(__file__).with_name(f"{suite}.jsonl"))
     if not Path(suite).exists():
@@ -229,6 +293,6 @@ def is_sent(suite: str, case: Case, space: Space) -> bool:
     """A built-in suite has an opt-in case only for who asks. A file is sent as it is."""
     if suite not in SUITES:
         return True
-    if space.unnamed(case):
+    if space.unnamed(case) or (any(case.pads) and not _takes_pads(space) and invalidity(case)):
         return False
     return not case.variant.is_opt_in or case.variant in space.variants

@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.config import DEFAULT_SPELLINGS
-from poolcheck.features import Features, features, plane_features
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import DEFAULT_SPELLINGS
+from poolcheck.cases.space import PRESENCES, Space
+from poolcheck.features.names import VALUE_NON_DEFAULTS
+from poolcheck.features.of_case import Features, features, plane_features
 from poolcheck.ops import OPS, Variant
-from poolcheck.space import PRESENCES, Space
 from poolcheck.suites.axes import MODES, Given, Mode, Numbers, axes_by_class, small_axes
-from poolcheck.vocabulary import VALUE_NON_DEFAULTS
 
 _Classes: TypeAlias = dict[Mode, dict[Features, list[Given]]]
 
@@ -86,7 +86,9 @@ class Choices:
 
     def _without_forbidden(self, values: Iterable[Any], fields: Callable[[Any], Any]) -> list[Any]:
         """Forbidden is what a value adds to the features of a case that has none."""
-        plain = Case(self.op.name, (1, 1, 1), **{n: v[0] for n, v in self.op.options.items()})
+        plainest = {name: drawn[0] for name, drawn in self.op.options.items()}
+        plainest |= self.op.window_kind.fields_giving((1,), (1,))
+        plain = Case(self.op.name, (1, 1, 1), **plainest)
         listed = list(values)
         words = {value: features(plain.replace(**fields(value))) for value in listed}
         shared = frozenset.intersection(features(plain), *words.values()) - {

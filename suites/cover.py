@@ -8,14 +8,14 @@ import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.dialect import PORTABLE, Dialect
-from poolcheck.features import Features, features
-from poolcheck.inputs import LAYOUTS
-from poolcheck.space import Space
-from poolcheck.validity import invalidity
-from poolcheck.vocabulary import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS, SIZES
+from poolcheck.arrays.inputs import LAYOUTS
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import PORTABLE, Dialect
+from poolcheck.features.names import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS, SIZES
+from poolcheck.features.of_case import Features, features
 
 _FLAGS = frozenset(("indices", "gradient"))
 _GEOMETRY = frozenset((*GEOMETRY_NON_DEFAULTS, "divisor_override"))
@@ -29,6 +29,7 @@ _PAST_A_BLOCK = frozenset(("kernel past 63", "large input"))
 _ON_A_DETOUR = 0.2
 _ONCE_MET = 0.1
 _CROSSED = 3
+_SMALL = 4096  # In cells.
 
 
 def _layout(case: Case) -> str:
@@ -53,7 +54,9 @@ def _goals(case: Case, dialect: Dialect) -> dict[Hashable, float]:
     """What running the case would show, each with its worth."""
     present, op = features(case), case.variant
     if reason := invalidity(case, dialect):
-        return {reason: 6, (op, reason): 1}
+        # A pool of one cell is a copy, which a compiler may rewrite before it checks anything.
+        copy = (reason, case.kernel, case.pads) if case.kernel == (1,) else reason
+        return {reason: 6, (op, reason): 1, ("copy", copy): 2}
     flags, words = present & _FLAGS, present & _WORDS
     goals: dict[Hashable, float] = {(op, case.dtype): 2}
     goals |= dict.fromkeys(words, 4) | {(op, word): 0.5 for word in words}
@@ -71,9 +74,9 @@ def _goals(case: Case, dialect: Dialect) -> dict[Hashable, float]:
 
 
 def _cost(case: Case) -> float:
-    """A slight preference for the smaller windows of a class, which are quicker to compile."""
+    """A slight preference for the smaller windows of a class, and for small inputs."""
     taps = geometry.window_taps(case) if geometry.has_axes(case) else 1
-    return float(max(taps / (25 if taps > 25 else 2), 1) ** 0.15)
+    return float((max(taps / (25 if taps > 25 else 2), 1) * max(case.cells / _SMALL, 1)) ** 0.15)
 
 
 def _crossed(cases: Sequence[Case], space: Space, dialect: Dialect) -> Iterator[Case]:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.clamps import ACTIVATIONS, activation_range, stored_clamp
-from poolcheck.config import Quantization
-from poolcheck.features import features
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import ACTIVATIONS, activation_range, stored_clamp
+from poolcheck.cases.fields import Quantization
+from poolcheck.features.of_case import features
 from poolcheck.suites.axes import Given, Mode, sliding_case
 from poolcheck.suites.choices import Choices, Edge, with_planes
 
@@ -34,6 +35,8 @@ _SIDES = {
     "long": ((256, 257, 300, 520, 2500), (16, 17, 18, 23, 52), (7, 7, 8, 14)),
 }
 _DEEP = (range(8, 20), range(5, 13), range(5, 10))
+# Every float type holds most of these exactly. The last two are rounded, and the last may become 1.
+_SAMPLES = (0.5, 0.25, 0.75, 0.125, 0.875, 0.390625, 0.640625, 0.015625, 0.984375, 0.3, 0.999)
 _MOST_TAPS = 12_000  # Outputs times window: a backend may be a naive loop in Python.
 _TRIES = 24
 # What `requires` demands may be rare among the draws. If so many show none, there is none.
@@ -73,10 +76,7 @@ def _tried(pick: Pick, choices: Choices, size: str, edge: Edge | None, tries: in
             size = pick(("", *SIZES))
         elif attempt == _TRIES // 3:
             size, edge = "", None
-        if choices.op.windows == "sliding":
-            case = _sliding(pick, choices, size, edge)
-        else:
-            case = _adaptive(pick, choices, size)
+        case = _DRAWS[choices.op.windows](pick, choices, size, edge)
         case = with_options(pick, choices, case, size)
         if is_drawable(choices, case) and (not size or _taps(case) <= _MOST_TAPS):
             return case
@@ -141,7 +141,7 @@ def _with_kernel(axis: Given, side: int, mode: Mode) -> Given:
     return max(1, length + (side - kernel) * dilation), side, stride, dilation, begin, end
 
 
-def _adaptive(pick: Pick, choices: Choices, size: str) -> Case:
+def _adaptive(pick: Pick, choices: Choices, size: str, _: Edge | None) -> Case:
     rank, whole = choices.rank, choices.op.windows == "global"
     counts = (
         [1] if whole else choices.space.values.get("output_size", range(1, (10, 7, 5)[rank - 1]))
@@ -165,7 +165,35 @@ def _adaptive(pick: Pick, choices: Choices, size: str) -> Case:
         lengths = [n * pick((1, 2, 2, 3)) for n in sizes]
     else:
         lengths = [pick(range(1, n * (4 - rank // 2) + 2)) for n in sizes]
-    return Case(choices.op.name, (1, 1, *lengths), output_size=() if whole else tuple(sizes))
+    fields = choices.op.window_kind.fields_giving(lengths, sizes)
+    return Case(choices.op.name, (1, 1, *lengths), **fields)
+
+
+def _fractional(pick: Pick, choices: Choices, size: str, edge: Edge | None) -> Case:
+    """The output sizes of an adaptive pool, with a kernel and some cells to spare."""
+    counts, rank = _adaptive(pick, choices, size, edge).output_size, choices.rank
+    if pick(range(4)):  # Most pools have several windows on each axis.
+        counts = tuple(count + 2 if count < 3 and size not in _SIDES else count for count in counts)
+    sides = _SIDES[size][rank - 1] if size in _SIDES else (1, 2, 2, 2, 3, 3, 4)
+    kernel = [pick(choices.space.values.get("kernel", sides)) for _ in counts]
+    samples = [pick(_SAMPLES) for _ in counts]
+    if "unlike axes" in choices.forbidden or pick(range(2)):
+        kernel = kernel[:1] * rank
+    if "unlike samples" in choices.forbidden or pick(range(3)) == 0:
+        samples = samples[:1] * rank
+    spare = [pick((0, 1, 1, 2, 3, n // 2 + 1, n - 1, n + 1, 2 * n + 1)) for n in counts]
+    lengths = [k + n - 1 + more for k, n, more in zip(kernel, counts, spare, strict=True)]
+    fields: dict[str, Any] = {"kernel": tuple(kernel), "random_u": tuple(samples)}
+    return Case(choices.op.name, (1, 1, *lengths), output_size=counts, **fields)
+
+
+# By the kind of windows, what draws them.
+_DRAWS = {
+    "sliding": _sliding,
+    "adaptive": _adaptive,
+    "global": _adaptive,
+    "fractional": _fractional,
+}
 
 
 def with_options(pick: Pick, choices: Choices, case: Case, size: str = "") -> Case:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from poolcheck.case import Case
-from poolcheck.case_schema import CASE_FORMAT
-from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
+from poolcheck.cases.case import Case
+from poolcheck.cases.schema import CASE_FORMAT
+from poolcheck.dialects.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.files import json_values, located, read_text
-from poolcheck.report import Finding, Report
-from poolcheck.report_schema import is_report, parse_report
-from poolcheck.validation import check_format
+from poolcheck.findings.report import Finding, Report
+from poolcheck.findings.report_schema import is_report, parse_report
+from poolcheck.storage.files import json_values, located, read_text
+from poolcheck.storage.schema_errors import check_format
 
 _ENDINGS = (".json", ".jsonl", ".ndjson")
 

@@ -7,12 +7,13 @@ import random
 from collections.abc import Iterator
 from functools import lru_cache
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.clamps import activation_range
-from poolcheck.config import Quantization
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import activation_range
+from poolcheck.cases.fields import Quantization
+from poolcheck.cases.space import Space
 from poolcheck.ops import Variant
-from poolcheck.space import Space
 from poolcheck.suites import draws
 from poolcheck.suites.axes import Mode
 from poolcheck.suites.choices import Choices, Edge, choices_in

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.clamps import activation_range
-from poolcheck.config import Quantization
-from poolcheck.features import features
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import activation_range
+from poolcheck.cases.fields import Quantization
+from poolcheck.cases.space import Space
+from poolcheck.features.of_case import features
 from poolcheck.ops import Variant
-from poolcheck.space import Space
-from poolcheck.suites.axes import Mode, sliding_case
+from poolcheck.suites.axes import Given, Mode, sliding_case
 from poolcheck.suites.choices import Choices, choices_in
+from poolcheck.suites.sizes import whole_case
 
 _FINE = (4, 2, 1, 1, 0, 0)
 # Length, kernel, stride, dilation and pads. One axis of a case is one of these.
@@ -28,11 +29,43 @@ _BROKEN = (
     *((4, 2, 1, 1, 2, 2), (4, 1, 1, 1, 1, 1), (4, 3, 1, 2, 2, 2)),
     *((0, 2, 1, 1, 0, 0), (0, 2, 1, 1, 1, 1)),
 )
+_BROKEN_WITH_ONE_CELL = (
+    *((4, 1, 1, 1, *pads) for pads in ((-1, 0), (0, -1), (-1, -1))),
+    *((4, 1, stride, 1, 0, 0) for stride in (0, -1)),
+    *((4, 1, 1, dilation, 0, 0) for dilation in (0, -1)),
+    (0, 1, 1, 1, 0, 0),
+)
 
 
 def block(space: Space, variant: Variant) -> list[Case]:
     found = [case for choices in choices_in(space, variant) for case in _within(choices)]
     return [case for case in dict.fromkeys(found) if not space.refusal(case)]
+
+
+def block_of_one_cell_windows(space: Space, variant: Variant, _: int) -> list[Case]:
+    """The same broken arguments where a pool is a mere copy, and so may skip its checks."""
+    found = [
+        case
+        for choices in choices_in(space, variant)
+        if choices.op.windows == "sliding" and "invalid" not in choices.op.never_drawn
+        for case in _with_one_cell_windows(choices)
+    ]
+    return [case for case in dict.fromkeys(found) if not space.refusal(case)]
+
+
+def _with_one_cell_windows(choices: Choices) -> Iterator[Case]:
+    rank, usual, fine = choices.rank, choices.modes[0], (4, 1, 1, 1, 0, 0)
+
+    def plain(axes: list[Given], mode: Mode = usual) -> Case:
+        return with_plainest_options(choices, sliding_case(choices.op.name, axes, mode))
+
+    for broken in _BROKEN_WITH_ONE_CELL:
+        for position in sorted({0, rank - 1}):
+            yield plain([broken if axis == position else fine for axis in range(rank)])
+    for auto_pad in "VALID", "SAME_UPPER":
+        yield plain([(4, 1, 1, 1, 1, 1)] * rank, Mode(auto_pad))
+    for name, value in choices.op.invalid_options:
+        yield plain([fine] * rank).replace(**{name: value})
 
 
 def with_plainest_options(choices: Choices, case: Case) -> Case:
@@ -44,7 +77,7 @@ def with_plainest_options(choices: Choices, case: Case) -> Case:
 
 def _within(choices: Choices) -> Iterator[Case]:
     """Each bad geometry with the plainest options on offer, and with each flag that there is."""
-    geometries = _sliding(choices) if choices.op.windows == "sliding" else _adaptive(choices)
+    geometries = _sliding(choices) if choices.op.windows == "sliding" else _by_output_size(choices)
     plain = [with_plainest_options(choices, case) for case in geometries]
     plain += [plain[0].replace(**{name: value}) for name, value in choices.op.invalid_options]
     plain = [case for case in plain if features(case).isdisjoint(choices.op.never_drawn)]
@@ -72,12 +105,15 @@ def _sliding(choices: Choices) -> Iterator[Case]:
         yield sliding_case(op, [_FINE] * rank, mode, planes)
 
 
-def _adaptive(choices: Choices) -> Iterator[Case]:
-    op, rank = choices.op.name, choices.rank
-    sizes = (2,) * rank if choices.op.windows == "adaptive" else ()
+def _by_output_size(choices: Choices) -> Iterator[Case]:
+    rank, twos = choices.rank, (2,) * choices.rank
+    plain = whole_case(choices, (4,) * rank, twos)
     for planes in (1, 1), (1, 0), (0, 2):
-        yield Case(op, (*planes, *(4,) * rank), output_size=sizes)
-    yield Case(op, (1, 1, *(3,) * (rank - 1), 0), output_size=sizes)
-    for size in (0, -1) if sizes else ():
-        yield Case(op, (1, 1, *(3,) * rank), output_size=(*sizes[1:], size))
-        yield Case(op, (1, 1, *(3,) * rank), output_size=(size,) * rank)
+        yield plain.replace(input_shape=(*planes, *(4,) * rank))
+    yield plain.replace(input_shape=(1, 1, *(3,) * (rank - 1), 0))
+    small = whole_case(choices, (3,) * rank, twos)
+    for size in (0, -1) if plain.output_size else ():
+        yield small.replace(output_size=(*twos[1:], size))
+        yield small.replace(output_size=(size,) * rank)
+    for fields in plain.windows.broken_fields():
+        yield plain.replace(**fields)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
 from poolcheck.ops import Variant
-from poolcheck.space import Space
 from poolcheck.suites import draws, sizes
 from poolcheck.suites.axes import Given
 from poolcheck.suites.choices import Choices, choices_in

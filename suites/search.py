@@ -8,9 +8,9 @@ import threading
 import hypothesis
 from hypothesis.errors import Unsatisfiable
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
 from poolcheck.ops import Variant
-from poolcheck.space import Space
 from poolcheck.suites import draws, strategies
 from poolcheck.suites.choices import Choices, choices_in
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.config import Quantization
-from poolcheck.features import features
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import Quantization
+from poolcheck.features.of_case import features
 from poolcheck.suites import draws
 from poolcheck.suites.axes import Given, Mode, sliding_case
 from poolcheck.suites.choices import Choices
@@ -38,9 +39,9 @@ def windows_case(choices: Choices, axes: Sequence[Given], mode: Mode) -> Case:
 
 
 def whole_case(choices: Choices, lengths: Sequence[int], sizes: Sequence[int]) -> Case:
-    """Of an adaptive pool, or of a global one, which has no sizes."""
-    is_global = choices.op.windows == "global"
-    return Case(choices.op.name, (1, 1, *lengths), output_size=() if is_global else tuple(sizes))
+    """A pool whose windows cover the input, and number `sizes` if its kind of windows can."""
+    fields = choices.op.window_kind.fields_giving(lengths, sizes)
+    return Case(choices.op.name, (1, 1, *lengths), **fields)
 
 
 def dressed(

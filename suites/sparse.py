@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from poolcheck import inputs, sparse
-from poolcheck.case import Case
-from poolcheck.config import Quantization
-from poolcheck.space import Space
+from poolcheck.arrays import inputs, sparse
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import Quantization
+from poolcheck.cases.space import Space
 from poolcheck.suites import draws, sizes
 from poolcheck.suites.choices import choices_in
 
@@ -29,7 +29,7 @@ def past_int32(space: Space) -> list[Case]:
                 quantization=Quantization(1.0, 0, 1.0, 0) if variant.quantized else None,
                 label="sparse-past-2-to-31",
             )
-            if not sparse.fault(case) and draws.is_drawable(choices, case):
+            if not sparse.LazyInput(case).fault() and draws.is_drawable(choices, case):
                 return [case]
     return []
 

@@ -13,10 +13,10 @@ from functools import cache
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from poolcheck import inputs
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
 from poolcheck.errors import UsageError
-from poolcheck.space import Space
 from poolcheck.suites import draws
 from poolcheck.suites.choices import Choices, choices_in
 

@@ -7,13 +7,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.config import WrongSize
-from poolcheck.features import features
-from poolcheck.limits import MAX_NUMBER
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import WrongSize
+from poolcheck.cases.limits import MAX_NUMBER
+from poolcheck.cases.space import Space
+from poolcheck.features.of_case import features
 from poolcheck.ops import Variant
-from poolcheck.space import Space
 from poolcheck.suites import draws, invalid, sizes
 from poolcheck.suites.axes import sliding_case
 from poolcheck.suites.choices import Choices, choices_in
@@ -90,7 +91,7 @@ def _wrong_tensors(choices: Choices) -> Iterator[Case]:
         return
     shape = geometry.output_shape(case)
     for tensor in ("gradient", "indices") if case.is_max else ("gradient",):
-        # An adaptive pool's backward op learns the output size from the gradient.
+        # An adaptive average's backward op learns the output size from the gradient.
         for axis in range(len(shape) if case.is_sliding or case.is_max else 2):
             for size in 0, shape[axis] - 1, shape[axis] + 1:
                 yield case.replace(gradient=True, mismatch=WrongSize(tensor, axis, size))

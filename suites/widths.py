@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.limits import MAX_ARGUMENT, MAX_NUMBER
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.limits import MAX_ARGUMENT, MAX_NUMBER
+from poolcheck.cases.space import Space
 from poolcheck.ops import Variant
-from poolcheck.space import Space
 from poolcheck.suites import draws, sizes
 from poolcheck.suites.axes import Given, Mode
 from poolcheck.suites.choices import Choices, choices_in
@@ -21,11 +22,6 @@ _NARROW, _WIDE = (2**6, 2**7, 2**8), (2**16, 2**15)
 _HUGE = (2**30, 2**31, 2**32, 2**62, MAX_ARGUMENT)
 _LIGHT_WORK, _HEAVY_WORK = 12_000, 300_000
 _MOST_CELLS = 300_000
-_OF_AN_AXIS = {
-    "sliding": ("kernel", "output", "pad", "length", "stride", "dilation"),
-    "adaptive": ("kernel", "output", "length"),
-    "global": ("kernel",),
-}
 _KEYS = {"kernel": "kernel", "stride": "stride", "dilation": "dilation"}
 # A wide one of these means as many taps. The others can be stepped over.
 _TAKE_WORK = ("channels", "kernel", "output", "batch", "pad", "taps")
@@ -124,7 +120,7 @@ def _wide(space: Space) -> list[int]:
 
 def _numbers(choices: Choices) -> Iterator[tuple[str, int]]:
     yield "channels", 0
-    for number in _OF_AN_AXIS[choices.op.windows]:
+    for number in choices.op.window_kind.WIDE_NUMBERS:
         yield from ((number, axis) for axis in reversed(range(choices.rank)))
     yield "batch", 0
     if choices.rank > 1:
