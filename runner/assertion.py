@@ -12,13 +12,13 @@ from types import ModuleType
 import cloudpickle
 
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.dialect import DialectLike
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import DialectLike
 from poolcheck.errors import UsageError
-from poolcheck.notation import describe
+from poolcheck.findings.notation import describe
 from poolcheck.runner.gate.baseline import read_baseline
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.runner import Runner
-from poolcheck.space import Space
 from poolcheck.suites.blocks import DEFAULT_SUITES
 
 
@@ -27,8 +27,8 @@ def assert_conforms(
     *,
     dialect: DialectLike | None = None,
     profile: str | None = None,
-    seed: int = 0,
-    suites: Sequence[str | os.PathLike[str]] = DEFAULT_SUITES,
+    seed: int | None = None,
+    suites: Sequence[str | os.PathLike[str]] | None = None,
     baseline: str | os.PathLike[str] | None = None,
     ops: Sequence[str] | None = None,
     ranks: Sequence[int] | None = None,
@@ -39,26 +39,29 @@ def assert_conforms(
     """Raise `AssertionError`, with the findings, unless `backend` conforms.
 
     `backend` is a function `(case, x)`, an object with `forward`, or a spec such as "torch".
-    `profile` is by default the one that the baseline recorded, or else "quick".
+    `profile`, `seed` and `suites` are by default those that the baseline recorded. Without one they
+    are "quick", 0 and the default suites.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line.
     spec = parse_spec(backend) if isinstance(backend, str) else _spec_of(backend)
     known = read_baseline(Path(baseline)) if baseline else None
-    names = [suites] if isinstance(suites, str) else [os.fspath(suite) for suite in suites]
-    profile = profile or (known and known.gate_for(spec).lock.profile) or "quick"
+    given = [suites] if isinstance(suites, str) else suites
+    names = DEFAULT_SUITES if given is None else [os.fspath(suite) for suite in given]
+    is_recorded = known and known.record_for(spec).lock.tasks
+    profile = profile or ("" if is_recorded else "quick")
     asked = Space.asked(ops, ranks, dtypes, quantized)
-    every_pin = suites is DEFAULT_SUITES
+    every_pin = suites is None
     plan = Plan(names, profile, seed, asked=asked, runs_every_pin=every_pin, strict=strict)
     plan.check()
     with Runner([spec], dialect=dialect) as runner:
         report = runner.run(plan, known)
     if not report.complete:
         raise UsageError(report.error) if report.error else KeyboardInterrupt
+    if report.status == 2:
+        raise AssertionError(report.trouble)
     (summary,) = report.backends
     if summary.gating:
         warnings.warn(f"{spec.text}: {'. '.join(summary.notes)}", stacklevel=2)
-    if report.status == 2:
-        raise AssertionError(report.trouble)
     if report.status:
         failures = [describe(f, summary.title) for f in report.findings if f.fails_gate]
         stale = ["known faults now pass, and strict is on: update the baseline"]

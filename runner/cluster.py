@@ -6,31 +6,34 @@ import logging
 import threading
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
-from poolcheck.runner.executors import Pool, Step
+from poolcheck.runner.executors import Jobs
 from poolcheck.workers.backend import Backend, Loader
+from poolcheck.workers.session import Pulse
+
+T = TypeVar("T")
 
 
-class _Cluster(Pool):
+class _Cluster(Jobs):
     def __init__(self, client: Any, address: str) -> None:
-        super().__init__(client.get_executor(pure=False), 2 * sum(client.nthreads().values()))
+        width = 2 * sum(client.nthreads().values())
+        super().__init__(client.get_executor(pure=False), width, Pulse())
         self.client, self.address = client, address
         self.run = uuid.uuid4().hex  # The cluster outlives this run, and may serve others.
 
-    def submit(self, step: Step) -> Future[Any]:
-        return self.executor.submit(_with_local_server, self.run, step.run, step.backend)
+    def submit(self, work: Callable[[Backend], T], backend: Backend) -> Future[T]:
+        with self.telling_trouble():
+            return self.executor.submit(_with_local_server, self.run, work, backend)
 
-    def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
-        while not (done := wait(futures, 1, FIRST_COMPLETED).done):
-            if self.client.status != "running" or any(each.cancelled() for each in futures):
-                raise CancelledError
-        return done
+    def check_is_alive(self, futures: list[Future[Any]]) -> None:
+        if self.client.status != "running" or any(each.cancelled() for each in futures):
+            raise CancelledError
 
     @contextmanager
     def telling_trouble(self) -> Iterator[None]:
@@ -50,7 +53,7 @@ class _Cluster(Pool):
 
 
 @contextmanager
-def dask_pool(address: str) -> Iterator[Pool]:
+def dask_jobs(address: str) -> Iterator[Jobs]:
     try:
         from distributed import Client
     except ImportError:
@@ -67,25 +70,22 @@ def dask_pool(address: str) -> Iterator[Pool]:
             client.wait_for_workers(1, timeout=30)
         except TimeoutError:
             raise UsageError(f"the Dask scheduler at {address} has no workers") from None
-        pool = _Cluster(client, address)
+        jobs = _Cluster(client, address)
         try:
-            yield pool
+            yield jobs
         finally:
             if client.status == "running":
                 with suppress(Exception):  # It may go at this very moment.
-                    client.run(_stop_servers, pool.run, on_error="ignore")
+                    client.run(_stop_servers, jobs.run, on_error="ignore")
     finally:
         with suppress(Exception):
             client.close(timeout=2)
 
 
-def described(pool: Pool, spec: Spec, timeout: float) -> Backend:
+def described(jobs: Jobs, spec: Spec, timeout: float) -> Backend:
     """The backend, as one of the cluster's workers finds it."""
-    assert isinstance(pool, _Cluster)
-    with pool.telling_trouble():
-        (future,) = pool.next_done([pool.executor.submit(_loaded_here, pool.run, spec, timeout)])
-        backend: Backend = future.result()
-    return backend
+    assert isinstance(jobs, _Cluster)
+    return jobs.result(jobs.executor.submit(_loaded_here, jobs.run, spec, timeout))
 
 
 def _loaded_here(run: str, spec: Spec, timeout: float) -> Backend:
@@ -104,8 +104,8 @@ def _loaded_here(run: str, spec: Spec, timeout: float) -> Backend:
     return loaded[spec][1]
 
 
-def _with_local_server(run: str, step: Callable[[Backend], Any], backend: Backend) -> Any:
-    return step(replace(backend, address=_loaded_here(run, backend.spec, backend.timeout).address))
+def _with_local_server(run: str, work: Callable[[Backend], T], backend: Backend) -> T:
+    return work(replace(backend, address=_loaded_here(run, backend.spec, backend.timeout).address))
 
 
 def _stop_servers(run: str, dask_worker: Any) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from poolcheck.report import Report
-from poolcheck.runner.gate.baseline import Baseline, Gate
+from poolcheck.findings.report import Report
+from poolcheck.runner.gate.baseline import Baseline, Record
+from poolcheck.runner.gate.conditions import check_conditions, check_is_recorded
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.runner import Runner, importance
 
@@ -16,18 +17,23 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     Where `accepted` has a pin for a case of the new side, that holds in place of the old side's.
     """
     old, new = runner.backends[0].spec, runner.backends[-1].spec
-    if accepted and not plan.records:
-        accepted.check_names([new])
-    recording = replace(plan, records=True, pins_search=True, shrinks=True)
-    before = runner.run(recording, gates={old.text: Gate()})
-    if not before.complete:
-        return replace(before, command="compare", new=[], unchanged=[])
+    if accepted and not plan.is_update:
+        check_is_recorded(accepted, new)
+        remedy = "record it again with --update-baseline"
+        check_conditions(accepted.record_for(new).lock, runner.backends[-1], remedy)
+    recording = replace(plan, is_update=True, learns_regions=False, shrinks=True)
+    before = runner.run(recording, records={old.text: Record()})
+    if not before.complete or any(side.unchecked for side in before.backends):
+        return replace(before.accepted(), command="compare", new=[], unchanged=[])
     (recorded,) = runner.revisions
-    own = accepted.gate_for(new) if accepted else Gate()
+    own = accepted.record_for(new) if accepted else Record()
     ids = {fault.id for fault in own.faults}
     faults = [*own.faults, *(fault for fault in recorded.added if fault.id not in ids)]
-    gate = Gate(faults, recorded.lock.under(own.lock) if own.has_pins else recorded.lock)
-    report = runner.run(replace(plan, records=False, pins_search=True), accepted, {new.text: gate})
+    lock = (
+        recorded.lock.overridden_by(own.lock) if own.lock.tasks or own.lock.cases else recorded.lock
+    )
+    both = Record(faults, lock, is_locked=True)
+    report = runner.run(replace(plan, is_update=False), accepted, {new.text: both})
     # The old side's failures are what the new side is held against, and fail nothing themselves.
     sides = [replace(side, broke=0) for side in before.backends]
     report.command, report.backends = "compare", sides + report.backends
@@ -41,6 +47,6 @@ def compare(runner: Runner, plan: Plan, accepted: Baseline | None) -> Report:
     report.findings.sort(key=importance)
     report.new = [f for f in report.findings if not f.known and not f.is_moved]
     report.unchanged = [finding for finding in report.findings if finding.known]
-    if plan.records and report.complete:
+    if plan.is_update and report.complete:
         report.complete = runner.run(plan, accepted, {new.text: own}).complete
     return report

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from poolcheck.cases.validity import validity
+from poolcheck.features.widths import HUGE
 from poolcheck.oracles.differences import DECLARED, Difference, compare
 from poolcheck.oracles.reading import Reading, reading_of
 from poolcheck.oracles.reference import NAN, SUBNORMAL
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.windows import ALL_TAPS
 from poolcheck.runner.result import WRONG_ANSWER, CaseResult
-from poolcheck.validity import validity
-from poolcheck.widths import HUGE
 
 _ORDER = {name: number for number, name in enumerate(RULES)}
 
@@ -48,6 +48,10 @@ class Diagnosis:
             return True
         return any(each.outcome == "fail" for each in compare(reading.reference(), result))
 
+    def leaves_no_window(self, name: str) -> bool:
+        """Whether no window fits under this rule, so that the backend may do anything."""
+        return self.bears_on(name) and any(axis.size < 1 for axis in self._changed((name,)).axes)
+
     def bears_on(self, name: str, beside: Sequence[str] = ()) -> bool:
         """Whether the rule could change anything here, or in the windows that `beside` give."""
         if name not in self._bearing:
@@ -78,7 +82,7 @@ class Diagnosis:
     def _readings(self, names: tuple[str, ...]) -> Iterator[Reading]:
         """With changed windows, choices that made no difference before may make one."""
         yield (first := self._changed(names))
-        if any(RULES[name].scope == "sliding" or RULES[name].strays for name in names):
+        if any(isinstance(RULES[name].scope, str) or RULES[name].strays for name in names):
             plain = reading_of(self.case, self.dialect)
             if self.case.ceil_mode and not plain.ceil_mode:
                 yield self._changed(names, plain._replace(ceil_mode=True).resized())
@@ -101,8 +105,10 @@ class Diagnosis:
                 and all(RULES[n].strays for n in names)
             )
             return strays and reading.reference().writes_out_of_bounds
-        # Unpooling has the input's shape.
-        if sizes and not self.case.definition.inverts and sizes != result.values.shape[2:]:
+        # Unpooling has the input's shape, and a second pool has one of its own.
+        neighbours = self.case.neighbours
+        is_resized = self.case.definition.inverts or (neighbours and neighbours.next_op)
+        if sizes and not is_resized and sizes != result.values.shape[2:]:
             return False
         own = [each for each in self.result.judgement.differences if each.symptom != DECLARED]
         explained = {kind for name in names for kind in RULES[name].kinds}

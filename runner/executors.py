@@ -1,62 +1,89 @@
-"""Where steps run on this machine: in this process, or in several."""
+"""Where work on a backend is done: in a thread of this process, or in several job processes."""
 
 from __future__ import annotations
 
 import multiprocessing
 import os
 import signal
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    wait,
+)
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 from poolcheck.errors import UsageError
-from poolcheck.workers.backend import Backend, can_fork
+from poolcheck.workers.backend import Backend
 from poolcheck.workers.orphans import die_with
+from poolcheck.workers.process import Stopped
 from poolcheck.workers.session import Pulse, Session
+from poolcheck.workers.starting import can_fork
 
-_SECONDS_TO_STOP = 3
-
-
-class Step(NamedTuple):
-    """Some work on a backend, which any process can do."""
-
-    label: Any  # It stays in this process.
-    run: Callable[[Backend], Any]
-    backend: Backend
+T = TypeVar("T")
+_SECONDS_TO_STOP = 3  # After an interrupt, running work has so long to hand in what it has found.
+_LOOK_EVERY = 0.5
 
 
-class Pool:
+class Jobs:
+    """All the backends of a run share it, each from a thread of its own.
+
+    Work is a function of a `Backend`. It may be sent to another process, so it must be possible
+    to pickle it.
+    """
+
     def __init__(self, executor: Executor, width: int, pulse: Pulse = Session.pulse) -> None:
         self.executor, self.pulse = executor, pulse
-        self.width = width  # How many steps to keep in flight.
+        self.width = width  # How much work each backend keeps in flight.
+        self._stopped_at = 0.0
 
-    def completed(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Any]]:
-        """Each step's label and result as it comes. `steps` is asked again after each."""
-        running: dict[Future[Any], Any] = {}
+    def submit(self, work: Callable[[Backend], T], backend: Backend) -> Future[T]:
         with self.telling_trouble():
-            try:
-                while True:
-                    while len(running) < self.width and (step := next(steps, None)):
-                        running[self.submit(step)] = step.label
-                    if not running:
-                        return
-                    for future in self.next_done(list(running)):
-                        yield running.pop(future), future.result()
-            except KeyboardInterrupt:  # What the running steps have found so far is kept.
-                self.pulse.stop = True
-                for future in wait(running, _SECONDS_TO_STOP).done:
-                    if not future.cancelled() and not future.exception():
-                        yield running[future], future.result()
-                self.pulse.stop = False
-                raise
+            return self.executor.submit(work, backend)
 
-    def submit(self, step: Step) -> Future[Any]:
-        return self.executor.submit(step.run, step.backend)
+    def result(self, future: Future[T]) -> T:
+        """Raises `Stopped` if the run was interrupted and the work does not end by itself."""
+        with self.telling_trouble():
+            return self._done([future]).pop().result()  # type: ignore[no-any-return]
 
-    def next_done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
-        return wait(futures, return_when=FIRST_COMPLETED).done
+    def call(self, work: Callable[[Backend], T], backend: Backend) -> T:
+        return self.result(self.submit(work, backend))
+
+    def each(
+        self, works: Sequence[Callable[[Backend], T]], backend: Backend
+    ) -> Iterator[tuple[int, T]]:
+        """The number and the result of each work, as it is done."""
+        waiting, running = list(enumerate(works))[::-1], dict[Future[T], int]()
+        while running or (waiting and not self.is_stopped):
+            while waiting and len(running) < self.width and not self.is_stopped:
+                number, work = waiting.pop()
+                running[self.submit(work, backend)] = number
+            with self.telling_trouble():
+                done = [(running.pop(f), f.result()) for f in self._done(list(running))]
+            yield from done
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.pulse.stop)
+
+    def stop(self) -> None:
+        self.pulse.stop, self._stopped_at = True, time.monotonic()
+
+    def _done(self, futures: list[Future[Any]]) -> set[Future[Any]]:
+        while not (done := wait(futures, _LOOK_EVERY, FIRST_COMPLETED).done):
+            self.check_is_alive(futures)
+            if self.is_stopped and time.monotonic() > self._stopped_at + _SECONDS_TO_STOP:
+                raise Stopped
+        return done
+
+    def check_is_alive(self, futures: list[Future[Any]]) -> None:
+        """For an executor that may go away without failing its futures."""
 
     @contextmanager
     def telling_trouble(self) -> Iterator[None]:
@@ -68,28 +95,27 @@ class Pool:
             ) from None
 
 
-class _Inline(Executor):
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(fn(*args, **kwargs))
-        return future
-
-
 @contextmanager
-def local_pool(jobs: int) -> Iterator[Pool]:
-    if jobs == 1:
-        yield Pool(_Inline(), 1)
+def local_jobs(count: int) -> Iterator[Jobs]:
+    if count == 1:
+        jobs = Jobs(thread := ThreadPoolExecutor(1), 1)
+        try:
+            yield jobs
+        finally:
+            jobs.stop()
+            thread.shutdown(cancel_futures=True)
+            jobs.pulse.stop = False  # It belongs to this process, which may start another run.
         return
     others = set(multiprocessing.active_children())
     context = multiprocessing.get_context("fork" if can_fork() else "spawn")
     try:
         pulse = context.RawValue(Pulse)
-        executor = ProcessPoolExecutor(jobs, context, _become_job, (os.getpid(), pulse))
+        executor = ProcessPoolExecutor(count, context, _become_job, (os.getpid(), pulse))
         executor.submit(int).result()  # Fork them all now, before any thread is started.
     except OSError as error:
         raise UsageError(f"the job processes cannot be started ({error}): try --jobs 1") from None
     try:
-        yield Pool(executor, jobs + 1, pulse)
+        yield Jobs(executor, count + 1, pulse)
     finally:
         for job in set(multiprocessing.active_children()) - others:
             job.kill()

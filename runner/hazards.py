@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.report import Hazard, Report
-from poolcheck.runner.executors import Pool, Step
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.findings.report import Hazard, Report
+from poolcheck.runner.asking import Asker
+from poolcheck.runner.executors import Jobs
 from poolcheck.runner.judge import judge
 from poolcheck.runner.triage.evidence import answers_in_brief, in_brief
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
 
 
@@ -108,8 +108,8 @@ PROBES = (
 def probe(backend: Backend) -> dict[str, Probed]:
     """By sentence, the backend's answer to each probe on which it keeps its dialect."""
     asked = [each for each in PROBES if not backend.space.refusal(each.case)]
-    with Session(backend) as session:
-        answers = session.answers([each.case for each in asked])
+    with Asker(backend) as asker:
+        answers = asker.answers([each.case for each in asked])
     return {
         sentence: Probed(in_brief(answer), is_grave(case, answer))
         for (sentence, _, case), answer in zip(asked, answers, strict=True)
@@ -135,7 +135,7 @@ def hazards(probed: Mapping[str, Mapping[str, Probed]]) -> list[Hazard]:
     return sorted(found, key=lambda hazard: not hazard.grave)
 
 
-def cross_check(report: Report, backends: list[Backend], pool: Pool) -> None:
+def cross_check(report: Report, backends: list[Backend], jobs: Jobs) -> None:
     """Adds the hazards, and each backend's answer to the others' witnesses."""
     # A converter has the dialect of its source, so it can add no hazard of its own.
     quick = {backend.spec.text: backend for backend in backends if not backend.is_slow}
@@ -144,10 +144,11 @@ def cross_check(report: Report, backends: list[Backend], pool: Pool) -> None:
     failing = [f for f in report.findings if f.outcome == "fail"]
     failing = [f for f in failing if f.case.cells < inputs.WRITTEN_OUT_CELLS]
     asked = {spec: [f for f in failing if f.backend != spec] for spec in quick}
-    steps = (
-        Step(spec, partial(_opinions, [f.case for f in asked[spec]]), quick[spec]) for spec in quick
-    )
-    found = dict(pool.completed(steps))
+    futures = {
+        spec: jobs.submit(partial(_opinions, [f.case for f in asked[spec]]), quick[spec])
+        for spec in quick
+    }
+    found = {spec: jobs.result(future) for spec, future in futures.items()}
     report.hazards = hazards({spec: found[spec][0] for spec in quick})
     for spec in quick:
         for finding, answer in zip(asked[spec], found[spec][1], strict=True):

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.features import Features, features
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity, validity
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.features.of_case import Features, features
 from poolcheck.oracles import undefined
 from poolcheck.oracles.differences import Difference, nearest_reading, wrong_types
 from poolcheck.result import Array
-from poolcheck.validity import invalidity, validity
 from poolcheck.workers.wire import DEATHS, Answer
 
 OUT_OF_MEMORY = "memory without bound"
@@ -40,6 +40,8 @@ def judge(
     """`present` has the case's features, if they are at hand."""
     if answer.status == "unsupported":
         return Judgement("unsupported")
+    if answer.status == "unchanged":
+        return _PASS
     if answer.status == "gave up":
         gave_up = Difference("rejects-valid", _GAVE_UP, answer.message, "unspecified")
         return Judgement("unspecified", (gave_up,), (None,))

@@ -1,4 +1,9 @@
-"""What a backend offers that declares less than it turns down, found by asking it."""
+"""Finding out what a backend offers, by asking it.
+
+A kernel may have no `supports`, and raise `Unsupported` for all but 2D float32 maxima. Nearly all
+drawn cases are then wasted. So we look for one plain case of each op, rank and type that it takes,
+and change one thing at a time. What it always turns down is left out of a second round of cases.
+"""
 
 from __future__ import annotations
 
@@ -8,18 +13,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.config import Quantization
-from poolcheck.features import features
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import Quantization
+from poolcheck.cases.space import PRESENCES, Space
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause
 from poolcheck.ops import DEFAULT_OPS, OPS, Variant
-from poolcheck.region import Clause
-from poolcheck.space import PRESENCES, Space
+from poolcheck.runner.allowance import Question
+from poolcheck.runner.asking import Asker
 from poolcheck.suites.axes import MODES, Mode, sliding_case
 from poolcheck.suites.choices import Choices, choices_in
+from poolcheck.suites.sizes import whole_case
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import BRIEF_WAIT, Call, Session, Stopped
-from poolcheck.workers.wire import DEATHS
+from poolcheck.workers.process import Stopped
 
 _KEYS = (
     *("op", "rank", "dtype", "layout", "auto_pad", "ceil_mode", "count_include_pad"),
@@ -41,28 +48,29 @@ _MOST_DEATHS = 6
 def learn(space: Space, deadline: float | None, backend: Backend) -> Space | None:
     """A narrower space, if there is one in which it takes something. The same on every seed."""
     taken: dict[Case, bool] = {}
-    with suppress(Stopped), Session(backend, deadline) as session:
+    with suppress(Stopped), Asker(backend, deadline) as asker:
         deaths = 0
 
         def ask(cases: list[Case]) -> None:
             nonlocal deaths
             fresh = [c for c in dict.fromkeys(cases) if c not in taken and not space.refusal(c)]
             while fresh and deaths < _MOST_DEATHS:
-                answers = list(session.until_death(map(Call, fresh), BRIEF_WAIT))
+                answers = list(asker.until_death(Question(case, is_brief=True) for case in fresh))
                 taken.update(
                     {c: a.status != "unsupported" for c, a in zip(fresh, answers, strict=False)}
                 )
-                fresh, deaths = fresh[len(answers) :], deaths + (answers[-1].status in DEATHS)
+                fresh = fresh[len(answers) :]
+                deaths += not asker.is_alive
 
         sorts = [
-            list(_needles(choices, dtype))
+            list(_likeliest_cases(choices, dtype))
             for variant in space.variants
             for choices in choices_in(space, variant)
             for dtype in dict.fromkeys(choices.options["dtype"])
         ]
-        ask([needles[0] for needles in sorts])
-        ask([case for needles in sorts if not taken.get(needles[0]) for case in needles])
-        found = (next(filter(taken.get, needles), None) for needles in sorts)
+        ask([likeliest[0] for likeliest in sorts])
+        ask([case for likeliest in sorts if not taken.get(likeliest[0]) for case in likeliest])
+        found = (next(filter(taken.get, likeliest), None) for likeliest in sorts)
         bases: dict[object, Case] = {}
         for case in filter(None, found):
             bases.setdefault((case.variant, case.rank), case)
@@ -81,20 +89,19 @@ def without_refused(
     return space & Space.of({}, lacks) if lacks and judged else None
 
 
-def _needles(choices: Choices, dtype: str) -> Iterator[Case]:
+def _likeliest_cases(choices: Choices, dtype: str) -> Iterator[Case]:
     """The likeliest cases of this op, rank and type."""
     op, rank = choices.op, choices.rank
     fields: dict[str, Any] = {name: values[0] for name, values in choices.options.items()}
     fields |= {"quantization": Quantization(0.5, 0, 0.5, 0)} if choices.variant.quantized else {}
-    shapes = [Case(op.name, (1, 1, *(4,) * rank), output_size=(size,) * rank) for size in (2, 1)]
+    plain = (whole_case(choices, (4,) * rank, (size,) * rank) for size in (2, 1))
+    shapes = list(dict.fromkeys(plain))
     if op.windows == "sliding":
         modes = Mode(), Mode("VALID"), Mode("SAME_UPPER")
         axes = [(4, 2, 2, 1, 0, 0), (5, 3, 1, 1, 0, 0), (5, 3, 2, 1, 0, 0)]
         shapes = [sliding_case(op.name, [axis] * rank, mode) for axis in axes for mode in modes]
         shapes += [sliding_case(op.name, [(4, 3, s, 1, 1, 1)] * rank, Mode()) for s in (1, 2)]
         shapes.append(sliding_case(op.name, [axes[0]] * rank, Mode(ceil_mode=True)))
-    elif op.windows == "global":
-        shapes = [shapes[0].replace(output_size=())]
     flags = [{name: values[0]} for name, values in choices.options.items()][:1]
     flags += [{name: True} for name, values in op.options.items() if values[0] is False]
     for case, layout, flag in itertools.product(shapes, inputs.LAYOUTS[:2], flags):
@@ -119,9 +126,9 @@ def _variations(case: Case) -> Iterator[Case]:
         yield case.replace(quantization=Quantization(0.5, 0, 0.25, 0))
     if case.output_size:
         for size in (*range(1, 9), _LARGE):
-            yield case.replace(
-                output_size=(size,) * rank, input_shape=(1, channels, *(size,) * rank)
-            )
+            sides = (size,) * rank
+            fields = case.windows.fields_giving(sides, sides)
+            yield case.replace(input_shape=(1, channels, *sides), **fields)
         yield from (case.replace(output_size=(size,) * rank) for size in (3, 5))
         yield case.replace(output_size=(1, 2, 2)[:rank])
     if not case.is_sliding:

@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from poolcheck import notation
-from poolcheck.runner.executors import Pool
+from poolcheck.findings import notation
+from poolcheck.runner.executors import Jobs
 from poolcheck.runner.run import BackendRun
-from poolcheck.workers.host import runs_users_code
 
 _SECONDS_TO_TELL = 10  # Before that, starting up is too much of the time.
 _FAR_SLOWER, _NOTICED_MILLISECONDS = 5, 10
@@ -37,29 +36,29 @@ class Watcher:
 
 
 class Meter:
-    def __init__(self, runs: Sequence[BackendRun], pool: Pool, watcher: Watcher) -> None:
-        self.runs, self.pool, self.watcher = runs, pool, watcher
-        self._started, self._before = time.time(), pool.pulse.answers
-        self._hung = pool.pulse.seconds_hung  # A few hangs do not make the other calls slow.
+    def __init__(self, runs: Sequence[BackendRun], jobs: Jobs, watcher: Watcher) -> None:
+        self.runs, self.pulse, self.watcher = runs, jobs.pulse, watcher
+        self._started = time.time()
+        self.pulse.answers = self.pulse.later_answers = self.pulse.later_seconds = 0
         self._told: set[tuple[BackendRun, str]] = set()
         watcher.follow(self.standing)
 
-    def tell_new_failures(self, run: BackendRun) -> None:
+    def tell_new_failures(self) -> None:
         """The first of each kind, as it is found. Triage says more when it is done."""
-        for result, *_ in run.tally.failures:
-            if (run, result.kind) not in self._told:
-                self._told.add((run, result.kind))
-                case = f"{notation.op_and_rank(result.case)}  {notation.call(result.case)}"
-                text = f"Found on {run.backend.spec.text}: {result.kind}, {case}"
-                self.watcher.say(notation.clipped(text, 160))
+        for run in self.runs:
+            for kind, case in list(run.first_failures.items()):
+                if (run, kind) not in self._told:
+                    self._told.add((run, kind))
+                    shown = f"{notation.op_and_rank(case)}  {notation.call(case)}"
+                    text = f"Found on {run.backend.spec.name}: {kind}, {shown}"
+                    self.watcher.say(notation.clipped(text, 160))
 
     def standing(self) -> Standing:
         seconds = time.time() - self._started
         counted = sum(sum(list(run.tally.outcomes.values())) for run in self.runs)
-        tasks = (task for run in self.runs for task in list(run.tasks))
-        planned = max(sum(part.block.size for task in tasks for part in task.parts), counted)
-        done = min(max(self.pool.pulse.answers - self._before, counted), planned)
-        failures = sum(run.tally.counts[key] for run in self.runs for key in ("broke", "moved"))
+        planned = max(sum(task.size for run in self.runs for task in list(run.tasks)), counted)
+        done = min(max(self.pulse.answers, counted), planned)
+        failures = sum(run.tally.counts.broke + run.tally.counts.moved for run in self.runs)
         is_sweeping = done and not all(run.has_swept for run in self.runs)
         left = seconds * (planned - done) / done if is_sweeping else None
         if deadline := self.runs[0].triage.deadline:
@@ -67,16 +66,18 @@ class Meter:
         return Standing(done, planned, "cases", failures, left, self._advice(seconds))
 
     def _advice(self, seconds: float) -> str:
-        backend, answers = self.runs[0].backend, self.pool.pulse.answers - self._before
-        is_alone = len(self.runs) == 1 and runs_users_code(backend.spec)
-        if not is_alone or not answers or seconds < _SECONDS_TO_TELL or self.runs[0].has_swept:
+        """For a user's backend that is far slower than it says."""
+        run, *others = self.runs
+        backend, answers = run.backend, self.pulse.later_answers
+        if others or not backend.spec.runs_users_code or run.has_swept:
             return ""
-        busy = seconds * max(self.pool.width - 1, 1) - self.pool.pulse.seconds_hung + self._hung
-        each = 1000 * busy / answers
+        if not answers or seconds < _SECONDS_TO_TELL:
+            return ""
+        each = 1000 * self.pulse.later_seconds / answers
         if each < max(_FAR_SLOWER * backend.milliseconds, _NOTICED_MILLISECONDS):
             return ""
         rounded = float(f"{each:.1g}")
         return (
-            f"{backend.spec.text} takes far longer than the {backend.milliseconds:g} ms a case "
+            f"{backend.spec.name} takes far longer than the {backend.milliseconds:g} ms a case "
             f"that was planned. For a shorter run, give it: milliseconds = {rounded:g}"
         )

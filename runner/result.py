@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.features import Features, features
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.features.of_case import Features, features
 from poolcheck.oracles.differences import DECLARED, Difference, nearest_reading
 from poolcheck.oracles.reading import Reading, open_readings, reading_of
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
@@ -37,7 +37,10 @@ class CaseResult:
             forward = CaseResult.of(case, dialect, answer._replace(status="returned"), present)
             if forward.outcome == "fail":
                 return forward
-        return CaseResult(case, dialect, answer, judge(case, dialect, answer, present))
+        result = CaseResult(case, dialect, answer, judge(case, dialect, answer, present))
+        if present:
+            vars(result)["features"] = present
+        return result
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "reading"}
@@ -45,6 +48,11 @@ class CaseResult:
     @property
     def outcome(self) -> str:
         return self.judgement.outcome
+
+    @property
+    def was_stopped_on_huge_argument(self) -> bool:
+        """If so, it ran out of time or memory with an excuse, and its answer is not known."""
+        return self.answer.status == "gave up" and not self.answer.stage
 
     @cached_property
     def features(self) -> Features:

@@ -4,33 +4,36 @@ from __future__ import annotations
 
 import platform
 import time
-from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 from poolcheck import __version__
 from poolcheck.adapters.spec import Spec
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.compiling import on_first_compile
-from poolcheck.dialect import DialectLike, dialect_of
+from poolcheck.dialects.dialect import Dialect, DialectLike, dialect_of
 from poolcheck.errors import UsageError
+from poolcheck.findings.report import SEVERITIES, Finding, Report
 from poolcheck.oracles import expected
-from poolcheck.report import SEVERITIES, Finding, Report
-from poolcheck.runner.cluster import dask_pool, described
+from poolcheck.runner.cluster import dask_jobs, described
 from poolcheck.runner.conclusion import Conclusion
-from poolcheck.runner.executors import Step, local_pool
-from poolcheck.runner.gate.baseline import Baseline, Gate
+from poolcheck.runner.executors import local_jobs
+from poolcheck.runner.gate.baseline import Baseline, Record
+from poolcheck.runner.gate.conditions import check_conditions, check_is_recorded
 from poolcheck.runner.gate.update import Revision
 from poolcheck.runner.hazards import cross_check
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.progress import Meter, Watcher
 from poolcheck.runner.revision import revision_of
 from poolcheck.runner.run import BackendRun
+from poolcheck.runner.schedule import Replayed
 from poolcheck.workers.backend import Backend, Loader
 
 DEFAULT_TIMEOUT = 10.0
+_LOOK_EVERY = 0.25  # In seconds. On Windows, Ctrl-C ends no wait that has no limit.
 
 
 class Runner:
@@ -51,7 +54,7 @@ class Runner:
         self._further = further
         self.specs = list({spec.text: spec for spec in specs}.values())
         self.dialect = dialect_of(dialect) if dialect else None
-        self.jobs, self.scheduler, self.timeout = jobs, scheduler, timeout
+        self._job_count, self.scheduler, self.timeout = jobs, scheduler, timeout
         self.watcher = watcher or Watcher()
         self._started = time.time()
         self.revisions: list[Revision] = []  # What the last run would change in the baseline.
@@ -59,8 +62,8 @@ class Runner:
     def __enter__(self) -> Runner:
         with ExitStack() as stack:
             if self.scheduler:
-                self.pool = stack.enter_context(dask_pool(self.scheduler))
-                loaded = [described(self.pool, spec, self.timeout) for spec in self.specs]
+                self.jobs = stack.enter_context(dask_jobs(self.scheduler))
+                loaded = [described(self.jobs, spec, self.timeout) for spec in self.specs]
             else:
                 loaders = []
                 for spec in self.specs:
@@ -68,7 +71,7 @@ class Runner:
                     stack.callback(loaders[-1].stop)
                 with on_first_compile(lambda: self.watcher.say("Compiling the oracles, once.")):
                     _compile_oracles()
-                self.pool = stack.enter_context(local_pool(self.jobs))
+                self.jobs = stack.enter_context(local_jobs(self._job_count))
                 loaded = [loader.backend(self.watcher.say) for loader in loaders]
             for spec in self._further:
                 loaded += self._if_loadable(spec, stack)
@@ -79,7 +82,7 @@ class Runner:
     def _if_loadable(self, spec: Spec, stack: ExitStack) -> list[Backend]:
         try:
             if self.scheduler:
-                backend = described(self.pool, spec, self.timeout)
+                backend = described(self.jobs, spec, self.timeout)
             else:
                 stack.callback((loader := Loader(spec, self.timeout)).stop)
                 backend = loader.backend(self.watcher.say)
@@ -97,116 +100,125 @@ class Runner:
         return replace(backend, dialect=dialect_of(imposed)) if imposed else backend
 
     def run(
-        self, plan: Plan, baseline: Baseline | None = None, gates: Mapping[str, Gate] | None = None
+        self,
+        plan: Plan,
+        baseline: Baseline | None = None,
+        records: Mapping[str, Record] | None = None,
     ) -> Report:
-        """If it cannot be finished, the report says so. `gates` names the only backends to run."""
-        report = self._run(Report(command="run"), plan, baseline, gates, {})
-        if report.complete and len(report.backends) > 1 and not plan.minutes:
-            with _noting_trouble(report):
-                cross_check(report, self.backends, self.pool)
+        """If the run cannot be finished, the report says so.
+
+        `records` is for a comparison. It names the only backends to run, each with what it is held
+        against in place of the baseline.
+        """
+        report = self._run(Report(command="run"), plan, baseline, records, {})
+        if report.complete and len(report.backends) > 1 and not plan.minutes and not report.error:
+            with self._noting_trouble(report):
+                cross_check(report, self.backends, self.jobs)
         return report
 
     def replay(
         self,
-        cases: Mapping[str, Sequence[Case]],
+        cases: Mapping[str, Sequence[Replayed]],
+        plan: Plan,
         baseline: Baseline | None = None,
-        records: bool = False,
-        earlier: Mapping[str, Sequence[Case]] | None = None,
-        *,
-        only_these: bool = False,
-        shrinks: bool = True,
-        strict: bool = False,
+        dialect: Dialect | None = None,
     ) -> Report:
-        """`cases` is by spec. `earlier` has, by label, the calls that a finding needs first.
+        """`cases` is by spec. Unless they are a model's, the baseline's pinned cases run too.
 
-        The baseline's pinned cases run too, so that the status is that of `run`.
+        A `dialect` is imposed on every backend from here on.
         """
-        plan = Plan((), "quick", records=records, shrinks=shrinks, strict=strict)
-        plan = replace(plan, runs_every_pin=not only_these)
-        replayed = {
-            spec: [(case, (earlier or {}).get(case.label)) for case in own]
-            for spec, own in cases.items()
-        }
-        return self._run(Report(command="replay", results=[]), plan, baseline, None, replayed)
+        if dialect:
+            self.dialect = dialect
+            self.backends = list(map(self._with_dialect, self.backends))
+        plan = replace(plan, suites=(), profile="quick", runs_every_pin=not plan.of_a_model)
+        return self._run(Report(command="replay", results=[]), plan, baseline, None, cases)
 
     def _run(
         self,
         report: Report,
         plan: Plan,
         baseline: Baseline | None,
-        gates: Mapping[str, Gate] | None,
-        replayed: Mapping[str, Sequence[tuple[Case, Sequence[Case] | None]]],
+        records: Mapping[str, Record] | None,
+        replayed: Mapping[str, Sequence[Replayed]],
     ) -> Report:
-        if baseline and not plan.records and not gates:
-            baseline.check_names(self.specs)
         runs = []
         for backend in self.backends:
-            gate = baseline.gate_for(backend.spec) if baseline else Gate()
-            if gates is None or backend.spec.text in gates:
-                gate = gates[backend.spec.text] if gates else gate
-                own = replace(plan, profile=plan.profile or gate.lock.profile or "default")
-                runs.append(BackendRun(backend, own, gate, self._started))
-        self._describe(report, runs[0].plan, baseline)
-        with _noting_trouble(report):
-            self._drive({run: run.rounds(replayed.get(run.backend.spec.text, ())) for run in runs})
-        taken = {fault.id for run in runs for fault in run.gate.faults}
+            if records is None:
+                record = baseline.record_for(backend.spec) if baseline else Record()
+            elif backend.spec.text in records:
+                record = records[backend.spec.text]
+            else:
+                continue
+            runs.append(
+                BackendRun(backend, plan.after(record.lock), record, self.jobs, self._started)
+            )
+        self._describe(report, runs[0], baseline)
+        self.revisions = []
+        if baseline and records is None:
+            try:
+                for run in runs:
+                    _check_record(baseline, run)
+            except UsageError as error:
+                return replace(report, error=str(error))
+        with self._noting_trouble(report):
+            self._run_side_by_side(runs, replayed)
+        taken = {fault.id for run in runs for fault in run.record.faults}
         conclusions = [Conclusion(run, report, taken) for run in runs]
-        self.revisions = [revision_of(each) for each in conclusions if plan.records]
+        if plan.is_update:
+            self.revisions = list(map(revision_of, conclusions))
         report.findings.sort(key=importance)
         self._started = time.time()
         return report
 
-    def _describe(self, report: Report, plan: Plan, baseline: Baseline | None) -> None:
+    def _describe(self, report: Report, run: BackendRun, baseline: Baseline | None) -> None:
+        plan = run.plan
         report.poolcheck, report.platform = __version__, f"{platform.system()} {platform.machine()}"
         report.dialect = self.dialect.name if self.dialect else ""
         report.baseline, report.strict = str(baseline.path) if baseline else "", plan.strict
         if report.command == "run":
-            report.suites, report.profile, report.seed = plan.suite_names, plan.profile, plan.seed
+            hunted = filter(run.schedule.hunts, plan.suite_names)
+            recorded = (task.suite for task in run.schedule.recorded)
+            report.suites = list(dict.fromkeys([*hunted, *recorded]))
+            report.profile, report.seed = plan.profile, plan.seed or 0
 
-    def _drive(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
-        queue, meter = _Queue(rounds), Meter(list(rounds), self.pool, self.watcher)
-        for (run, take), result in self.pool.completed(queue):
-            take(result)
-            queue.running[run] -= 1
-            meter.tell_new_failures(run)
-            if run.tally.is_interrupted:
-                raise KeyboardInterrupt
+    def _run_side_by_side(
+        self, runs: list[BackendRun], replayed: Mapping[str, Sequence[Replayed]]
+    ) -> None:
+        """The threads only wait for the jobs, so the backends overlap on the cores."""
+        meter = Meter(runs, self.jobs, self.watcher)
+        with ThreadPoolExecutor(len(runs)) as threads:
+            running = {
+                threads.submit(run.run, replayed.get(run.backend.spec.text, ())) for run in runs
+            }
+            try:
+                while running:
+                    done, running = wait(running, _LOOK_EVERY)
+                    meter.tell_new_failures()
+                    for future in done:
+                        future.result()
+            except BaseException:
+                self.jobs.stop()  # The other runs then end, and keep what they have found.
+                raise
 
-
-class _Queue:
-    """The backends take turns. It runs dry whenever all of them wait for steps that are running."""
-
-    def __init__(self, rounds: dict[BackendRun, Iterator[list[Step]]]) -> None:
-        self.rounds = rounds
-        self.running = dict.fromkeys(rounds, 0)
-        self._waiting = {run: deque[Step]() for run in rounds}
-        self._turns = deque(rounds)
-
-    def __iter__(self) -> _Queue:
-        return self
-
-    def __next__(self) -> Step:
-        for _ in range(len(self._turns)):
-            self._turns.rotate(-1)
-            run = self._turns[-1]
-            if not self._waiting[run] and not self.running[run]:
-                self._waiting[run] += next(self.rounds[run], ())
-            if self._waiting[run]:
-                self.running[run] += 1
-                step = self._waiting[run].popleft()
-                return step._replace(label=(run, step.label))
-        raise StopIteration
+    @contextmanager
+    def _noting_trouble(self, report: Report) -> Iterator[None]:
+        """What has been judged is worth a report, whatever stops the run."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            report.complete = False
+        except UsageError as error:
+            report.complete, report.error = False, str(error)
 
 
-@contextmanager
-def _noting_trouble(report: Report) -> Iterator[None]:
-    """What has been judged is worth a report, whatever stops the run."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        report.complete = False
-    except UsageError as error:
-        report.complete, report.error = False, str(error)
+def _check_record(baseline: Baseline, run: BackendRun) -> None:
+    plan, lock = run.plan, run.record.lock
+    if not plan.is_update:
+        check_is_recorded(baseline, run.backend.spec)
+        check_conditions(lock, run.backend, "record it again with --update-baseline")
+    elif plan.keeps_answers or plan.is_narrowed or len(run.schedule.recorded) < len(lock.tasks):
+        # Some of the old pins would stay, beside new ones that mean something else.
+        check_conditions(lock, run.backend, "update it whole, and without --keep-answers")
 
 
 def importance(finding: Finding) -> tuple[object, ...]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.oracles.rules import RULES
+from poolcheck.runner.asking import Asker
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.result import CaseResult
 from poolcheck.runner.triage.trials import Trials
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
 
 
@@ -17,8 +17,8 @@ def answer_of(case: Case, backend: Backend) -> CaseResult:
     case = backend.asked(case)
     if reason := backend.space.refusal(case):
         return CaseResult.of(case, backend.dialect, Answer("unsupported", reason))
-    with Session(backend) as session:
-        return Trials(session, 0).alone(case)
+    with Asker(backend) as asker:
+        return Trials(asker, 0, is_excusable=False).alone(case)
 
 
 def in_words(result: CaseResult) -> str:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,16 +12,18 @@ from pydantic import BeforeValidator, Field, StrictBool, TypeAdapter
 
 from poolcheck.adapters import registry
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError, unknown
-from poolcheck.files import located, read_text, toml_document
+from poolcheck.features.region import Clause
+from poolcheck.findings.report import KINDS
 from poolcheck.oracles.rules import RULES
-from poolcheck.region import Clause
-from poolcheck.report import KINDS
 from poolcheck.runner.gate import migrations
 from poolcheck.runner.gate.decision import Fault
-from poolcheck.runner.gate.lock import BASELINE_FORMAT, Lock, parse_locks
-from poolcheck.validation import Typed, as_list, check_format, one_of, validated
+from poolcheck.runner.gate.lock import Lock
+from poolcheck.runner.gate.lock_file import BASELINE_FORMAT, parse_locks
+from poolcheck.runner.gate.names import is_name_of
+from poolcheck.storage.files import located, read_text, toml_document
+from poolcheck.storage.schema_errors import Typed, as_list, check_format, one_of, validated
 
 _LISTED = BeforeValidator(as_list)
 
@@ -47,6 +48,7 @@ class _Entry(migrations.Format1Fields):
     reason: str = ""
     link: str = ""
     flaky: StrictBool = False
+    out_of_bounds: StrictBool = False
 
 
 class _File(Typed):
@@ -60,81 +62,35 @@ _SCHEMA = TypeAdapter(_File)
 
 
 @dataclass
-class Gate:
+class Record:
     """One backend's part of a baseline. The empty one lets no failure through."""
 
     faults: list[Fault] = field(default_factory=list)
     lock: Lock = field(default_factory=Lock)
-
-    @property
-    def has_pins(self) -> bool:
-        return bool(self.lock.tasks or self.lock.cases)
-
-    @property
-    def is_recorded(self) -> bool:
-        return self.has_pins or bool(self.faults)
+    is_locked: bool = False  # Whether `lock` was recorded, even if it holds no case.
 
 
 @dataclass
 class Baseline:
     path: Path
     text: str = ""
-    gates: dict[str, Gate] = field(default_factory=dict)  # By backend, as the file names it.
+    records: dict[str, Record] = field(default_factory=dict)  # By backend, as the file names it.
+    default: Record = field(default_factory=Record)  # For a backend that it does not name.
 
     def names_of(self, spec: Spec) -> list[str]:
-        """What the file calls this backend. A file that has moved is known by its name."""
-        own, exact, moved = _path_of(spec), [], []
-        for name in self.gates:
-            other = parse_spec(name, must_exist=False)
-            if other.identity != spec.identity:
-                continue
-            if spec.target.startswith("exec:"):
-                if other.target == spec.target:
-                    exact.append(name)
-            elif file := self._file_of(name):
-                parts = file.with_suffix("").parts
-                if parts == own or (not spec.file and parts[-len(own) :] == own):
-                    exact.append(name)
-                elif not file.exists():
-                    moved.append(name)
-            elif not spec.target or own[-len(parts := _path_of(other)) :] == parts:
-                exact.append(name)
-        return exact or moved
+        """What the file calls this backend. An old file may have two spellings of one."""
+        return [
+            name
+            for name, record in self.records.items()
+            if is_name_of(name, spec, self.path.parent, is_old=not record.lock.conditions)
+        ]
 
-    def gate_for(self, spec: Spec) -> Gate:
-        gates = [self.gates[name] for name in self.names_of(spec)]
-        locks = sorted(gates, key=lambda gate: not gate.has_pins)
-        faults = [fault for gate in gates for fault in gate.faults]
-        return Gate(faults, locks[0].lock) if gates else Gate()
-
-    def check_names(self, specs: Iterable[Spec]) -> None:
-        """A file that was renamed must not pass for a new backend, which has no gate."""
-        names = {spec: self.names_of(spec) for spec in specs}
-        strangers = [s for s, own in names.items() if not any(self.gates[n].has_pins for n in own)]
-        for name in self.gates.keys() - {name for own in names.values() for name in own}:
-            if strangers and (file := self._file_of(name)) and not file.exists():
-                new = strangers[0].name_from(self.path.parent)
-                raise UsageError(
-                    f"{self.path} has no pins for {strangers[0].text}, and has a record of {name}, "
-                    f"whose file is gone. If you renamed it, replace {name} by {new} in "
-                    f"{self.path} and {lock_path(self.path)}. If it is another backend, record it "
-                    "with --update-baseline"
-                )
-
-    def _file_of(self, name: str) -> Path | None:
-        """A baseline gives a path from its own folder."""
-        if not (file := parse_spec(name, must_exist=False).file):
-            return None
-        if not Path(name).is_absolute() and file.is_relative_to(Path.cwd()):
-            file = self.path.parent / file.relative_to(Path.cwd())
-        return file.resolve()
-
-
-def _path_of(spec: Spec) -> tuple[str, ...]:
-    """The parts of its file's path, or of its module's name."""
-    if spec.file:
-        return spec.file.resolve().with_suffix("").parts
-    return tuple(spec.target.rpartition(":")[0].split("."))
+    def record_for(self, spec: Spec) -> Record:
+        own = [self.records[name] for name in self.names_of(spec)]
+        if not own:
+            return self.default
+        fullest = max(own, key=lambda record: (record.is_locked, len(record.lock.tasks)))
+        return replace(fullest, faults=[fault for record in own for fault in record.faults])
 
 
 def lock_path(path: Path) -> Path:
@@ -150,15 +106,19 @@ def read_baseline(path: Path, updating: bool = False) -> Baseline:
         with located(path):
             baseline.text = read_text(path)
             file = _parsed(baseline.text)
-            baseline.gates = _gates(file)
+            baseline.records = _records(file)
+        if file.format == 1:
+            baseline.default = Record([], migrations.format_1_lock(), is_locked=True)
     elif not updating:
         raise UsageError(f"{path}: there is no such baseline. To create it, add --update-baseline")
     if lock.exists():
         with located(lock):
             locks = parse_locks(read_text(lock))
-        is_current = path.exists() and (file.pinned or file.format == BASELINE_FORMAT)
-        for name in locks if is_current else ():
-            baseline.gates.setdefault(name, Gate()).lock = locks[name]
+        # Beside a file of an older format, a lock file can only be left over from another branch.
+        if path.exists() and (file.pinned or file.format >= migrations.FIRST_WITH_LOCK_FILE):
+            for name, own in locks.items():
+                record = baseline.records.setdefault(name, Record())
+                record.lock, record.is_locked = migrations.with_offers(own), True
     elif file.pinned and not updating:
         raise UsageError(
             f"{path} has its pins in {lock}, which is missing. Commit both files, or record the "
@@ -172,7 +132,7 @@ def read_entries(path: Path) -> Baseline:
     with located(path):
         file = _parsed(read_text(path))
         file.pins = []
-        return Baseline(path, gates=_gates(file))
+        return Baseline(path, records=_records(file))
 
 
 def _parsed(text: str) -> _File:
@@ -181,24 +141,25 @@ def _parsed(text: str) -> _File:
     return validated(_SCHEMA, document)
 
 
-def _gates(file: _File) -> dict[str, Gate]:
-    gates: dict[str, Gate] = defaultdict(Gate)
+def _records(file: _File) -> dict[str, Record]:
+    records: dict[str, Record] = defaultdict(Record)
     ids: set[str] = set()
     for number, entry in enumerate(file.known):
         with located(f"known[{number}]"):
             if entry.id in ids:
                 raise UsageError(f"id: {entry.id!r} is given twice")
             ids.add(entry.id)
-            gates[_checked_name(entry.backend)].faults.append(_fault(entry))
-    for name, gate in gates.items():
-        migrations.convert_entries(gate.faults, [e for e in file.known if e.backend == name])
-        if any(fault.also_needs for fault in gate.faults):
-            gate.lock = migrations.format_1_lock()
+            records[_checked_name(entry.backend)].faults.append(_fault(entry))
+    for name, record in records.items():
+        entries = [entry for entry in file.known if entry.backend == name]
+        migrations.convert_entries(record.faults, entries)
+        if any(entry.triggers is not None for entry in entries):
+            record.lock, record.is_locked = migrations.format_1_lock(), True
     for number, table in enumerate(file.pins):
         with located(f"pins[{number}]"):
-            gate = gates[_checked_name(table.backend)]
-            gate.lock = migrations.format_2_lock(table, gate.faults)
-    return dict(gates)
+            record = records[_checked_name(table.backend)]
+            record.lock, record.is_locked = migrations.format_2_lock(table, record.faults), True
+    return dict(records)
 
 
 def _checked_name(backend: str) -> str:
@@ -222,6 +183,17 @@ def _fault(entry: _Entry) -> Fault:
     with located("region"):
         region = tuple(map(Clause.parse, entry.region or ()))
     return Fault(
-        *(entry.id, entry.name or entry.rule or entry.id, region, witness, kinds, entry.cause),
-        *(entry.rule, earlier, entry.repeats, entry.reason, entry.link, entry.flaky),
+        id=entry.id,
+        name=entry.name or entry.rule or entry.id,
+        region=region,
+        witness=witness,
+        kinds=kinds,
+        cause=entry.cause,
+        rule=entry.rule,
+        earlier=earlier,
+        repeats=entry.repeats,
+        reason=entry.reason,
+        link=entry.link,
+        flaky=entry.flaky,
+        out_of_bounds=entry.out_of_bounds,
     )

@@ -1,32 +1,39 @@
-"""Baselines of formats 1 and 2, converted as they are read. Nothing else knows those formats."""
+"""Baselines of formats 1 to 3, converted as they are read. Nothing else knows those formats."""
 
 from __future__ import annotations
 
 import builtins
-import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from poolcheck.features import features
+from poolcheck.cases.fields import DEFAULT_SPELLINGS
+from poolcheck.cases.space import Space
+from poolcheck.features.names import NON_DEFAULTS, check_feature
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, Region, holds
+from poolcheck.findings.report import KINDS
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
-from poolcheck.region import Clause, Region, holds
-from poolcheck.report import KINDS
-from poolcheck.runner.diagnosis import Diagnosis
-from poolcheck.runner.gate import pins
+from poolcheck.oracles.rules.rule import ANSWER_KINDS
+from poolcheck.runner.gate import old_pins, pins
 from poolcheck.runner.gate.decision import Fault
-from poolcheck.runner.gate.lock import Lock, drawn_part
-from poolcheck.runner.result import WRONG_ANSWER, CaseResult
-from poolcheck.runner.tasks import Part, in_tasks
-from poolcheck.space import Space
-from poolcheck.suites.blocks import drawn_blocks
+from poolcheck.runner.gate.lock import Lock
+from poolcheck.runner.gate.lock_file import drawn_part
+from poolcheck.runner.tasks import Kind, Part, in_tasks
+from poolcheck.storage.schema_errors import Typed, as_list, one_of
+from poolcheck.suites.blocks import DRAWN_SUITES
+from poolcheck.suites.grid import BLOCK_CASES
 from poolcheck.suites.profiles import PROFILES
-from poolcheck.validation import Typed, as_list, one_of
-from poolcheck.vocabulary import NON_DEFAULTS, check_feature
 
+FIRST_WITH_LOCK_FILE = 3
+# How release 0.2 sized its grid: the cases of each profile, shared out by the weights of the ops.
+_GRID_CASES, _FULL_WEIGHT = {"quick": 2000, "default": 10_000, "thorough": 30_000}, 28
+# The cases that cover most for a slow backend have every value of these that it offers.
+_COVERED_KEYS = ("op", "rank", "dtype", "layout", "ceil_mode", "return_indices", "gradient")
 _LISTED = BeforeValidator(as_list)
 
 
@@ -56,39 +63,23 @@ class Format2Pins(Typed):
     spaces: list[_Space] = Field([])
 
 
-@dataclass(frozen=True)
-class _OwnKindAndRule:
-    kinds: frozenset[str]
-    rule: str
-    other_rules: tuple[str, ...]  # Of the backend's other entries, which may meet in one case.
-
-    def __call__(self, result: CaseResult) -> bool:
-        if self.kinds.isdisjoint(result.judgement.kinds):
-            return False
-        if not self.rule:
-            return True
-        diagnosis = Diagnosis(result)
-        return diagnosis.follows((self.rule,)) or any(
-            diagnosis.follows((self.rule, *others))
-            for count in (1, 2)
-            for others in itertools.combinations(self.other_rules, count)
-            if result.signature == WRONG_ANSWER
-        )
-
-
 def convert_entries(faults: Sequence[Fault], given: Sequence[Format1Fields]) -> None:
-    """One backend's. A format 1 entry excuses only its own kind and rule."""
-    rules = list(dict.fromkeys(fault.rule for fault in faults if fault.rule))
+    """One backend's. Format 1 had triggers in place of regions, and an entry for each kind."""
     for fault, fields in zip(faults, given, strict=True):
         ops = " or ".join(fields.ops or [fault.witness.op])
-        if fields.triggers is not None and not fault.region:
-            # Its triggers were all that some cases shared, by chance too. A rule is a surer test.
-            needed = [word for word in fields.triggers if word in NON_DEFAULTS and not fault.rule]
-            fault.region = (Clause((ops, *needed)),)
-            others = tuple(rule for rule in rules if rule != fault.rule)
-            fault.also_needs = _OwnKindAndRule(frozenset(fault.kinds), fault.rule, others)
-        elif fault.earlier and not fault.region:  # Format 2 gave such a fault no region.
-            fault.region = (Clause((" or ".join(OPS),)),) if _kills(fault) else (Clause((ops,)),)
+        if fault.region:
+            continue
+        if fields.triggers is not None:
+            # Its triggers were all that some cases shared, by chance too. An exact rule is a surer
+            # test, so an entry that has one needs no region. An update gives it one.
+            if not fault.rule or RULES[fault.rule].is_loose:
+                needed = [word for word in fields.triggers if word in NON_DEFAULTS]
+                fault.region = (Clause((ops, *needed)),)
+            if fields.kind in ANSWER_KINDS:  # A case with wrong values and indices had two entries.
+                alike = [other.kind for other in given if other.ops == fields.ops]
+                fault.kinds += [k for k in ANSWER_KINDS if k in alike and k not in fault.kinds]
+        elif fault.earlier:  # Format 2 gave such a fault no region.
+            fault.region = (Clause((" or ".join(OPS) if _kills(fault) else ops,)),)
 
 
 def _kills(fault: Fault) -> bool:
@@ -104,17 +95,37 @@ def format_2_lock(table: Format2Pins, faults: Sequence[Fault]) -> Lock:
     unsteady = tuple(clause for fault in faults if _was_unsteady(fault) for clause in fault.region)
     for digest, text in table.cases.items():
         pin = _converted(pins.decoded(text).get(0, pins.RIGHT))
-        if pin != pins.NONE and not unsteady:  # Without the case, its region cannot be told.
+        if pin != pins.NO_PIN and not unsteady:  # Without the case, its region cannot be told.
             lock.cases[digest] = pin
     for recorded in table.spaces:
         space = Space.of(recorded.supports, recorded.lacks)
         parts = [_part(name, space, text, unsteady) for name, text in recorded.blocks.items()]
         for suite in "grid", "invalid":
             own = [p for p in parts if (p.block.suite == "invalid") == (suite == "invalid")]
-            lock.tasks += in_tasks(suite, own)
+            lock.tasks += in_tasks(Kind.RECORDED, suite, own)
         profiles = [lock.profile, _smallest_profile(space, {*recorded.blocks})]
         lock.profile = max(profiles, key=["", *PROFILES].index)
-    return lock
+    return with_offers(lock)
+
+
+def with_offers(lock: Lock) -> Lock:
+    """Formats 2 and 3 do not say what the backend offered, but their cases show it."""
+    if lock.conditions or lock.offers:
+        return lock
+    blocks = [
+        part.block for task in lock.tasks if task.suite in DRAWN_SUITES for part in task.parts
+    ]
+    offers = list(dict.fromkeys(block.space.as_offer() for block in blocks if block.variant))
+    # A slow backend has lists of cases in place of blocks.
+    if not offers and (cases := [case for block in blocks for case in block.listed]):
+        seen = {key: {getattr(case, key) for case in cases} for key in _COVERED_KEYS}
+        seen["quantization"] = {case.quantization is not None for case in cases}
+        seen["clamp"] = {case.clamp is not None for case in cases}
+        seen["spelling"] = {word for case in cases for word in case.spelling} | {*DEFAULT_SPELLINGS}
+        if all({*case.dilation} == {1} for case in cases):
+            seen["dilation"] = {1}
+        offers = [Space.of(seen).as_offer()]
+    return replace(lock, offers=offers)
 
 
 def _was_unsteady(fault: Fault) -> bool:
@@ -125,30 +136,36 @@ def _was_unsteady(fault: Fault) -> bool:
 
 
 def _part(name: str, space: Space, text: str, unsteady: Region) -> Part:
-    part = drawn_part(name, space, text.replace(":*", f":{pins.NONE}"))
+    part = drawn_part(name, space, text.replace(":*", f":{pins.NO_PIN}"))
     own = {at: _converted(pin) for at, pin in pins.decoded(part.pins or "").items()}
     for at, case in enumerate(part.block.cases() if unsteady else ()):
         if holds(unsteady, features(case)):
-            own[at] = pins.NONE
+            own[at] = pins.NO_PIN
     return part._replace(pins=pins.encoded(own))
 
 
 def _converted(pin: str) -> str:
-    return pins.NONE if pin == "*" else _REFUSALS.get(pin, pin)
+    return pins.NO_PIN if pin == "*" else _REFUSALS.get(pin, pin)
 
 
 # A refusal was pinned with its type. One of another type than these still matches by that.
 _ERRORS = (*dir(builtins), "Fail", "InvalidArgument", "InvalidGraph", "RuntimeException")
 _REFUSALS = {
-    pins.hashed([stage, error, "rejects-valid"]): pins.REFUSAL
+    old_pins.hashed([stage, error, "rejects-valid"]): pins.REFUSAL
     for stage in ("build", "call", "backward")
     for error in _ERRORS
 }
 
 
 def _smallest_profile(space: Space, names: set[str]) -> str:
-    grid = {name for name in names if name.startswith(("grid", "fills"))}
-    for name, profile in PROFILES.items():
-        if grid <= {block.name for block in drawn_blocks("grid", space, profile)}:
-            return name if grid else ""
-    return ""
+    """Format 2 does not name its profile, but the number of blocks in its grid shows it."""
+    if not (indices := [int(name.split()[-1]) for name in names if name.startswith("grid ")]):
+        return ""
+    whole = min(sum(variant.weight for variant in space.variants), _FULL_WEIGHT)
+    heaviest = max(variant.weight for variant in space.variants)
+    fitting = (
+        profile
+        for profile, cases in _GRID_CASES.items()
+        if max(indices) < math.ceil(cases * heaviest / whole / BLOCK_CASES)
+    )
+    return next(fitting, "")

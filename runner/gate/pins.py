@@ -1,4 +1,8 @@
-"""A pin: what a backend did on one fixed case, in a few characters that hold across CPUs."""
+"""A pin: what a backend did on one recorded case, in a few characters that hold across CPUs.
+
+Most cases are right, and their pin is empty. "x" says that a case crashed. A wrong answer is pinned
+by its fingerprint, as in "9f3e01ab~2.5,-1.25,3". docs/formats.md lists them all.
+"""
 
 from __future__ import annotations
 
@@ -7,18 +11,15 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.oracles.differences import DECLARED
-from poolcheck.oracles.reading import oracle_of
-from poolcheck.result import Array
+from poolcheck.cases.case import Case
+from poolcheck.runner.gate import old_pins
+from poolcheck.runner.gate.fingerprint import HASH_DIGITS, fingerprint, may_overflow
 from poolcheck.runner.result import WRONG_ANSWER, CaseResult
 
-RIGHT, UNSUPPORTED, NONE = "", "-", "!"
-CRASH, HANG, REFUSAL = "x", "t", "r"
-OPEN, ANY_OPEN = "?", "?*"  # The first starts the pin of an `unspecified` answer.
+RIGHT = ""  # It is the commonest pin, so it takes no room in the lock file.
+UNSUPPORTED, NO_PIN = "-", "!"
+CRASH, HANG, REFUSAL, OVERFLOW = "x", "t", "r", "o"
+UNSPECIFIED, ANY_UNSPECIFIED = "?", "?*"  # The first starts the pin of such an answer.
 # These are all that there is to pin: an error's type and words change between releases, and what
 # is returned for an invalid pool has no right value to be measured from.
 _BY_KIND = {
@@ -29,9 +30,10 @@ _BY_KIND = {
     "nondeterministic": "n",
 }
 _OR, _RIGHT_AMONG_OTHERS = "|", "="  # A pin may have an answer for each of several kinds of CPU.
-_ANSWER = r"([-=xtran]|\?\*|\??[0-9a-f]{6}(~-?\d+(\.\d+)?)?)"
+_NUMBER = r"-?\d+(\.\d+)?(e[-+]\d+)?"
+_ANSWER = rf"([-=xtrano]|\?\*|\??[0-9a-f]{{6}}([0-9a-f]{{2}})?(~{_NUMBER}(,{_NUMBER}){{0,2}})?)"
 WORD = rf"\d{{1,4}}(-\d{{1,4}})?:(!|{_ANSWER}(\|{_ANSWER})*)"
-_PRINTED_TO = 0.006  # A pin has its sum to two decimals.
+_PRINTED_TO = 0.1  # A sum is written with enough digits to be within this share of its tolerance.
 
 
 def digest_of(cases: Sequence[Case]) -> str:
@@ -63,33 +65,58 @@ def answers_of(pin: str) -> list[str]:
 
 def is_wrong(pin: str) -> bool:
     """On some CPU."""
-    others = RIGHT, UNSUPPORTED, NONE
-    return any(each not in others and not each.startswith(OPEN) for each in answers_of(pin))
+    others = RIGHT, UNSUPPORTED, NO_PIN
+    return any(each not in others and not each.startswith(UNSPECIFIED) for each in answers_of(pin))
 
 
-def is_death(pin: str | None, *deaths: str) -> bool:
+def is_death(pin: str, *deaths: str) -> bool:
     """Whether it is one of these on some CPU: by default a crash or a hang."""
-    return not {*answers_of(pin or "")}.isdisjoint(deaths or (CRASH, HANG))
+    return not {*answers_of(pin)}.isdisjoint(deaths or (CRASH, HANG))
 
 
 def either(one: str, other: str) -> str:
     """The pin that accepts what both do. A case has none unless both CPUs have run it."""
-    if NONE in (one, other):
-        return NONE
-    answers = sorted({*answers_of(one), *answers_of(other)})
-    return _OR.join(each or _RIGHT_AMONG_OTHERS for each in answers) if any(answers) else RIGHT
+    if NO_PIN in (one, other):
+        return NO_PIN
+    return _joined({*answers_of(one), *answers_of(other)})
 
 
-def pin_of(result: CaseResult, old: str | None = None) -> str:
-    """A pin whose wrong answer still comes stays as it is, with the answers of other CPUs."""
-    if old and result.outcome == "fail" and matches(old, result):
-        return old
+def _joined(answers: set[str]) -> str:
+    if answers == {RIGHT}:
+        return RIGHT
+    return _OR.join(answer or _RIGHT_AMONG_OTHERS for answer in sorted(answers))
+
+
+def pin_of(result: CaseResult, old: str = NO_PIN) -> str:
+    """If the case still gives a pinned wrong answer, the answers of other CPUs are kept too."""
+    answers = answers_of(old) if result.outcome == "fail" else []
+    if not (given := [answer for answer in answers if _gives(answer, result)]):
+        return _pinned_answer(result)
+    # Written anew, a pin's last digits would change from CPU to CPU, for nothing.
+    kept = [answer for answer in given if not _is_of_old_format(answer)] or [_pinned_answer(result)]
+    return _joined({*answers} - {*given} | {*kept})
+
+
+def _pinned_answer(result: CaseResult) -> str:
+    if result.was_stopped_on_huge_argument:
+        return NO_PIN
     if not result.judgement.differences:
         return RIGHT if result.outcome == "pass" else UNSUPPORTED
+    is_wrong = result.outcome == "fail"
     if result.kind in _BY_KIND:
-        return _BY_KIND[result.kind] if result.outcome == "fail" else ANY_OPEN
-    exact, sketch, _ = _fingerprint(result)
-    return f"{exact}~{sketch:.2f}" if sketch else exact
+        return _BY_KIND[result.kind] if is_wrong else ANY_UNSPECIFIED
+    found = fingerprint(result)
+    if found.has_overflowed:
+        return OVERFLOW if is_wrong else ANY_UNSPECIFIED
+    pin = found.exact if is_wrong else UNSPECIFIED + found.exact
+    if not any(found.sums):
+        return pin
+    return f"{pin}~{','.join(map(_written, found.sums, found.tolerances))}"
+
+
+def _written(total: float, tolerance: float) -> str:
+    ratio = abs(total) / max(tolerance * _PRINTED_TO, math.ulp(total))
+    return f"{total:.{math.ceil(math.log10(max(ratio, 1))) + 1}g}"
 
 
 def matches(pin: str, result: CaseResult) -> bool:
@@ -97,104 +124,31 @@ def matches(pin: str, result: CaseResult) -> bool:
     return any(_gives(answer, result) for answer in answers_of(pin))
 
 
-def _gives(pin: str, result: CaseResult) -> bool:
-    if pin == (_BY_KIND.get(result.kind) if result.outcome == "fail" else ANY_OPEN):
+def _is_of_old_format(answer: str) -> bool:
+    return len(answer.removeprefix(UNSPECIFIED).partition("~")[0]) == old_pins.HASH_DIGITS
+
+
+def _gives(answer: str, result: CaseResult) -> bool:
+    is_wrong = result.outcome == "fail"
+    if answer == (_BY_KIND.get(result.kind) if is_wrong else ANY_UNSPECIFIED):
         return True
-    pinned, _, number = pin.partition("~")
-    if len(pinned) < len(hashed([])) or pinned.startswith(OPEN) == (result.outcome == "fail"):
+    if answer == OVERFLOW:
+        return result.signature == WRONG_ANSWER and may_overflow(result)
+    # A failure cannot match the pin of an unspecified answer, nor the other way round.
+    if answer.startswith(UNSPECIFIED) == is_wrong:
         return False
-    if result.signature == WRONG_ANSWER and _may_overflow(result):
-        return True
-    exact, sketch, tolerance = _fingerprint(result)
-    return pinned == exact and abs(float(number or 0) - sketch) <= tolerance + _PRINTED_TO
-
-
-def _may_overflow(result: CaseResult) -> bool:
-    """Then the order of the sum decides the answer, so one wrong answer is as good as another."""
-    case = result.case
-    sums_floats = case.definition.family in ("avg", "lp") and not case.quantization
-    return sums_floats and "extreme values" in result.features
-
-
-def hashed(exact: list[object]) -> str:
-    return hashlib.sha256(repr(exact).encode()).hexdigest()[:6]
-
-
-@np.errstate(all="ignore")
-def _fingerprint(failure: CaseResult) -> tuple[str, float, float]:
-    """A hash of all that no CPU changes, a sum over the rest, and how far rounding moves that."""
-    answer, result = failure.answer, failure.answer.result
-    exact: list[object] = [answer.stage, answer.message.partition(":")[0] if answer.stage else ""]
-    sketch = tolerance = 0.0
-    if result is not None:
-        exact += [result.values.shape, result.values.dtype.name, result.declared_shape]
-    for difference in failure.judgement.differences:
-        exact.append(difference.kind)
-        if result is None or difference.symptom == DECLARED:
-            continue
-        parts = {"value": result.values, "index": result.indices, "gradient": result.gradient}
-        compared: list[tuple[str, Array | None]] = []
-        if difference.mask is not None:
-            compared = [(difference.kind, difference.mask)]
-        elif difference.kind in ("shape", "accepts-invalid"):
-            compared = [(kind, None) for kind, part in parts.items() if part is not None]
-        for kind, mask in compared:
-            digest, term, slack = _summary(failure, kind, parts[kind], mask)
-            exact.append(digest)
-            sketch, tolerance = sketch + term, tolerance + slack
-    return ("" if failure.outcome == "fail" else OPEN) + hashed(exact), sketch, tolerance
-
-
-def _summary(
-    failure: CaseResult, kind: str, part: Array | None, mask: Array | None
-) -> tuple[bytes, float, float]:
-    """Of the elements under `mask`. With no mask there is no right answer to measure from."""
-    assert part is not None
-    if not part.flags.c_contiguous:  # Far too large, so only its shape was sent.
-        return b"", 0, 0
-    case, got = failure.case, inputs.widened(part.real).ravel()
-    where = np.arange(got.size) if mask is None else np.flatnonzero(mask)
-    got = got[where]
-    if kind == "index" or (kind == "value" and case.is_max and not case.quantization):
-        return _bytes(where, got), 0, 0
-    roundoff = inputs.RANGES[case.dtype].roundoff
-    want, bound = _scale(failure, kind, mask, where)
-    special = ~np.isfinite(got) | ~np.isfinite(want)
-    exact = _bytes(where[special], np.where(np.isfinite(got), 0, got)[special])
-    # An error counts by its logarithm, in bounds: one that is near its bound adds next to nothing.
-    error = np.where(np.isfinite(want), got / 4 - want / 4, got / 4)
-    size = np.maximum(np.log(np.abs(error)) - np.log(bound / 4), 0)
-    size = np.where(np.isfinite(size), size, 0)
-    weights = 1 + (where * 0.6180339887498949) % 1
-    noise = np.nan_to_num((bound / 2 + 4 * roundoff * np.abs(got)) / np.abs(error), posinf=1)
-    noise += np.nan_to_num(oracle_of(case).own_rounding * np.abs(want) / bound, posinf=0)
-    slack = np.where(np.isfinite(got) & (size > 0), np.minimum(noise, 1), 0)
-    return (
-        exact,
-        float((weights * np.sign(np.nan_to_num(error)) * size).sum()),
-        float(weights @ slack),
+    exact, _, numbers = answer.removeprefix(UNSPECIFIED).partition("~")
+    sums = [float(number) for number in numbers.split(",") if number]
+    if _is_of_old_format(answer):
+        return old_pins.gives(exact, sum(sums), result)
+    if len(exact) != HASH_DIGITS or result.kind in _BY_KIND:
+        return False
+    found = fingerprint(result)
+    if found.has_overflowed:
+        # The pinned answer did not overflow, but another order of the sum rightly may.
+        return not found.has_wrong_infinity
+    compared = itertools.zip_longest(sums, found.sums, found.tolerances, fillvalue=0)
+    return exact == found.exact and all(
+        abs(pinned - total) <= tolerance * (1 + _PRINTED_TO)
+        for pinned, total, tolerance in compared
     )
-
-
-def _scale(failure: CaseResult, kind: str, mask: Array | None, where: Array) -> tuple[Array, Array]:
-    """The right values, and how far rounding alone can move each."""
-    case, limits = failure.case, inputs.RANGES[failure.case.dtype]
-    floor = limits.smallest_normal or 1.0
-    if mask is not None and failure.outcome == "fail":
-        reference = failure.reading.reference()
-        want, bound = (
-            reference.backward if kind == "gradient" else (reference.values, reference.bound)
-        )
-        if want.shape == mask.shape and bound is not None:
-            bound = np.nan_to_num(bound.ravel()[where], posinf=limits.highest)
-            want = want.ravel()[where].astype(float)
-            return want, np.maximum(bound, np.maximum(floor, limits.roundoff * (want == 0)))
-    x = np.abs(inputs.widened(case.compacted().values()).astype(float))
-    largest = 61 if kind == "gradient" else x[np.isfinite(x)].max(initial=0)
-    return np.zeros(len(where)), np.full(len(where), max(floor, 8 * limits.roundoff * largest))
-
-
-def _bytes(where: Array, values: Array) -> bytes:
-    """Every NaN alike, and -0 as 0."""
-    plain = np.where(values != values, math.nan, values) + 0 if values.dtype.kind == "f" else values
-    return hashlib.sha256(where.astype("<i8").tobytes() + plain.tobytes()).digest()

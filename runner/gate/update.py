@@ -16,12 +16,15 @@ from tomlkit.items import AoT, Array, Comment, Table
 
 from poolcheck.adapters.spec import Spec
 from poolcheck.errors import UsageError
-from poolcheck.files import check_writable, located, toml_document, write_atomically
-from poolcheck.notation import printable
-from poolcheck.runner.gate.baseline import Baseline, lock_path, read_baseline
+from poolcheck.findings.notation import printable
+from poolcheck.runner.gate.baseline import Baseline, Record, lock_path, read_baseline
 from poolcheck.runner.gate.decision import Fault
-from poolcheck.runner.gate.lock import BASELINE_FORMAT, Lock, brief, locks_text
+from poolcheck.runner.gate.lock import Lock
+from poolcheck.runner.gate.lock_file import BASELINE_FORMAT, locks_text
 from poolcheck.runner.gate.migrations import OUTDATED_KEYS
+from poolcheck.runner.gate.names import name_of
+from poolcheck.runner.tasks import brief
+from poolcheck.storage.files import check_writable, located, toml_document, write_atomically
 
 _HEADER = """\
 # Known faults. `poolcheck run --baseline FILE` fails only on others; --update-baseline adds them.
@@ -38,15 +41,19 @@ class Revision:
     spec: Spec
     lock: Lock
     added: list[Fault] = field(default_factory=list)
-    widened: list[Fault] = field(default_factory=list)  # Known ones, with new regions or kinds.
+    kept: list[Fault] = field(default_factory=list)  # The known faults that are still there.
+    # By id, the number of newly failing cases that each of those now stands for.
+    widened: dict[str, int] = field(default_factory=dict)
     merged: dict[str, str] = field(default_factory=dict)  # By id, the entry that takes its words.
     fixed: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # What has moved among the pins, in words.
 
     def beside(self, old: Baseline) -> Revision:
         """For a second kind of CPU: what is gone here may still be there on the first."""
-        gate = old.gate_for(self.spec)
-        return replace(self, lock=self.lock.beside(gate.lock), fixed=[]) if gate.has_pins else self
+        first = old.record_for(self.spec).lock
+        if not first.tasks and not first.cases:
+            return self
+        return replace(self, lock=self.lock.accepting_either(first), fixed=[])
 
 
 def check_updatable(path: Path) -> None:
@@ -62,23 +69,27 @@ def update_baseline(read: Baseline, revisions: Sequence[Revision]) -> None:
     path = read.path
     with _held(path, _WAIT_TO_WRITE):
         now = read_baseline(path, updating=True)
-        locks = {name: gate.lock for name, gate in now.gates.items() if gate.has_pins}
+        locks = {name: record.lock for name, record in now.records.items() if record.is_locked}
         with located(path):
             file = _File(now.text.replace("\r\n", "\n"))
             for revision in revisions:
-                if now.gate_for(revision.spec) != read.gate_for(revision.spec):
+                if _part_for(revision.spec, now) != _part_for(revision.spec, read):
                     raise UsageError(
                         f"its part for {revision.spec.text} changed during this run, so it is "
                         "left as it is. Update it again"
                     )
-                names, name = now.names_of(revision.spec), revision.spec.name_from(path.parent)
+                names, name = now.names_of(revision.spec), name_of(revision.spec, path.parent)
                 locks = {key: lock for key, lock in locks.items() if key not in names}
                 locks[name] = revision.lock
                 file.revise(revision, names, name)
             toml_document(text := file.text())
-        # In this order, an update that is cut short leaves a gate that is red, not green.
+        # The lock file goes first, as a baseline of format 2 has its only pins in the other file.
         write_atomically(lock_path(path), locks_text(locks))
         write_atomically(path, text.replace("\n", "\r\n") if "\r\n" in now.text else text)
+
+
+def _part_for(spec: Spec, baseline: Baseline) -> list[Record]:
+    return [baseline.records[name] for name in baseline.names_of(spec)]
 
 
 @contextmanager
@@ -128,12 +139,13 @@ class _File:
     def revise(self, revision: Revision, names: Sequence[str], name: str) -> None:
         own = {_get(e, "id"): e for e in self.entries if _get(e, "backend") in names}
         for entry in own.values():
-            if not revision.spec.home:
-                _set(entry, "backend", name)
-        for fault in revision.widened:
-            self._widen(own[fault.id], fault)
-        for id_, heir in revision.merged.items():
-            _hand_on(own[id_], own[heir])
+            _set(entry, "backend", name)
+        for fault in revision.kept:
+            is_outdated = any(key.strip().lower() in OUTDATED_KEYS for key in own[fault.id])
+            if fault.region and (is_outdated or fault.id in revision.widened):
+                self._widen(own[fault.id], fault)
+        for id_, into in revision.merged.items():
+            _hand_on(own[id_], own[into])
         for id_ in *revision.fixed, *revision.merged:
             position = next(n for n, entry in enumerate(self.entries) if entry is own[id_])
             self._keep_comments(self.entries.pop(position), position)
@@ -197,14 +209,14 @@ def _set(entry: Table, name: str, value: Any) -> None:
         entry[next((key for key in entry if key.strip().lower() == name), name)] = value
 
 
-def _hand_on(entry: Table, heir: Table) -> None:
-    words = [_get(heir, "reason"), _get(entry, "reason")]
-    if (link := _get(entry, "link")) and not _get(heir, "link"):
-        _set(heir, "link", str(link))
-    elif link and link != _get(heir, "link"):
+def _hand_on(entry: Table, into: Table) -> None:
+    words = [_get(into, "reason"), _get(entry, "reason")]
+    if (link := _get(entry, "link")) and not _get(into, "link"):
+        _set(into, "link", str(link))
+    elif link and link != _get(into, "link"):
         words.append(f"see also {link}")
     if reason := "; ".join(dict.fromkeys(map(str, filter(None, words)))):
-        _set(heir, "reason", reason)
+        _set(into, "reason", reason)
 
 
 def _fields(fault: Fault, backend: str) -> dict[str, Any]:

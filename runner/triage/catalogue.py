@@ -9,16 +9,15 @@ from pathlib import Path
 from poolcheck.adapters.spec import Spec
 from poolcheck.runner.gate.baseline import Baseline, read_entries
 from poolcheck.runner.gate.decision import Fault
-from poolcheck.workers.host import runs_users_code
 
 
 def known_faults(spec: Spec) -> list[Fault]:
     """Those under its own options, and then the others under the default ones."""
-    if runs_users_code(spec) or spec.option("dialect"):
+    if spec.runs_users_code or spec.option("dialect"):
         return []
     by_name: dict[str, Fault] = {}
     for each in spec, Spec(spec.name, spec.name, home=spec.home):
-        for fault in (fault for file in _files() for fault in file.gate_for(each).faults):
+        for fault in (fault for file in _files() for fault in file.record_for(each).faults):
             by_name.setdefault(fault.name, fault)
     return list(by_name.values())
 

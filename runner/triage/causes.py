@@ -7,20 +7,22 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
+from poolcheck.features.region import Clause, holds
+from poolcheck.features.widths import HUGE
 from poolcheck.ops import Variant
 from poolcheck.oracles.rules import RULES
-from poolcheck.region import Clause, holds
+from poolcheck.runner.allowance import size_of
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.gate.decision import Fault, holding
+from poolcheck.runner.gate.lock import was_offered
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.triage import neighbours
 from poolcheck.runner.triage.groups import GROSS, Group, severity
 from poolcheck.runner.triage.regions import region_around
 from poolcheck.runner.triage.shrink import calls_for, is_plainer, shrunk
 from poolcheck.runner.triage.trials import Trials
-from poolcheck.widths import HUGE
-from poolcheck.workers.session import size_of
 
 _MOST_WORK = 10**6  # In taps. Trying each rule on a larger case would hold the run.
 _MOST_RULES_AT_ONCE = 3
@@ -46,10 +48,15 @@ def follows(result: CaseResult, *rules: str) -> bool:
 
 
 class Causes:
-    def __init__(self, groups: Mapping[Hashable, Group], faults: Sequence[Fault]) -> None:
-        self.groups, self.faults = groups, faults
+    def __init__(
+        self, groups: Mapping[Hashable, Group], faults: Sequence[Fault], offers: list[Space]
+    ) -> None:
+        """`offers` has what the backend offered when the faults were recorded."""
+        self.groups, self.faults, self.offers = groups, faults, offers
         # By group and whether it is a death: a member that is more severe than what it shows.
         self.worse: dict[tuple[Group, bool], tuple[Group, CaseResult]] = {}
+        # These rules show only together with another, so their groups get the cases that have both.
+        self.partners: set[str] = set()
 
     @staticmethod
     def bears_on(result: CaseResult, rule: str) -> bool:
@@ -70,7 +77,8 @@ class Causes:
         )
         by_kind = (g for g in inside if g.known and result.kind in g.known.kinds)
         by_rule = (g for g in ruled if follows(result, g.rule))
-        with_others = (g for g in ruled if not g.known and self.reproduces(g.rule, result))
+        partners_first = sorted(ruled, key=lambda group: group.rule not in self.partners)
+        with_others = (g for g in partners_first if not g.known and self.reproduces(g.rule, result))
         # No rule is tried on a huge case, so there the region has to do.
         by_region = (g for g in ruled if is_too_large(result) and result.kind in g.kinds)
         return next(itertools.chain(by_rule, with_others, by_signature, by_kind, by_region), None)
@@ -84,8 +92,10 @@ class Causes:
 
     def is_known(self, result: CaseResult) -> bool:
         """Whether it could be a fault of the baseline. Only a rule can tell that it is not."""
-        inside = (f for f in holding(self.faults, result.features) if not f.earlier)
-        return any(follows(result, f.rule) if f.rule else result.kind in f.kinds for f in inside)
+        inside = [f for f in holding(self.faults, result.features) if not f.earlier]
+        if not inside or not was_offered(self.offers, result.case, result.features):
+            return False
+        return any(follows(result, f.rule) if f.rule else f.covers(result) for f in inside)
 
     def rules_at(self, result: CaseResult) -> list[str]:
         """Those found so far, and the baseline's, that could change this answer."""
@@ -180,11 +190,19 @@ def _rule_of(
     """On one tiny case many rules agree by chance, so it must reproduce the neighbours too."""
     if is_too_large(witness):
         return ""
+    if any(map(_diagnosis(witness).leaves_no_window, causes.rules_at(witness))):
+        return ""  # Any answer may come of that known fault, so it is no evidence for another.
     alone = _diagnosis(witness).rules()
     candidates = alone or [rule for rule in RULES if _adds_to_the_found(rule, witness, causes)]
-    fitting = [
-        rule for rule in candidates if all(causes.reproduces(rule, each) for each in failing)
-    ]
+    left = {
+        rule: [each for each in failing if not causes.reproduces(rule, each)] for rule in candidates
+    }
+    fitting = [rule for rule in candidates if not left[rule]]
+    # Two mistakes may lie on the same cases, and only the smallest case shows the first alone.
+    for rule in () if fitting else alone:
+        if partners := _partners(rule, left[rule]):
+            fitting.append(rule)
+            causes.partners.update(partners)
 
     def doubt(rule: str) -> tuple[bool, int]:
         return RULES[rule].is_loose, sum(_diagnosis(each).refutes((rule,)) for each in passing)
@@ -192,7 +210,20 @@ def _rule_of(
     return min(fitting, key=doubt, default="")
 
 
+def _partners(rule: str, results: list[CaseResult]) -> list[str]:
+    """Each other rule that, together with this one, reproduces all of these results."""
+    others = (other for other in RULES if other != rule and not RULES[other].is_loose)
+    return [other for other in others if all(follows(each, rule, other) for each in results)]
+
+
 def _adds_to_the_found(rule: str, witness: CaseResult, causes: Causes) -> bool:
+    # Any rule under which no window fits explains a crash or a refusal, so neither is evidence.
+    if witness.kind in (*MEMORY_KINDS, "rejects-valid") and not RULES[rule].strays:
+        return False
+    if witness.kind not in MEMORY_KINDS and {*RULES[rule].kinds}.isdisjoint(
+        witness.judgement.kinds
+    ):
+        return False  # A mistake in the gradient, for example, adds nothing to a wrong value.
     beside = causes.rules_at(witness)
     is_new = rule not in beside and not RULES[rule].is_loose
     return is_new and any(follows(witness, rule, other) for other in beside)

@@ -5,34 +5,44 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from poolcheck import inputs, notation
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
-from poolcheck.case import Case
-from poolcheck.notation import abridged, counted, excerpt, number, sizes
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.geometry import coordinates
+from poolcheck.cases.validity import invalidity
+from poolcheck.findings import notation
+from poolcheck.findings.notation import abridged, counted, excerpt, number, sizes
+from poolcheck.findings.report import Finding, Picture
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.lp import NO_DERIVATIVE
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.reference import Reference, same
 from poolcheck.oracles.rules.rule import ANSWER_KINDS
 from poolcheck.oracles.undefined import STRAY_GRADIENT
-from poolcheck.report import Finding, Picture
 from poolcheck.result import Array
+from poolcheck.runner.asking import Asker
 from poolcheck.runner.judge import OUT_OF_MEMORY
 from poolcheck.runner.result import CaseResult
-from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session
 from poolcheck.workers.wire import DEATHS, Answer
 
+_FEWEST_OTHER_CELLS = 4
 _SMALL_ERROR = 0.05  # Below this, an error reads as lost precision, and is given as a ratio.
 
 
-def show(finding: Finding, failure: CaseResult, adapter: Adapter) -> None:
-    """Fills `want`, `got`, `element`, `detail`, `picture` and, if it is empty, `cause`."""
+def show(
+    finding: Finding, failure: CaseResult, adapter: Adapter, numbers: Sequence[str] = ()
+) -> None:
+    """Fills `want`, `got`, `element`, `cell`, `detail`, `picture` and, if it is empty, `cause`.
+
+    `numbers` has, in words, the sizes that the fault needs beside the features in its `triggers`.
+    """
     if not failure.judgement.differences:  # It was not judged: the backend no longer offers it.
         finding.detail = finding.detail or failure.answer.message
         finding.cause = finding.cause or "the backend no longer offers this case"
@@ -44,21 +54,32 @@ def show(finding: Finding, failure: CaseResult, adapter: Adapter) -> None:
         return
     # What an invalid case needs is what makes it invalid, and `how` says that.
     is_plain = finding.outcome == "fail" and not invalidity(failure.case, failure.dialect)
-    needs = notation.needs(finding) if is_plain else ""
+    # An exact size says more than the features for the classes of sizes that it lies in.
+    terms = [*numbers, *(term for term in finding.triggers if not _is_said(term, numbers))]
+    needs = notation.needs(replace(finding, triggers=terms)) if is_plain else ""
     finding.cause = f"{needs}: {how}" if needs else how
     if finding.earlier:
         finding.cause += ", but only after earlier calls"
 
 
+def _is_said(term: str, numbers: Sequence[str]) -> bool:
+    if term == "several planes" or re.fullmatch(r"\d+ or more channels|channels past \d+", term):
+        return any(re.search(r"\d.* channels", words) for words in numbers)
+    is_of_taps = term == "long window" or term.startswith("window past")
+    return is_of_taps and any(words.startswith(("a window", "kernel")) for words in numbers)
+
+
 def answers_in_brief(backend: Backend, cases: Sequence[Case]) -> list[str]:
     """What a backend returns for others' witnesses, or "" if it cannot be asked for just that."""
     answers = []
-    with Session(backend) as session:
+    with Asker(backend) as asker:
         for case in cases:
             asked = backend.asked(case)
             offered = asked.gradient == case.gradient and not backend.space.refusal(asked)
-            answers.append(in_brief(session.answers([asked])[0]) if offered else "")
-            session.kill()
+            answers.append(
+                in_brief(asker.answers([asked], is_excusable=True)[0]) if offered else ""
+            )
+            asker.kill()
     return answers
 
 
@@ -118,7 +139,7 @@ def _show_arrays(finding: Finding, failure: CaseResult, adapter: Adapter) -> str
     if mask is None or not mask.shape == want.shape == got.shape:
         mask = np.zeros(0, bool)
     if mask.any():
-        finding.element = list(map(int, np.unravel_index(mask.argmax(), mask.shape)))
+        finding.element = list(coordinates(int(mask.argmax()), mask.shape))
     finding.want, finding.got = excerpt(want, finding.element), excerpt(got, finding.element)
     if want.ndim != got.ndim or (want.shape != got.shape and finding.want == finding.got):
         finding.want, finding.got = f"shape {list(want.shape)}", f"shape {list(got.shape)}"
@@ -137,9 +158,39 @@ def _show_arrays(finding: Finding, failure: CaseResult, adapter: Adapter) -> str
     finding.detail = f"at {finding.element}: want {number(want[at])}, got {number(got[at])}"
     if difference.detail:
         finding.detail += f", {difference.detail}"
+    if kind != "gradient" and not case.definition.inverts:
+        finding.cell = _deciding_cell(reference, at)
     if kind == "index":
         return _how_indices_differ(reference, result.indices, mask)
-    return _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
+    how = _how(reference, kind, inputs.widened(want[mask]), inputs.widened(got[mask].real))
+    return how + _missed_maximum(reference, finding, got[at])
+
+
+def _deciding_cell(reference: Reference, at: tuple[int, ...]) -> list[int] | None:
+    """The input cell that is an output's maximum, or else the middle of its window."""
+    window = reference.window(at[2:])
+    if not all(window):
+        return None
+    if reference.indices is None or reference.indices[at] < 0:
+        return [*at[:2], *(taps[len(taps) // 2] for taps in window)]
+    cell = geometry.coordinates(int(reference.indices[at]), reference.case.input_shape[2:])
+    return [*at[:2], *map(int, cell)]
+
+
+def _missed_maximum(reference: Reference, finding: Finding, got: np.generic) -> str:
+    """Which tap was lost, if the output is the greatest of its window's other cells."""
+    case, at, cell = reference.case, finding.element, finding.cell
+    if finding.kind != "value" or not (case.is_max and at and cell):
+        return ""
+    window = reference.window(at[2:])
+    cells = reference.x[at[0], at[1]][np.ix_(*window)]
+    place = [taps.index(i) for taps, i in zip(window, cell[2:], strict=True)]
+    tap = int(np.ravel_multi_index(place, cells.shape))
+    others = np.delete(cells, tap)
+    # Among a few cells, a wrong answer is often the runner-up by chance.
+    if others.size < _FEWEST_OTHER_CELLS or not others.max() == got < cells.flat[tap]:
+        return ""
+    return f", as it misses cell {tap + 1} of the {cells.size} in its window"
 
 
 def _how_indices_differ(reference: Reference, got: Array | None, mask: Array) -> str:
@@ -153,7 +204,7 @@ def _how_indices_differ(reference: Reference, got: Array | None, mask: Array) ->
     sides, index = reference.case.input_shape[2:], int(got[at])
     if not 0 <= index < math.prod(sides):
         return "an index points outside its channel"
-    cell = np.unravel_index(index, sides)
+    cell = coordinates(index, sides)
     if not all(int(i) in taps for i, taps in zip(cell, reference.window(at[2:]), strict=True)):
         return "an index points outside its window"
     return "an index points to a cell of the window that is not its maximum"

@@ -5,20 +5,22 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable
 
-from poolcheck import notation
+from poolcheck.cases.space import Space
+from poolcheck.features.names import INVALID_ARGUMENTS
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, Region, alternatives
+from poolcheck.findings import notation
+from poolcheck.findings.report import KINDS, Change, Finding
 from poolcheck.ops import OPS, VARIANTS
 from poolcheck.oracles.rules import RULES
-from poolcheck.region import Clause, Region, alternatives
-from poolcheck.report import KINDS, WAS_OTHERWISE, Finding
-from poolcheck.runner.gate.decision import WAS_RIGHT, WAS_SUPPORTED, Fault
+from poolcheck.runner.gate.decision import Fault
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.tally import Sample
-from poolcheck.runner.triage import evidence, regions
-from poolcheck.runner.triage.groups import Group, severity
-from poolcheck.vocabulary import INVALID_ARGUMENTS
+from poolcheck.runner.triage import evidence, regions, triggers
+from poolcheck.runner.triage.groups import Group, edges_of, severity
 from poolcheck.workers.backend import Backend
 
-_SEVERITY = ("memory", "wrong", "wrong", "edge", "refusal", "lax")  # By severity.
+_SEVERITY = ("memory", "wrong", "wrong", "refusal", "edge", "lax")  # By `groups.severity`.
 _VERBS = {
     **{kind: f"wrong {kind}" for kind in ("value", "shape", "dtype", "index", "gradient")},
     "rejects-valid": "refuses",
@@ -31,10 +33,12 @@ _VERBS = {
 }
 
 
-def of_group(backend: Backend, group: Group) -> tuple[Finding, Region]:
-    """It shows its most severe witness, and beside a crash the ordinary wrong answer."""
-    witnesses = list(filter(None, (group.death, group.worst, group.witness)))
-    shown = min(witnesses, key=severity)
+def of_group(backend: Backend, group: Group, space: Space) -> tuple[Finding, Region]:
+    """It shows its most severe witness, and beside a crash the ordinary wrong answer.
+
+    `space` holds all the cases that the run could have sent.
+    """
+    witnesses, shown = group.witnesses, group.shown
     if group.known:
         own = group.region[len(group.known.region) :]
         region = regions.joined(group.known.region, regions.simplified(own))
@@ -46,13 +50,16 @@ def of_group(backend: Backend, group: Group) -> tuple[Finding, Region]:
     finding.cause = RULES[group.rule].text if group.rule else ""
     finding.earlier, finding.repeats = [c.written_out() for c in group.earlier], group.repeats
     finding.confirmed, finding.inside = group.is_confirmed, sorted(group.inside)
-    finding.change = next(filter(group.changes.get, (WAS_RIGHT, WAS_SUPPORTED)), "")
-    if group.changes[WAS_OTHERWISE] and not finding.change:
-        finding.change = WAS_OTHERWISE
-    finding.name = group.rule or _name(group, region, finding)
+    finding.change = next((change.value for change in Change if group.changes[change]), "")
+    given = triggers.of_every_case(space, shown.case.variant)
+    finding.name = group.rule or _name(group, region, finding, given)
     if known := group.known:
         finding.name, finding.cause, finding.link = known.name, known.cause, known.link
-    _describe(finding, shown, region, backend)
+    _describe(finding, shown, region, group.known)
+    finding.triggers = [term for term in finding.triggers if term not in given]
+    cases = [shown.case, *group.cases]
+    numbers = [] if finding.cause else triggers.telling_numbers(cases, space, finding.triggers)
+    evidence.show(finding, shown, backend.adapter, numbers)
     answers = [each for each in witnesses if each.kind not in MEMORY_KINDS]
     if shown.kind in MEMORY_KINDS and answers:
         other = _of_result(backend, answer := min(answers, key=severity), ())
@@ -78,7 +85,11 @@ def of_fault(
     finding.rule, finding.cause = fault.rule, fault.cause
     finding.reason, finding.link = fault.reason, fault.link
     finding.earlier, finding.repeats = fault.earlier, fault.repeats
-    _describe(finding, failure, fault.region, backend)
+    _describe(finding, failure, fault.region, fault)
+    given = triggers.of_every_case(backend.space, fault.witness.variant) if failure else ()
+    finding.triggers = [term for term in finding.triggers if term not in given]
+    if failure:
+        evidence.show(finding, failure, backend.adapter)
     return finding
 
 
@@ -91,15 +102,24 @@ def of_open_point(backend: Backend, sample: Sample) -> Finding:
 
 def as_fault(finding: Finding, region: Region) -> Fault:
     return Fault(
-        *(finding.id, finding.name, region, finding.case, finding.kinds, finding.cause),
-        *(finding.rule, finding.earlier, finding.repeats),
+        id=finding.id,
+        name=finding.name,
+        region=region,
+        witness=finding.case,
+        kinds=finding.kinds,
+        cause=finding.cause,
+        rule=finding.rule,
+        earlier=finding.earlier,
+        repeats=finding.repeats,
     )
 
 
 def give_id(finding: Finding, backend: Backend, taken: set[str]) -> None:
     """From what the fault is, and not from its witness, so that it holds from seed to seed."""
     name, number = finding.name, 1
-    while (id_ := f"{slug(backend.spec.identity)}-{finding.name}") in taken:
+    # An emulator's flags would make the id long, and say nothing of the fault.
+    stem = slug(re.sub(r"runner=(?:\S*/)?([^\s,]+).*", r"\1", backend.spec.identity))
+    while (id_ := f"{stem}-{finding.name}") in taken:
         number += 1
         finding.name = f"{name}-{number}"
     finding.id = id_
@@ -130,35 +150,46 @@ def _of_result(
 
 
 def _describe(
-    finding: Finding, failure: CaseResult | None, region: Region, backend: Backend
+    finding: Finding, failure: CaseResult | None, region: Region, known: Fault | None
 ) -> None:
     finding.region = [list(clause.terms) for clause in region]
     own = [clause for clause in region if not failure or clause.holds(failure.features)]
     finding.triggers = [term for clause in own[:1] for term in _words(clause)]
-    grave = {*MEMORY_KINDS}.intersection(finding.kinds)
-    if grave or (finding.rule and RULES[finding.rule].strays):
+    if is_of_memory(finding.kinds, finding.rule) or (known and known.out_of_bounds):
         finding.severity = "memory"
     elif failure:
         finding.severity = _SEVERITY[severity(failure)]
-    else:
-        finding.severity = {"rejects-valid": "refusal", "accepts-invalid": "lax"}.get(
-            finding.kind, "wrong"
-        )
-    if failure:
-        evidence.show(finding, failure, backend.adapter)
+    elif known:
+        finding.severity = severity_of_entry(known)
+
+
+def is_of_memory(kinds: Iterable[str], rule: str) -> bool:
+    return not {*MEMORY_KINDS}.isdisjoint(kinds) or bool(rule and RULES[rule].strays)
+
+
+def severity_of_entry(fault: Fault) -> str:
+    """From what the baseline says of a fault, without running its witness."""
+    kinds, present = set(fault.kinds), features(fault.witness)
+    if fault.out_of_bounds or is_of_memory(kinds, fault.rule):
+        return "memory"
+    if kinds == {"accepts-invalid"} or ("invalid" in present and "accepts-invalid" in kinds):
+        return "lax"
+    if kinds <= {"rejects-valid", "unsupported", "accepts-invalid"}:
+        return "refusal"
+    return "edge" if edges_of(fault.witness) else "wrong"
 
 
 def _words(clause: Clause) -> list[str]:
     return [term for term in clause.terms if alternatives(term)[0] not in OPS]
 
 
-def _name(group: Group, region: Region, finding: Finding) -> str:
+def _name(group: Group, region: Region, finding: Finding, given: Collection[str]) -> str:
     witness = group.witness
     verb = _VERBS[witness.kind]
     if group.earlier:
         return slug(f"{verb.removesuffix(' on')} after earlier calls")
     own = next((_words(clause) for clause in region if clause.holds(witness.features)), [])
-    words = [word for word in own if word not in ("invalid", "quantized")]
+    words = [word for word in own if word not in ("invalid", "quantized", *given)]
     words = [word for word in words if word in INVALID_ARGUMENTS] or words
     op = witness.case.op if len(finding.ops) == 1 or not words else ""
     return slug(" ".join([verb, "quantized" if "quantized" in own else "", op, *words[:2]]))

@@ -1,4 +1,10 @@
-"""Sorting failures into groups: shrink the smallest, and let its region claim the rest."""
+"""Sorting failures into groups, each of which becomes one finding.
+
+One fault fails hundreds of cases, and there is time to look into only a few. So we take the
+smallest failure, shrink it, and find out which changes to it still fail. That gives a region, such
+as "max, padding, negative values", which claims the other failures in there. Then we take the
+smallest failure that is left, and so on, until none is left or the budget is spent.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +12,16 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from poolcheck.features.names import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
+from poolcheck.features.region import Clause, holds
+from poolcheck.features.widths import HUGE
+from poolcheck.findings.report import Change
 from poolcheck.ops import Variant
-from poolcheck.region import Clause, holds
-from poolcheck.report import WAS_OTHERWISE
-from poolcheck.runner.gate.decision import Fault
+from poolcheck.runner.asking import Asker
+from poolcheck.runner.gate.baseline import Record
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.result import MEMORY_KINDS, WRONG_ANSWER, CaseResult
-from poolcheck.runner.tally import Failure, Sample
+from poolcheck.runner.tally import Decided, Sample
 from poolcheck.runner.triage.catalogue import known_faults
 from poolcheck.runner.triage.causes import Causes, examined, family_of, is_too_large
 from poolcheck.runner.triage.groups import Group, severity
@@ -20,10 +29,9 @@ from poolcheck.runner.triage.regions import clause_around
 from poolcheck.runner.triage.sequences import shortest_sequence
 from poolcheck.runner.triage.shrink import shrunk
 from poolcheck.runner.triage.trials import Trials
-from poolcheck.vocabulary import GEOMETRY_NON_DEFAULTS, NON_DEFAULTS
-from poolcheck.widths import HUGE
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session, Stopped
+from poolcheck.workers.calling import EVERY_PLACEMENT
+from poolcheck.workers.process import Stopped
 
 _WITNESSES_A_BUDGET = 4  # No one failure may take more than its share of a profile's seconds.
 _SECONDS_AN_OPEN_POINT = 0.5
@@ -34,10 +42,10 @@ class Triage:
     """It keeps its groups from one lot of failures to the next."""
 
     def __init__(
-        self, plan: Plan, faults: Sequence[Fault], variants: list[Variant], deadline: float | None
+        self, plan: Plan, record: Record, variants: list[Variant], deadline: float | None
     ) -> None:
         self.seconds, self.asked, self.deadline = plan.work.seconds, plan.asked, deadline
-        self.faults, self.variants = faults, variants
+        self.faults, self.offers, self.variants = record.faults, record.lock.offers, variants
         self.groups: dict[Hashable, Group] = {}
         self._has_catalogue = False
 
@@ -45,10 +53,10 @@ class Triage:
     def clause_count(self) -> int:
         return sum(len(group.region) for group in self.groups.values() if group.members)
 
-    def of(self, failures: list[Failure], backend: Backend) -> Triage:
-        causes, left = Causes(self.groups, self.faults), []
-        with Session(backend, self.deadline) as session:
-            trials = Trials(session, self.seconds, self.asked)
+    def of(self, failures: list[Decided], backend: Backend) -> Triage:
+        causes, left = Causes(self.groups, self.faults, self.offers), []
+        with Asker(backend, self.deadline) as asker:
+            trials = Trials(asker, self.seconds, self.asked)
             with suppress(*_CUT_SHORT):
                 self._recall(trials)
             for failure in sorted(failures, key=_order):
@@ -63,12 +71,12 @@ class Triage:
                 self._shrink_the_worst(causes, trials)
         return self.without_running(left)
 
-    def without_running(self, failures: Sequence[Failure]) -> Triage:
+    def without_running(self, failures: Sequence[Decided]) -> Triage:
         """By signature alone: for --no-shrink, and for what the budget did not reach."""
-        alike: dict[tuple[object, ...], list[Failure]] = {}
+        alike: dict[tuple[object, ...], list[Decided]] = {}
         for failure in sorted(failures, key=_order):
             result, decision = failure.result, failure.decision
-            inside = decision.faults if decision.change == WAS_OTHERWISE else ()
+            inside = decision.faults if decision.change == Change.WAS_OTHERWISE else ()
             family = result.case.definition.family if result.outcome == "fail" else ""
             alike.setdefault(("unshrunk", result.signature, family, inside), []).append(failure)
         for key, own in alike.items():
@@ -86,9 +94,9 @@ class Triage:
     def shrunk(self, points: Mapping[str, Sample], backend: Backend) -> dict[str, Sample]:
         """Each open point with a smaller witness."""
         found = {}
-        with suppress(*_CUT_SHORT), Session(backend, self.deadline) as session:
+        with suppress(*_CUT_SHORT), Asker(backend, self.deadline) as asker:
             for point, sample in points.items():
-                trials = Trials(session, _SECONDS_AN_OPEN_POINT)
+                trials = Trials(asker, _SECONDS_AN_OPEN_POINT)
                 is_alike = partial(_has_signature, sample.smallest.signature)
                 found[point] = sample._replace(
                     smallest=shrunk(trials, sample.smallest, is_alike)[-1]
@@ -109,7 +117,7 @@ class Triage:
                     self.groups[key] = group
         self._has_catalogue, trials.seconds = True, self.seconds
 
-    def _look_into(self, failure: Failure, causes: Causes, trials: Trials) -> None:
+    def _look_into(self, failure: Decided, causes: Causes, trials: Trials) -> None:
         """Until some group claims it. A witness may turn out to be of another fault in the case."""
         result = failure.result
         while result.outcome == "fail" and not causes.group_of(failure.result):
@@ -125,12 +133,10 @@ class Triage:
             finally:
                 trials.seconds += spare
 
-    def _find_group(self, failure: Failure, causes: Causes, trials: Trials) -> None:
+    def _find_group(self, failure: Decided, causes: Causes, trials: Trials) -> None:
         seen = failure.result
         trials.expect(seen)
-        start = trials.alone(seen.case)
-        if start.answer.status == "gave up":  # It fails only because it was pinned as right.
-            return
+        start = trials.after([], seen.case, EVERY_PLACEMENT)
         # With every placement tried, a stray read that gave a wrong value is seen to be a crash.
         if start.signature not in (seen.signature, "crash") or causes.is_known(start):
             self._add_order_dependent(failure, trials)
@@ -168,7 +174,7 @@ class Triage:
         )
         return self.groups.setdefault(key, Group(key, witness))
 
-    def _add_order_dependent(self, failure: Failure, trials: Trials) -> None:
+    def _add_order_dependent(self, failure: Decided, trials: Trials) -> None:
         seen = failure.result
         if (key := ("order-dependent", seen.signature)) not in self.groups:
             self.groups[key] = Group(key, seen, is_confirmed=False)
@@ -186,9 +192,15 @@ class Triage:
             if trials.can_run(start.case):
                 trials.expect(start)
                 is_as_bad = partial(_is_as_bad, start, causes.claims_of(group))
-                if is_as_bad(alone := trials.alone(start.case)):
-                    smallest = shrunk(trials, alone, is_as_bad)[-1]
-                    setattr(group, "death" if start.kind in MEMORY_KINDS else "worst", smallest)
+                if not is_as_bad(alone := trials.alone(start.case)):
+                    continue
+                smallest = shrunk(trials, alone, is_as_bad)[-1]
+                if smallest.kind == "timeout" and not is_as_bad(trials.alone(smallest.case)):
+                    smallest = alone  # It was only slow.
+                if start.kind in MEMORY_KINDS:
+                    group.death = smallest
+                else:
+                    group.worst = smallest
 
 
 def _has_signature(signature: str, result: CaseResult) -> bool:
@@ -212,10 +224,10 @@ def _is_another_form(witness: CaseResult, group: Group) -> bool:
     return witness.signature == group.witness.signature or len(geometries) == 1
 
 
-def _order(failure: Failure) -> tuple[object, ...]:
+def _order(failure: Decided) -> tuple[object, ...]:
     """Wrong answers first, as their rule may explain the rest. Hangs, which are slow, last."""
     result, case = failure.result, failure.result.case
     turn = {WRONG_ANSWER: 0, "timeout": 2}.get(result.signature, 1)
     size = len(result.features & NON_DEFAULTS) + case.cells.bit_length()
-    is_moved = failure.decision.change == WAS_OTHERWISE
+    is_moved = failure.decision.change == Change.WAS_OTHERWISE
     return is_moved, is_too_large(result), turn, not case.cells, size, repr(case)

@@ -8,17 +8,25 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.region import Clause
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.features.names import SPECIAL_VALUES
+from poolcheck.features.of_case import Features, features
+from poolcheck.features.region import Clause
+from poolcheck.findings.report import Change
 from poolcheck.runner.gate.decision import Fault
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
-from poolcheck.runner.tally import Failure
-from poolcheck.vocabulary import SPECIAL_VALUES
+from poolcheck.runner.tally import Decided
 
-_EDGE = frozenset({*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"})
+# What no ordinary layer has. A signal of 48,000 samples is ordinary, and such a stride is not.
+_EDGE = frozenset(
+    {*SPECIAL_VALUES, "empty window", "empty axis", "empty batch", "invalid"}
+    | {f"{number} past 32767" for number in ("stride", "dilation", "pad")}
+    | {f"{number} past {2**24 - 1}" for number in ("kernel", "span")}
+)
 _SLIGHT = 1 / 16  # Of the right value: more than any rounding of a short sum.
-MEMORY, GROSS, SLIGHT, EDGE, REFUSAL, LAX = range(6)
+_SAMPLED = 40
+MEMORY, GROSS, SLIGHT, REFUSAL, EDGE, LAX = range(6)
 
 
 @dataclass(eq=False)
@@ -35,18 +43,32 @@ class Group:
     is_confirmed: bool = True  # Whether its witness was seen to fail in a new worker.
     is_shrunk: bool = True
     members: int = 0
+    cases: list[Case] = field(default_factory=list)  # Those of its members.
+    sample: list[CaseResult] = field(default_factory=list)  # Some small members, with answers.
     count: int = 0  # Those of them that are cases of a suite.
     kinds: set[str] = field(default_factory=set)
     places: set[tuple[str, int]] = field(default_factory=set)  # Ops and ranks.
-    changes: Counter[str] = field(default_factory=Counter)  # How its members left their pins.
+    changes: Counter[Change] = field(default_factory=Counter)  # What was recorded of its members.
     inside: set[str] = field(default_factory=set)  # The known faults whose regions hold those.
     # Its most severe wrong answer or refusal, and a crash or a hang. Either may be the witness.
     worst: CaseResult | None = None
     death: CaseResult | None = None
 
-    def take(self, failure: Failure) -> None:
+    @property
+    def witnesses(self) -> list[CaseResult]:
+        return [each for each in (self.death, self.worst, self.witness) if each]
+
+    @property
+    def shown(self) -> CaseResult:
+        """Its most severe witness."""
+        return min(self.witnesses, key=severity)
+
+    def take(self, failure: Decided) -> None:
         result, decision = failure.result, failure.decision
         self.members += 1
+        self.cases.append(result.case)
+        if len(self.sample) < _SAMPLED and result.case.cells <= inputs.WRITTEN_OUT_CELLS:
+            self.sample.append(result)
         self.count += failure.is_counted
         self.kinds.update(result.judgement.kinds or [result.kind])
         self.places.add((str(result.case.variant), result.case.rank))
@@ -55,16 +77,21 @@ class Group:
             self.inside.update(decision.faults)
 
 
+def edges_of(case: Case) -> Features:
+    """Its features that no ordinary layer has."""
+    edges = _EDGE & features(case)
+    if case.cells > inputs.WRITTEN_OUT_CELLS and case.fill not in ("extremes", "constant"):
+        edges -= {"extreme values"}  # So many cells reach the ends of a narrow type by counting.
+    return edges
+
+
 def severity(result: CaseResult) -> int:
     """Lower is worse."""
     if result.kind in MEMORY_KINDS:
         return MEMORY
     if result.kind in ("rejects-valid", "unsupported", "accepts-invalid"):
         return LAX if result.kind == "accepts-invalid" else REFUSAL
-    edges, case = _EDGE & result.features, result.case
-    if case.cells > inputs.WRITTEN_OUT_CELLS and case.fill not in ("extremes", "constant"):
-        edges -= {"extreme values"}  # So many cells reach the ends of a narrow type by counting.
-    if edges:
+    if edges_of(result.case):
         return EDGE
     mask, answer = result.difference.mask, result.answer.result
     if mask is None or answer is None or result.kind == "index":

@@ -1,4 +1,9 @@
-"""Steps from a case towards a plainer one. A step that does not apply gives the case back."""
+"""Steps from a case towards a plainer one, of which the shrinker keeps those that still fail.
+
+A move is a function from a case to a case, such as "drop the first axis" or "halve the kernel". It
+need not keep the case valid or failing, since the shrinker checks both. A move that does not apply
+gives the case back. `MOVES` has the options first, then the sizes, and the input's values last.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +14,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.config import SPELLINGS, Quantization
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import SPELLINGS, Quantization
+from poolcheck.cases.neighbours import on_axes
+from poolcheck.features.widths import LEAST_HUGE
 from poolcheck.result import Array
-from poolcheck.widths import LEAST_HUGE
+from poolcheck.runner.triage.neighbour_moves import neighbour_moves
+from poolcheck.windows import PER_AXIS
 
 Move: TypeAlias = Callable[[Case], Case]
 
@@ -62,10 +71,11 @@ def _without_axis(axis: int, where: float, case: Case) -> Case:
     kept = [other for other in range(case.rank) if other != axis]
     fields: dict[str, Any] = {
         name: tuple(values[other] for other in kept)
-        for name in ("kernel", "stride", "dilation", "output_size")
+        for name in PER_AXIS
         if (values := getattr(case, name))
     }
     fields["pads"] = tuple(case.pads[start + other] for start in (0, case.rank) for other in kept)
+    fields["neighbours"] = on_axes(case.neighbours, kept)
     if case.input is None:
         shape = case.input_shape[: 2 + axis] + case.input_shape[3 + axis :]
         return case.replace(input_shape=shape, **fields)
@@ -85,7 +95,8 @@ def _smaller_in_step(name: str, axis: int, shrink: Callable[[int], int], case: C
     smaller = _smaller(name, axis, shrink, case)
     if smaller is case or not geometry.has_axes(case):
         return case
-    lost = geometry.axes(case)[axis].span - geometry.axes(smaller)[axis].span
+    old, new = ((each.kernel[axis] - 1) * each.dilation[axis] for each in (case, smaller))
+    lost = old - new
     return _cropped(smaller, 2 + axis, case.input_shape[2 + axis] - lost, from_end=False)
 
 
@@ -100,8 +111,7 @@ def _narrowed(axis: int, by: int, case: Case) -> Case:
                 numbers = with_item(numbers, at, geometry.ceil_div(numbers[at], by))
         return numbers
 
-    names = "kernel", "stride", "dilation", "output_size"
-    fields = {name: divided(getattr(case, name), axis) for name in names}
+    fields = {name: divided(getattr(case, name), axis) for name in PER_AXIS}
     narrower = case.replace(**fields, pads=divided(case.pads, axis, case.rank + axis))
     return _cropped(narrower, 2 + axis, divided(case.input_shape, 2 + axis)[2 + axis], False)
 
@@ -248,6 +258,7 @@ def _option_moves() -> Iterator[Move]:
     yield partial(_even_pads, max)
     yield lambda case: case.replace(stride=(1,) * case.rank)
     yield lambda case: case.replace(kernel=(1,) * len(case.kernel))
+    yield lambda case: case.replace(random_u=case.random_u[:1] * case.rank)
 
 
 def _size_moves() -> Iterator[Move]:
@@ -292,4 +303,4 @@ def _value_moves() -> Iterator[Move]:
     yield partial(_revalued, lambda values, ordinary: np.where(ordinary, np.abs(values), values))
 
 
-MOVES = (*_option_moves(), *_size_moves(), *_value_moves())
+MOVES = (*neighbour_moves(), *_option_moves(), *_size_moves(), *_value_moves())

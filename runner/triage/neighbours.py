@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
-from poolcheck.config import Quantization
-from poolcheck.features import Features, features
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.fields import Quantization
+from poolcheck.cases.neighbours import on_axes
+from poolcheck.features.names import NON_DEFAULTS
+from poolcheck.features.of_case import Features, features
+from poolcheck.features.widths import HUGE
 from poolcheck.ops import Variant
 from poolcheck.runner.triage.moves import refilled, retyped, with_item
 from poolcheck.suites.axes import Given, Mode, Numbers, axes_by_class
-from poolcheck.vocabulary import NON_DEFAULTS
-from poolcheck.widths import HUGE
+from poolcheck.windows import PER_AXIS
 
 
 def other_geometries(case: Case) -> list[Case]:
@@ -34,13 +38,22 @@ def other_geometries(case: Case) -> list[Case]:
 
 
 def _along(case: Case, axis: int, non_defaults: Features) -> Iterator[Case]:
-    if not case.is_sliding:
-        for length, size in itertools.product(range(1, 8), range(1, 7 if case.output_size else 2)):
-            sizes = case.output_size and with_item(case.output_size, axis, size)
-            yield case.replace(
-                input_shape=with_item(case.input_shape, 2 + axis, length), output_size=sizes
-            )
-        return
+    """The case with other small numbers on one axis."""
+    along = _sliding_along if case.is_sliding else _any_along
+    return along(case, axis, non_defaults)
+
+
+def _any_along(case: Case, axis: int, non_defaults: Features) -> Iterator[Case]:
+    names = [name for name, plain in case.windows.PER_AXIS.items() if isinstance(plain, int)]
+    for length, *numbers in itertools.product(range(1, 8), *[range(1, 7)] * len(names)):
+        pairs = zip(names, numbers, strict=True)
+        fields = {name: with_item(getattr(case, name), axis, number) for name, number in pairs}
+        probe = case.replace(input_shape=with_item(case.input_shape, 2 + axis, length), **fields)
+        if probe.windows.features & NON_DEFAULTS <= non_defaults:
+            yield probe
+
+
+def _sliding_along(case: Case, axis: int, non_defaults: Features) -> Iterator[Case]:
     own = list(geometry.given_axes(case))[axis]
     for position, step in itertools.product(range(4), (1, 2)):
         grown = with_item(own, position, own[position] + step)
@@ -130,11 +143,7 @@ def _as_variant(case: Case, variant: Variant) -> Iterator[Case]:
     fields = {name: getattr(blank, name) for name in own.fields if name not in op.fields}
     fields |= {name: values[0] for name, values in op.options.items() if name not in own.fields}
     if op.windows != own.windows:
-        whole = {
-            "sliding": {"kernel": case.input_shape[2:]},
-            "adaptive": {"output_size": (1,) * case.rank},
-        }
-        fields |= whole.get(op.windows, {})
+        fields |= op.window_kind.fields_giving(case.input_shape[2:], (1,) * case.rank)
     quantization = (
         (case.quantization or Quantization(1.0, 0, 1.0, 0)) if variant.quantized else None
     )
@@ -167,14 +176,13 @@ def _without_ones(case: Case) -> Iterator[Case]:
 
 
 def _with_new_axis(case: Case, position: int, rank: int) -> Case:
-    def grown(sizes: tuple[int, ...], filler: int) -> tuple[int, ...]:
+    def grown(sizes: tuple[Any, ...], filler: float) -> tuple[Any, ...]:
         return sizes and (*sizes[:position], *(filler,) * (rank - case.rank), *sizes[position:])
 
+    axes = [*range(position), *[None] * (rank - case.rank), *range(position, case.rank)]
     return case.replace(
+        neighbours=on_axes(case.neighbours, axes),
         input_shape=case.input_shape[:2] + grown(case.input_shape[2:], 1),
         pads=grown(case.pads[: case.rank], 0) + grown(case.pads[case.rank :], 0),
-        **{
-            name: grown(getattr(case, name), 1)
-            for name in ("kernel", "stride", "dilation", "output_size")
-        },
+        **{name: grown(getattr(case, name), plain) for name, plain in PER_AXIS.items()},
     )

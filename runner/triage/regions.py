@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-from poolcheck.features import Features
+from poolcheck.features.names import NON_DEFAULTS, SPECIAL_VALUES, WORDS
+from poolcheck.features.of_case import Features
+from poolcheck.features.region import Clause, Region, alternatives
+from poolcheck.features.widths import HUGE, WIDTH_WORDS, WIDTHS
 from poolcheck.ops import OPS
-from poolcheck.region import Clause, Region, alternatives
-from poolcheck.vocabulary import NON_DEFAULTS, SPECIAL_VALUES, WORDS
-from poolcheck.widths import HUGE, WIDTH_WORDS, WIDTHS
 
 # Shrinking takes these away if it can, so a witness that has one needs it.
 _SIZES = frozenset((

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.runner.result import CaseResult
-from poolcheck.runner.tally import Failure
+from poolcheck.runner.tally import Decided
 from poolcheck.runner.triage.trials import Trials
-from poolcheck.workers.session import Call
 
 
 class CallSequence(NamedTuple):
@@ -19,16 +18,23 @@ class CallSequence(NamedTuple):
     repeats: int = 1
 
 
-def shortest_sequence(failure: Failure, trials: Trials) -> CallSequence | None:
+def shortest_sequence(failure: Decided, trials: Trials) -> CallSequence | None:
     """None if it does not come back even after all that its worker had done."""
-    calls, start, stop = failure.history
-    case = failure.result.case
-    earlier = [call.case for call in calls[start:stop] for _ in range(call.times)]
-    if calls:  # It may have been its own second call that failed.
-        earlier += [case] * (calls[stop].times - 1)
+    found = _shortened(failure, trials)
+    if not found or found.result.kind != "timeout":
+        return found
+    # The search has used brief waits, which prove no hang.
+    proof = trials.after(found.earlier * found.repeats, failure.result.case, is_proof=True)
+    return found._replace(result=proof) if proof.kind == "timeout" else None
+
+
+def _shortened(failure: Decided, trials: Trials) -> CallSequence | None:
+    case, asked = failure.result.case, failure.asked[failure.since : failure.position + 1]
+    # It may have been the case's own second call that failed, so only its last one is left out.
+    earlier = [question.case for question in asked for _ in range(question.times)][:-1]
 
     def after(cases: list[Case]) -> CaseResult | None:
-        result = trials.after(list(map(Call, cases)), Call(case))
+        result = trials.after(cases, case)
         return result if result.signature == failure.result.signature else None
 
     if earlier and (shown := after([case] * len(earlier))):  # Only their number matters.

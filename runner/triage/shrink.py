@@ -7,14 +7,14 @@ from collections.abc import Callable
 from functools import reduce
 from itertools import pairwise
 
-from poolcheck.case import Case
-from poolcheck.features import Features, features
+from poolcheck.cases.case import Case
+from poolcheck.features.names import NON_DEFAULTS
+from poolcheck.features.of_case import Features, features
+from poolcheck.runner.allowance import size_of
 from poolcheck.runner.result import MEMORY_KINDS, CaseResult
 from poolcheck.runner.triage.moves import MOVES, Move
 from poolcheck.runner.triage.trials import Trials
-from poolcheck.vocabulary import NON_DEFAULTS
 from poolcheck.workers.calling import EVERY_PLACEMENT
-from poolcheck.workers.session import size_of
 
 _LITTLE_WORK = 100_000
 
@@ -26,6 +26,7 @@ def plainness(case: Case, present: Features) -> tuple[float, ...]:
         abs(case.divisor_override or 0) + min(abs(case.p or 0), 9) + (case.dtype == "bfloat16")
     )
     options += sum(abs(each) + (each % 1 > 0) * 4 for each in case.quantization or ())
+    options += sum(case.neighbours.sizes) if case.neighbours else 0
     finite = [abs(value) for value in case.input or () if math.isfinite(value)]
     return (
         len(present & NON_DEFAULTS),
@@ -76,7 +77,6 @@ class _Shrinker:
         return (
             present & NON_DEFAULTS <= self._non_defaults
             and plainness(case, present) < self._plainness
-            and present.isdisjoint(case.definition.never_drawn)
             # A shorter stride under a huge pad would mean as many windows.
             and size_of(case).work <= max(size_of(self.case).work, _LITTLE_WORK)
             and self.trials.can_run(case)
@@ -84,7 +84,7 @@ class _Shrinker:
 
     def descend(self) -> None:
         """A converter tries many moves in one model, then all that worked together."""
-        step, steps_taken = self.trials.backend.adapter.batch, -1
+        step, steps_taken = self.trials.backend.batch, -1
         while steps_taken < len(self.path) and not self.trials.is_spent:
             steps_taken, moves = len(self.path), iter(MOVES)
             while not self.trials.is_spent:
