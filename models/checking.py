@@ -1,201 +1,219 @@
-"""From a model's pools to a report in which each one is checked, or skipped with a reason."""
+"""The course of `poolcheck model`: collect the evidence, decide once, and write the report."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from poolcheck import notation
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays.inputs import DTYPES
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.features import features
-from poolcheck.models.against import Comparer
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, holds
+from poolcheck.findings import notation
+from poolcheck.findings.model_report import ModelAnswer, Node
+from poolcheck.findings.report import OUTCOMES, BackendReport, Finding, Report, ResultRow
+from poolcheck.models import routes
+from poolcheck.models.against import Comparison, comparisons
 from poolcheck.models.asking import Asking, obstacle
 from poolcheck.models.opinion import Opinion
-from poolcheck.models.probes import Probe
-from poolcheck.models.readers import Model, Size
-from poolcheck.models.readers.pools import Pool
+from poolcheck.models.readers.pools import PoolNode
+from poolcheck.models.reading import Model, Size
+from poolcheck.models.rulings import Evidence
 from poolcheck.models.runs import Runs
-from poolcheck.models.sweep import Point, conclude, worth_running
-from poolcheck.models.whole import WholeCheck
-from poolcheck.report import OUTCOMES, Node, Report, ResultRow
-from poolcheck.runner.gate import pins
+from poolcheck.models.verdict import decide
+from poolcheck.models.whole import RunEvidence, WholeRuns
 from poolcheck.runner.gate.baseline import Baseline
-from poolcheck.runner.gate.decision import holding
+from poolcheck.runner.plan import Plan
 from poolcheck.runner.runner import Runner
 
 _TIMEOUTS_A_MODEL = 30  # To load and run a network, in the time allowed for one small case.
 _FEWER = "Some nodes were run on fewer samples and channels than they have, for speed"
-_UNRECORDED = ". The baseline has no record of this failure"
 
 
-class ModelCheck:
-    def __init__(
-        self, runner: Runner, model: Model, meaning: Dialect, typed: Mapping[str, str]
-    ) -> None:
-        """`typed` has each spec as the user typed it, which is what a node's outcomes go by."""
-        self.runner, self.model, self.meaning, self.typed = runner, model, meaning, typed
-        self.asking = Asking(model.sizes, meaning)
-        self._left_out: Mapping[str, str] = {}
+class _Judged(NamedTuple):
+    """One pool at one size on one backend."""
 
-    def report(
-        self, baseline: Baseline | None, records: bool, shrinks: bool, strict: bool
-    ) -> Report:
-        """The gate and the findings come from replaying the witnesses by the model's meaning."""
-        runner, points = self.runner, list[Point]()
-        trouble: BaseException | None = None
-        try:
-            self.asking.ask(runner)
-            points = self._points()
-            self._run_whole(points)
-        except (KeyboardInterrupt, UsageError) as error:
-            trouble, points = error, points or self._points()
-        conclude(points)
-        runner.dialect = self.meaning
-        runner.backends = [replace(each, dialect=self.meaning) for each in runner.backends]
-        if trouble:
-            report = runner.replay({spec: [] for spec in self.typed})
-            report.complete, report.error = False, str(trouble)
-        else:
-            cases = {spec: self._witnesses(spec) for spec in self.typed}
-            report = runner.replay(
-                cases, baseline, records, only_these=True, shrinks=shrinks, strict=strict
+    spec: str
+    name: str  # With the swept sizes.
+    pool: PoolNode
+    opinion: Opinion
+
+
+def check_model(
+    runner: Runner,
+    model: Model,
+    meaning: Dialect,
+    typed: Mapping[str, str],
+    plan: Plan,
+    baseline: Baseline | None,
+) -> Report:
+    """`typed` has each spec as the user typed it, which is what a node's outcomes go by."""
+    sizes = list(model.sizes)
+    if model.source_size and not any(size is model.source_size for size in sizes):
+        sizes.append(model.source_size)  # A source with fixed shapes is run at those in any case.
+    written = [comparisons(model, size) for size in sizes]
+    asking, runs = Asking(runner, model.sizes, meaning), list[RunEvidence]()
+    try:
+        asking.ask()
+        for found in _run_whole(runner, model, typed, list(zip(sizes, written, strict=True))):
+            runs.append(found)
+        report = asking.gated(plan, baseline)
+    except (KeyboardInterrupt, UsageError) as error:  # What was found is still worth a report.
+        report = replace(asking.ungated(), complete=False, error=str(error))
+    runs += [RunEvidence("the run ended before it")] * (len(sizes) - len(runs))
+
+    evidence = [
+        _evidence(model, asking, typed, *found) for found in zip(sizes, written, runs, strict=True)
+    ]
+    at_source_size = next((decide(e, ()) for e in evidence if e.size is model.source_size), None)
+    targets, asked_for = list(typed.values()), evidence[: len(model.sizes)]
+    decided = [decide(each, targets, at_source_size) for each in asked_for]
+    whole = [each.whole for each in decided]
+    if at_source_size and at_source_size.whole.changed and len(sizes) > len(model.sizes):
+        whole.append(at_source_size.whole)
+
+    judged, request = list(_judged(model, asking)), model.request
+    answer = ModelAnswer(
+        str(request.path),
+        str(request.source or ""),
+        list(map(str, request.inputs)),
+        request.tolerance,
+        model.dimensions,
+        [verdict for each in decided for verdict in each.verdicts],
+        {finding.id: _nodes_of(finding, judged) for finding in report.findings},
+    )
+    notes = {each.spec.text: routes.why_only_pools(each.spec, model) for each in runner.backends}
+    return replace(
+        report,
+        command="model",
+        model=answer,
+        nodes=[node for each in decided for node in each.nodes],
+        whole=whole,
+        results=list(map(_result, judged)),
+        backends=[
+            _counted(each, judged, each.spec in asking.thinned, notes[each.spec])
+            for each in report.backends
+        ],
+    )
+
+
+def _run_whole(
+    runner: Runner,
+    model: Model,
+    typed: Mapping[str, str],
+    sizes: Sequence[tuple[Size, list[Comparison]]],
+) -> Iterator[RunEvidence]:
+    specs = {typed[each.spec.text]: each.spec for each in runner.backends}
+    with Runs(model, _TIMEOUTS_A_MODEL * runner.timeout) as runs:
+        whole = WholeRuns(model, specs, runs)
+        for number, (size, written) in enumerate(sizes):
+            yield whole.at(size, written, with_targets=number < len(model.sizes))
+            runner.watcher.progress(number + 1, len(sizes))
+
+
+def _evidence(
+    model: Model,
+    asking: Asking,
+    typed: Mapping[str, str],
+    size: Size,
+    written: list[Comparison],
+    runs: RunEvidence,
+) -> Evidence:
+    pools, files = size.model.pools, [model.file, *filter(None, [model.source])]
+    return Evidence(
+        size,
+        {pool: obstacle(pool, asking.meaning) for pool in pools},
+        {pool: {typed[spec]: each for spec, each in asking.heard(pool).items()} for pool in pools},
+        written,
+        runs,
+        bits=min(file.bits for file in files),
+    )
+
+
+def _judged(model: Model, asking: Asking) -> Iterator[_Judged]:
+    first = model.sizes[0].sizes
+    swept = [name for name in first if any(s.sizes.get(name) != first[name] for s in model.sizes)]
+    for size in model.sizes:
+        for pool in size.model.pools:
+            name = " ".join([pool.name, *(f"{each}={size.sizes.get(each)}" for each in swept)])
+            yield from (
+                _Judged(spec, name, pool, said) for spec, said in asking.heard(pool).items()
             )
-        self._fill(report, points)
-        if baseline and not records:
-            self._fail_unrecorded(baseline, points)
-        return report
-
-    def _fail_unrecorded(self, baseline: Baseline, points: list[Point]) -> None:
-        """A node that passed has no pin, so a known fault's region would excuse any answer."""
-        for backend in self.runner.backends:
-            spec, gate = backend.spec.text, baseline.gate_for(backend.spec)
-            for point in points:
-                for pool, node in zip(point.size.model.pools, point.nodes, strict=False):
-                    opinion = self._heard(pool).get(spec)
-                    if not (opinion and opinion.kinds and opinion.witness):
-                        continue
-                    case = backend.asked(opinion.witness)
-                    pin = gate.lock.cases.get(pins.digest_of([case]))
-                    if holding(gate.faults, features(case)) and not (pin and pins.is_wrong(pin)):
-                        node.fails = True
-                        node.details[self.typed[spec]] += _UNRECORDED
-
-    def _witnesses(self, spec: str) -> list[Case]:
-        own = (each for (whose, _), each in self.asking.opinions.items() if whose == spec)
-        return list(dict.fromkeys(each.witness for each in own if each.witness))
-
-    def _heard(self, pool: Pool) -> dict[str, Opinion]:
-        if not pool.case:
-            return {}
-        keys = ((spec, Probe(pool.case, pool.excerpt)) for spec in self.typed)
-        return {key[0]: self.asking.opinions[key] for key in keys if key in self.asking.opinions}
-
-    def _points(self) -> list[Point]:
-        points = [
-            Point(size, [self._node(pool, size) for pool in size.model.pools])
-            for size in self.model.sizes
-        ]
-        comparer = Comparer(self.model) if self.model.source else None
-        for point in points if comparer else ():
-            nodes = dict(zip(map(id, point.size.model.pools), point.nodes, strict=True))
-            for found in comparer.at(point.size) if comparer else ():
-                if not (node := nodes.get(id(pool := found.pool))):
-                    node = Node(f"{pool.name} (source)", pool.op_type, list(pool.input_shape))
-                    node.sizes = point.size.sizes
-                    point.nodes.append(node)
-                point.comparisons.append((node, found))
-        return points
-
-    def _node(self, pool: Pool, size: Size) -> Node:
-        node = Node(pool.name, pool.op_type, list(pool.input_shape), sizes=size.sizes)
-        if why := obstacle(pool, self.meaning):
-            node.status, node.reason = "skipped", why
-            return node
-        heard = {self.typed[spec]: each for spec, each in self._heard(pool).items()}
-        node.outcomes = {spec: each.outcome for spec, each in heard.items()}
-        node.details = {spec: each.detail for spec, each in heard.items() if each.detail}
-        node.advice = list(dict.fromkeys(each.advice for each in heard.values() if each.advice))
-        notes = dict.fromkeys([pool.reason, *(each.note for each in heard.values())])
-        node.reason = "; ".join(filter(None, notes))
-        if all(each.outcome == "unsupported" for each in heard.values()):
-            why = "; ".join(f"on {spec}, {each.detail}" for spec, each in heard.items())
-            node.status = "skipped"
-            node.reason = f"no backend computes it: {why}" if why else "the run ended before it"
-        return node
-
-    def _run_whole(self, points: list[Point]) -> None:
-        specs = {self.typed[each.spec.text]: each.spec for each in self.runner.backends}
-        with Runs(self.model, _TIMEOUTS_A_MODEL * self.runner.timeout) as runs:
-            check = WholeCheck(self.model, specs, runs)
-            self._left_out = check.left_out
-            chosen = worth_running(points)
-            # Only at its own size can a static source be run, so that one is run in any case.
-            if (anchor := self.model.anchor) and not any(point.size.aligned for point in points):
-                points.append(extra := Point(anchor))
-                extra.whole, extra.agreement = check.beside_the_source(anchor)
-            for done, point in enumerate(chosen, 1):
-                point.whole, point.agreement = check.at(point.size)
-                self.runner.watcher.progress(done, len(chosen))
-
-    def _fill(self, report: Report, points: list[Point]) -> None:
-        replayed = {(row.backend, row.name): row.outcome for row in report.results or ()}
-        report.command, report.results = "model", []
-        report.nodes = [node for point in points for node in point.nodes]
-        report.whole = [point.whole for point in points if point.whole]
-        for backend in report.backends:
-            backend.counts, backend.matrix = dict.fromkeys(OUTCOMES, 0), {}
-            backend.unsupported, backend.coverage, backend.with_output = {}, {}, 0
-            if backend.spec in self.asking.thinned:
-                backend.notes.append(_FEWER)
-            if why := self._left_out.get(self.typed[backend.spec]):
-                backend.notes.append(f"It gets each pool, but not the whole model: {why}")
-        first, last = self.model.sizes[0].sizes, self.model.sizes[-1].sizes
-        for point in points:
-            where = [f"{n}={size}" for n, size in point.size.sizes.items() if first[n] != last[n]]
-            for pool, node in zip(point.size.model.pools, point.nodes, strict=False):
-                for spec, opinion in self._heard(pool).items():
-                    assert pool.case
-                    _count(report, spec, " ".join([pool.name, *where]), pool.case, opinion)
-                    # A wrong answer counts though it was seen only once.
-                    again = opinion.witness and replayed.get((spec, opinion.witness.name))
-                    if opinion.kinds and report.complete and again != "fail":
-                        node.fails = True
-                        node.details[self.typed[spec]] += ", but not when it was run again"
 
 
-def _count(report: Report, spec: str, name: str, case: Case, opinion: Opinion) -> None:
-    assert report.results is not None
-    outcome, summary = opinion.outcome.replace("differs", "fail"), report.backend(spec)
-    report.results.append(ResultRow(name, spec, outcome, list(opinion.kinds), opinion.detail))
-    summary.counts[outcome] += 1
-    summary.matrix.setdefault(notation.op_and_rank(case), dict.fromkeys(OUTCOMES, 0))[outcome] += 1
-    if outcome == "unsupported":
-        summary.unsupported[opinion.detail] = summary.unsupported.get(opinion.detail, 0) + 1
-    else:
-        summary.with_output += 1
+def _result(judged: _Judged) -> ResultRow:
+    outcome = judged.opinion.outcome.replace("differs", "fail")
+    return ResultRow(
+        judged.name, judged.spec, outcome, [*judged.opinion.kinds], judged.opinion.detail
+    )
 
 
-def why_no_verdict(report: Report, allow_skipped: bool, all_are_targets: bool) -> str:
-    """Why a run that found no difference is no all-clear, or "" if it is one."""
-    nodes = report.nodes or []
+def _nodes_of(finding: Finding, judged: Sequence[_Judged]) -> list[str]:
+    """The nodes whose witnesses lie in the finding's region, or else all that go wrong like it."""
+    region, alike, inside = tuple(map(Clause.parse, finding.region)), [], []
+    for each in judged:
+        if each.spec == finding.backend and (witness := each.opinion.witness):
+            is_open = each.opinion.outcome == finding.outcome == "unspecified"
+            if is_open or set(each.opinion.kinds) & set(finding.kinds):
+                alike.append(each.pool.name)
+                inside += [each.pool.name] * holds(region, features(witness))
+    return list(dict.fromkeys(inside or alike))
+
+
+def _counted(
+    backend: BackendReport, judged: Sequence[_Judged], is_thinned: bool, only_pools: str
+) -> BackendReport:
+    """The gate has seen only the witnesses, so the counts come from the nodes."""
+    own = [(each.pool.case, _result(each)) for each in judged if each.spec == backend.spec]
+    cases = [(case, row) for case, row in own if case]
+    matrix = {notation.op_and_rank(case): dict.fromkeys(OUTCOMES, 0) for case, _ in cases}
+    for case, row in cases:
+        matrix[notation.op_and_rank(case)][row.outcome] += 1
+    types = Counter(case.dtype for case, row in cases if row.outcome != "unsupported")
+    notes = [_FEWER] * is_thinned
+    notes += [f"It gets each pool, but not the whole model: {only_pools}"] if only_pools else []
+    return replace(
+        backend,
+        counts={name: sum(counts[name] for counts in matrix.values()) for name in OUTCOMES},
+        matrix=matrix,
+        unsupported=dict(Counter(row.detail for _, row in cases if row.outcome == "unsupported")),
+        coverage={},
+        dtypes={name: types[name] for name in DTYPES},
+        with_output=types.total(),
+        notes=backend.notes + notes,
+    )
+
+
+def why_no_verdict(rows: Sequence[Node], named: Sequence[str], allow_skipped: bool) -> str:
+    """Why a run that found no difference is no all-clear, or "" if it is one.
+
+    `named` has the targets that the user asked for. Of the others, any one may judge a node.
+    """
     gaps = []
-    for node in (*nodes, *(report.whole or ())):
+    for node in rows:
         where = "".join(f" {name}={size}" for name, size in node.sizes.items())
         what = f"{node.name!r}{' at' if where else ''}{where}"
+        lacking = [each for each, outcome in node.outcomes.items() if outcome == "unsupported"]
         if node.status == "skipped":
-            gaps.append((node, f"{what}: {node.reason}"))
-        elif all_are_targets:
-            lacking = (spec for spec, said in node.outcomes.items() if said == "unsupported")
-            gaps += [(node, f"{what} on {spec}: {node.details[spec]}") for spec in lacking]
-    if all(node.status == "skipped" for node in nodes):
+            gaps.append((node.name, f"{what}: {node.reason}"))
+        else:
+            gaps += [
+                (node.name, f"{what} on {t}: {node.details[t]}") for t in lacking if t in named
+            ]
+    pools = [node for node in rows if node.op_type]
+    judges = {
+        t for node in pools for t, outcome in node.outcomes.items() if outcome != "unsupported"
+    }
+    if not judges and not any(node.compared for node in pools):
         return f"no pooling node could be checked. {gaps[0][1] if gaps else ''}"
-    for backend in report.backends if all_are_targets else ():
-        if backend.unsupported and not backend.judged:
-            return f"nothing was judged on {backend.spec}: {', '.join(backend.unsupported)}"
+    for target in named:
+        if target not in judges and (asked := [n for n in pools if target in n.outcomes]):
+            return f"nothing was judged on {target}: {asked[0].details[target]}"
     if not gaps or allow_skipped:
         return ""
-    others = len({node.name for node, _ in gaps}) - 1
+    others = len({name for name, _ in gaps}) - 1
     more = f" So with {others} more." if others else ""
     return f"could not check {gaps[0][1].rstrip('.')}.{more} --allow-skipped accepts that"

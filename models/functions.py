@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck import geometry, inputs, notation
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.findings import notation
 from poolcheck.models.probes import padded
-from poolcheck.models.readers.pools import Padding, Pool, Shape
+from poolcheck.models.readers.pools import Padding, PoolNode, Shape
 from poolcheck.oracles.reading import reference_for
 from poolcheck.result import Array
-from poolcheck.validity import invalidity
 
 # The oracle computes in float64, but a file keeps a factor as a float32 or a float16.
 _FACTOR_ERROR, _EXACT = 1e-3, 1e-9
@@ -33,13 +35,14 @@ class Function(NamedTuple):
     factor: float | None = None
 
     @staticmethod
-    def of(pool: Pool, dialect: Dialect) -> Function:
+    def of(pool: PoolNode, dialect: Dialect) -> Function:
         """What it computes on real numbers."""
         assert pool.case
         case = pool.case.replace(
             input_shape=(1, 1, *pool.case.input_shape[2:]),
             dtype="float64",
             quantization=None,
+            clamp=None,  # The other format has a node of its own for that. The runs compare it.
             return_indices=False,
             unbatched=False,
             layout="contiguous",

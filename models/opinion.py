@@ -8,20 +8,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from poolcheck.case import Case, GraphCase
-from poolcheck.dialect import Dialect
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case, GraphCase
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.models.functions import squeezed
 from poolcheck.models.probes import Probe, in_floats, probes, thinned
 from poolcheck.models.remedies import rewrites
 from poolcheck.models.spellings import spellings
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.rules import RULES
 from poolcheck.oracles.rules.rule import Rule
+from poolcheck.runner.asking import Asker
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult
-from poolcheck.validity import invalidity
 from poolcheck.workers.backend import Backend
-from poolcheck.workers.session import Session
 from poolcheck.workers.wire import Answer
 
 _WORST_FIRST = ("fail", "differs", "unsupported", "unspecified", "pass")
@@ -42,11 +44,12 @@ class Opinion(NamedTuple):
     witness: Case | None = None  # Of a failure, or of an open point.
     advice: str = ""
     note: str = ""
+    is_unrepeated: bool = False  # It failed, but its witness did not when it was replayed.
 
 
 def opinions(nodes: Sequence[Probe], meaning: Dialect, backend: Backend) -> list[Opinion]:
-    with Session(backend) as session:
-        asker = _Asker(session, meaning)
+    with Asker(backend) as worker:
+        asker = _Examiner(worker, meaning)
         own = list(map(asker.offered, nodes))
         lists = [list(probes(node)) for node in own]
         found = iter(asker.ask(list(itertools.chain(*lists))))
@@ -66,9 +69,9 @@ def _rank(opinion: Opinion) -> int:
     return _WORST_FIRST.index(opinion.outcome)
 
 
-class _Asker:
-    def __init__(self, session: Session, meaning: Dialect) -> None:
-        self.session, self.backend, self.meaning = session, session.backend, meaning
+class _Examiner:
+    def __init__(self, worker: Asker, meaning: Dialect) -> None:
+        self.worker, self.backend, self.meaning = worker, worker.backend, meaning
         self._heard: dict[Probe, Opinion] = {}
 
     def offered(self, node: Probe) -> Probe:
@@ -80,12 +83,16 @@ class _Asker:
             return node
         is_qlinear = node.excerpt and "QLinear" in node.excerpt.operator
         forms = [node, in_floats(node)] if node.case.quantization and not is_qlinear else [node]
+        # A target that fuses no activation into a pool gets it as a node of its own.
+        forms += [
+            form._replace(case=form.case.replace(clamp=None)) for form in forms if form.case.clamp
+        ]
         for form in forms:
             if not self._refusal(form.case):
                 return form
             for case in spellings(form.case, self.meaning):
                 if not self._refusal(case):
-                    return Probe(case)
+                    return form._replace(case=case, excerpt=None)
         return node
 
     def _refusal(self, case: Case) -> str | None:
@@ -108,7 +115,7 @@ class _Asker:
                 cases[probe] = probe.asked()
         # A second call shows an answer that changes, and is cheap where the case is small.
         calls = 2 if all(case.cells <= _SMALL for case in cases.values()) else 1
-        answers = self.session.answers(list(cases.values()), calls)
+        answers = self.worker.answers(list(cases.values()), calls)
         for (probe, case), answer in zip(cases.items(), answers, strict=True):
             self._heard[probe] = self._judged(probe, case, answer)
         return [self._heard[probe] for probe in asked]
@@ -118,11 +125,15 @@ class _Asker:
         if probe.excerpt:
             # A wrongly inferred size is a fault only where it does harm, which the excerpt shows.
             answer = answer._replace(declared_shape=None)
+        if probe.drops_unit_axes:
+            answer = _with_unit_axes(answer, geometry.output_shape(case, self.meaning))
         verdict = judge(case, self.meaning, answer)
         if verdict.outcome == "fail":
             outcome = "fail" if self._breaks_its_dialect(probe, case, answer) else "differs"
             why = _why(CaseResult(case, self.meaning, answer, verdict))
             return Opinion(outcome, why, tuple(verdict.kinds), case)
+        if answer.status == "unchanged":  # An optimiser has left the answer as it was.
+            return Opinion("pass")
         if not (result := answer.result):
             return Opinion("unsupported", answer.message)
         if verdict.outcome == "unspecified":
@@ -183,6 +194,17 @@ class _Asker:
             if all(found.outcome == "pass" for found in self.ask(list(probes(Probe(other))))):
                 return text
         return ""
+
+
+def _with_unit_axes(answer: Answer, shape: tuple[int, ...]) -> Answer:
+    """`mean(-1)` has no last axis, so a target that gives none for it is right."""
+    if (
+        not answer.parts
+        or not (values := answer.parts[0])
+        or squeezed(values[0]) != squeezed(shape)
+    ):
+        return answer
+    return answer._replace(parts=((shape, *values[1:]), *answer.parts[1:]), declared_shape=None)
 
 
 def _why(failure: CaseResult) -> str:

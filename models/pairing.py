@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.models.functions import Function, differs, squeezed, unpadded
-from poolcheck.models.readers import Size
-from poolcheck.models.readers.pools import Pool
-from poolcheck.validity import invalidity
+from poolcheck.models.readers.pools import PoolNode
+from poolcheck.models.reading import Size
 
 
 def does_nothing(case: Case, dialect: Dialect) -> bool:
@@ -25,7 +25,11 @@ class Pairing:
 
     def __init__(self, size: Size, dialect: Dialect, source_dialect: Dialect) -> None:
         assert size.source
-        self.dialect, self.source_dialect, self.aligned = dialect, source_dialect, size.aligned
+        self.dialect, self.source_dialect, self.source_fits = (
+            dialect,
+            source_dialect,
+            size.source_fits,
+        )
         sources, pools = [pool for pool in size.source.pools if pool.is_used], size.model.pools
         # They do not where a pool has gone. Merging two like pools changes no depth.
         self._depths_agree = {pool.depth for pool in sources} == {pool.depth for pool in pools}
@@ -48,7 +52,7 @@ class Pairing:
                     partner[m] = n
         self.pairs = [(sources[m], pools[n]) for m, n in partner.items()]
 
-    def _distance(self, pool: Pool, source: Pool) -> tuple[int, ...]:
+    def _distance(self, pool: PoolNode, source: PoolNode) -> tuple[int, ...]:
         case, other = pool.case, source.case
         if not case or not other or not source.input_shape:
             return 1, 0, 1, 1, pool.is_reduction != source.is_reduction
@@ -57,7 +61,7 @@ class Pairing:
             unpadded(other, source.padding)
         )
         same_input |= squeezed(case.input_shape) == squeezed(other.input_shape)
-        remoteness = 0 if (same_input if self.aligned else planes) else 2 - planes
+        remoteness = 0 if (same_input if self.source_fits else planes) else 2 - planes
         return (
             remoteness,
             self._depths_agree and pool.depth != source.depth,
@@ -66,7 +70,7 @@ class Pairing:
             case.definition.family != other.definition.family,
         )
 
-    def _alike(self, pool: Pool, source: Pool) -> bool:
+    def _alike(self, pool: PoolNode, source: PoolNode) -> bool:
         """But for a factor or a Pad."""
         ours, theirs = Function.of(pool, self.dialect), Function.of(source, self.source_dialect)
         never_negative = pool.never_negative or source.never_negative
@@ -75,19 +79,19 @@ class Pairing:
             for parts in ((), ("factor",), ("factor", "padding"))
         )
 
-    def _may_pair(self, pool: Pool, source: Pool, remoteness: int) -> bool:
+    def _may_pair(self, pool: PoolNode, source: PoolNode, remoteness: int) -> bool:
         """Either side may have means, and pools that do nothing, that the other rightly lacks."""
         if not pool.case or not source.case:
             return pool.is_reduction == source.is_reduction or not source.is_reduction
         if self._alike(pool, source):
-            return remoteness < 2 or not self.aligned
+            return remoteness < 2 or not self.source_fits
         if source.is_reduction or pool.is_reduction:
             is_global = set(geometry.output_shape(source.case)[2:]) == {1}
             return remoteness == 0 and (is_global or not pool.is_reduction)
         return not (pool.case.return_indices and does_nothing(pool.case, self.dialect))
 
 
-def _is_twin(one: Pool, other: Pool) -> bool:
+def _is_twin(one: PoolNode, other: PoolNode) -> bool:
     if not one.case or not other.case or one.depth != other.depth:
         return False
     alike = one.case.replace(divisor_override=None, return_indices=False)

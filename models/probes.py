@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck import geometry, inputs
-from poolcheck.case import Case
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
 from poolcheck.models.readers.excerpts import with_graph
 from poolcheck.models.readers.pools import Excerpt, Padding
 from poolcheck.result import Array
@@ -26,6 +27,7 @@ class Probe(NamedTuple):
     excerpt: Excerpt | None = None
     is_padded: bool = False  # Whether the model's own Pad makes the border of its input.
     fits_output: bool = False  # Whether its values are all ones that the output's scale can hold.
+    drops_unit_axes: bool = False  # As the node's.
 
     def plain(self) -> Case:
         if not (self.is_padded or self.fits_output):
@@ -68,6 +70,13 @@ def probes(node: Probe) -> Iterator[Probe]:
     telling = case.replace(fill="negative" if case.is_max else "positive")
     if math.prod(geometry.output_shape(case)) < _FEW_WINDOWS and case.p is None:
         yield node._replace(case=thinned(telling, _MOST_LISTED))
+    if case.clamp:  # A kernel that ignores the clamp shows only on values beyond either end.
+        fills = (
+            ("positive", "negative")
+            if case.dtype.startswith("float")
+            else ("scattered", "extremes")
+        )
+        yield from (node._replace(case=thinned(case.replace(fill=n), _MOST_LISTED)) for n in fills)
     listed = node if math.prod(case.input_shape[2:]) <= _LARGEST_LISTED else node.smallest()
     if case.quantization and case.quantization[:2] != case.quantization[2:]:
         yield listed._replace(fits_output=True)
@@ -88,8 +97,8 @@ def thinned(case: Case, most_cells: int) -> Case:
 
 def in_floats(node: Probe) -> Probe:
     """The pool between a DequantizeLinear and a QuantizeLinear, without them."""
-    case = node.case.replace(dtype="float32", quantization=None)
-    return Probe(case, node.excerpt and replace(node.excerpt, output_dtype=""))
+    case = node.case.replace(dtype="float32", quantization=None, clamp=None)
+    return node._replace(case=case, excerpt=node.excerpt and replace(node.excerpt, output_dtype=""))
 
 
 def _within_output(case: Case) -> Array:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 
 
 def rewrites(case: Case, dialect: Dialect) -> Iterator[tuple[str, Case]]:
     """What to change, and the pool that results. `dialect` is the model's own."""
     yield from _geometric(case, dialect)
+    if case.clamp:
+        yield "give the activation a node of its own", case.replace(clamp=None)
     if case.quantization:
-        floats = case.replace(dtype="float32", quantization=None)
+        floats = case.replace(dtype="float32", quantization=None, clamp=None)
         yield "leave this pool out of the quantisation", floats
     if case.dtype in ("float64", "float16", "bfloat16"):
         yield "cast to float32 for this pool", case.replace(dtype="float32")

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from poolcheck.adapters.spec import Spec
-from poolcheck.models.engines import Job
-from poolcheck.models.readers import File, Model
+from poolcheck.adapters.spec import Spec, parse_spec
+from poolcheck.models.reading import File, Model
 
 # By backend, the libraries whose files it reads.
 _READS = {
@@ -21,19 +20,18 @@ _READS = {
     "pnnx": ("torch", "onnxruntime"),
     "torch-onnx": ("torch",),
 }
-CONVERTERS = ("pnnx", "torch-onnx")
-# The options that an engine follows. Others make a backend that only its adapter can run.
-_FOLLOWED = {
-    "onnxruntime": ("optimization", "provider"),
-    "ncnn": ("packing", "storage", "fp16_arithmetic"),
-    "openvino": ("device",),
-    "litert": ("xnnpack",),
-    "torch-onnx": ("exporter", "opset"),
+_ROUTES = {"onnx": ("onnxruntime",), "torch": ("torch",)}  # The same, by `Adapter.reads`.
+# These options make a backend that only its adapter can run, one pool at a time.
+_NOT_FOLLOWED = {
+    "litert": ("device",),
+    "openvino": ("rounding",),
+    "pnnx": ("target",),
+    "torch-onnx": ("shapes",),
 }
-# These say how a case is written or run, which a file says for itself.
-_BESIDE_THE_POINT = ("opset", "storage_order", "quantized", "source", "api", "indices", "threads")
+_ONLY_EAGER = ("torch", "paddle")  # Of these, so does any option but these two.
+_BESIDE_THE_POINT = ("api", "threads")
 # The model as it is written, with as little rewriting as its library allows.
-_PLAINEST = {"onnxruntime": {"optimization": "none"}}
+_PLAINEST = {"onnxruntime": "onnxruntime@optimization=none"}
 _STORAGE_BITS = {"fp16": 16, "bf16": 8}
 # onnx-reference computes each window in Python, so it takes minutes for a real network.
 _REFERENCE_CELLS, _REFERENCE_BYTES = 2**12, 2**16
@@ -49,30 +47,33 @@ def routed(spec: Spec, file: File) -> Spec:
     return replace(spec, text=text, options=(*spec.options, ("source", "onnx")))
 
 
-def home_job(file: File) -> Job:
-    """The file on the library whose own format it is."""
-    return Job(file.library, file.path, tuple(_PLAINEST.get(file.library, {}).items()))
+def home_spec(file: File) -> Spec:
+    """The library whose own format the file is."""
+    return parse_spec(_PLAINEST.get(file.library, file.library))
 
 
-def target_job(spec: Spec, model: Model) -> Job | str:
-    """Or why the backend does not get the whole model."""
-    file = model.file
-    if not spec.home or file.library not in _READS.get(spec.name, ()):
+def converts(spec: Spec) -> bool:
+    """Whether the backend makes another model of the file, with other names and layouts."""
+    return spec.name in ("pnnx", "torch-onnx") or bool(spec.adapter().reads)
+
+
+def why_only_pools(spec: Spec, model: Model) -> str:
+    """Why the backend does not get the whole model, or "" if it does."""
+    file, adapter = model.file, spec.adapter()
+    reads = adapter.reads
+    if file.library not in (_ROUTES.get(reads) or _READS.get(spec.name if spec.home else "", ())):
         return "it does not read this format"
     if spec.name == "onnx-reference":
         cells = max(sum(map(math.prod, size.inputs.values())) for size in model.sizes)
         if cells > _REFERENCE_CELLS or file.path.stat().st_size > _REFERENCE_BYTES:
             return "it is too slow for a network of this size"
-    adapter, followed = spec.adapter(), _FOLLOWED.get(spec.name, ())
-    options = {}
-    for name, value in adapter.chosen.items():
-        is_default = value == adapter.options[name].default
-        if name in followed and (not is_default or spec.name == "torch-onnx"):
-            options[name] = value
-        elif not is_default and name not in _BESIDE_THE_POINT:
+    for name, value in () if reads else adapter.chosen.items():
+        is_eager_only = spec.name in _ONLY_EAGER and name not in _BESIDE_THE_POINT
+        is_ignored = is_eager_only or name in _NOT_FOLLOWED.get(spec.name, ())
+        if is_ignored and value != adapter.options[name].default:
             return f"poolcheck runs no whole model with {name}={value}"
-    return Job(spec.name, file.path, tuple(options.items()), spec.option("python"))
+    return ""
 
 
-def bits(job: Job, file: File) -> int:
-    return min(file.bits, _STORAGE_BITS.get(dict(job.options).get("storage", ""), 32))
+def bits(spec: Spec, file: File) -> int:
+    return min(file.bits, _STORAGE_BITS.get(spec.option("storage"), 32))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 
 
 def spellings(case: Case, dialect: Dialect) -> Iterator[Case]:

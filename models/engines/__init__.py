@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import Literal, NamedTuple
 
-from poolcheck.models.engines.engine import CannotTell, Engine, first_line
+from poolcheck.models.engines.engine import CannotTell, Engine, Job, first_line
 from poolcheck.workers.wire import Packed, pack, unpack
 
 _ENGINES = {
@@ -31,40 +30,32 @@ _PLACES = re.compile(
 _loaded: dict[Job, Engine] = {}
 
 
-class Job(NamedTuple):
-    library: str
-    path: Path
-    options: tuple[tuple[str, str], ...] = ()
-    python: str = ""
-
-
 class Ran(NamedTuple):
     # "untold" is no fault of the library's or the model's: it is not installed, say.
     stopped: Literal["", "load", "run", "untold"] = ""
     error: str = ""
-    outputs: tuple[tuple[str, Packed], ...] = ()
+    outputs: Mapping[str, Packed] = {}
+    tapped: Mapping[str, Packed] = {}
     has_weights: bool = True
-    input_kinds: str = ""  # For each input, "f" if it takes real numbers, and else "i".
 
 
 def attempt(job: Job, feeds: Mapping[str, Packed]) -> Ran:
     stage: Literal["load", "run"] = "load"
     try:
         if job not in _loaded:
-            module, _, name = _ENGINES[job.library].partition(":")
-            kind = getattr(import_module(f"{__name__}.{module}"), name)
-            _loaded[job] = kind(job.path, dict(job.options))
+            place = "converters:Route" if job.spec.adapter().reads else _ENGINES[job.spec.name]
+            module, _, name = place.partition(":")
+            _loaded[job] = getattr(import_module(f"{__name__}.{module}"), name)(job)
         engine, stage = _loaded[job], "run"
-        engine.input_kinds = ""
         outputs = engine.run({name: unpack(x) for name, x in feeds.items()})
     except ImportError as error:
-        return Ran("untold", f"{error.name or job.library} is not installed")
+        return Ran("untold", f"{error.name or job.spec.name} is not installed")
     except (CannotTell, MemoryError) as error:
         return Ran("untold", first_line(error))
     except Exception as error:  # Each library has error types of its own.
         return Ran(stage, sentence(error))
-    packed = tuple((name, pack(y)) for name, y in outputs.items())
-    return Ran("", "", packed, engine.has_weights, engine.input_kinds)
+    packed, tapped = ({n: pack(y) for n, y in each.items()} for each in (outputs, engine.tapped))
+    return Ran("", "", packed, tapped, engine.has_weights)
 
 
 def sentence(error: Exception) -> str:

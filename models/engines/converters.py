@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import re
-import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from poolcheck.models.engines.engine import Engine
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.models.engines.engine import CannotTell, Engine, Job, tensors
 from poolcheck.models.engines.ncnn import Ncnn
-from poolcheck.models.engines.onnx import OnnxRuntime
 from poolcheck.result import Array
 
 
 class _Converter(Engine):
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
-        self.path, self.options = path, options
-        self.source: Any = None
-        if path.suffix.lower() == ".pt2":
+    """It has `source`, the engine of a .pt2, or else `model`, an ONNX model with its weights."""
+
+    source: Any = None
+
+    def load(self) -> None:
+        self._converted: tuple[object, Any] = (), None
+        if self.job.path.suffix.lower() == ".pt2":
             from poolcheck.models.engines.torch import Torch
 
-            self.source = Torch(path, {})
-        self._converted: tuple[object, Any] = (), None
+            self.source = Torch(Job(parse_spec("torch"), self.job.path))
+        else:
+            from poolcheck.models.engines.onnx_files import with_weights
+
+            self.model = with_weights(self.job.path)
 
     def converted(self, feeds: Mapping[str, Array]) -> Any:
         shapes = [x.shape for x in feeds.values()]
@@ -49,8 +56,7 @@ class Pnnx(_Converter):
             torch.jit.trace(self.source.module, examples, check_trace=False).save(folder / "m.pt")
             command = ["m.pt"]
         else:
-            shutil.copy(self.path, folder / "m.onnx")
-            self._copy_weights(folder)
+            (folder / "m.onnx").write_bytes(self.model.SerializeToString())
             shapes = ",".join(str(list(x.shape)).replace(" ", "") for x in feeds.values())
             command = ["m.onnx", f"inputshape={shapes}"]
         done = subprocess.run(
@@ -62,20 +68,12 @@ class Pnnx(_Converter):
         usage = (folder / "m_ncnn.py").read_text(errors="replace")
         found = re.findall(r"(\w+)\.numpy\(.*?batch_index=(\d+)", usage)
         layouts = {blob: {"batch_index": int(axis)} for blob, axis in found}
-        return Ncnn(folder / "m.ncnn.param", {}), layouts
-
-    def _copy_weights(self, folder: Path) -> None:
-        import onnx
-
-        stored = onnx.load(self.path, format="protobuf", load_external_data=False).graph.initializer
-        if any(tensor.external_data for tensor in stored):
-            onnx.save(onnx.load(self.path, format="protobuf"), folder / "m.onnx")
+        return Ncnn(Job(parse_spec("ncnn"), folder / "m.ncnn.param")), layouts
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         net, layouts = self.converted(feeds)
         given = {f"in{n}": (x, layouts.get(f"in{n}", {})) for n, x in enumerate(feeds.values())}
         found = net.extracted(given, layouts)
-        self.input_kinds = "f" * len(feeds)
         return {name: found[name] for name in sorted(found, key=lambda name: (len(name), name))}
 
 
@@ -83,19 +81,45 @@ class TorchOnnx(_Converter):
     def convert(self, feeds: Mapping[str, Array], folder: Path) -> Any:
         import torch
 
+        from poolcheck.models.engines.onnx import OnnxRuntime
+
         torch.onnx.export(
             self.source.module,
             self.source.examples(feeds),
             str(folder / "m.onnx"),
             input_names=list(feeds),
-            opset_version=int(self.options["opset"]),
-            dynamo=self.options["exporter"] == "dynamo",
+            opset_version=int(self.adapter.chosen["opset"]),
+            dynamo=self.adapter.chosen["exporter"] == "dynamo",
         )
-        return OnnxRuntime(folder / "m.onnx", {})
+        return OnnxRuntime(Job(parse_spec("onnxruntime"), folder / "m.onnx"))
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        session: OnnxRuntime = self.converted(feeds)
-        session.input_kinds = ""
-        found = session.run(feeds)
-        self.input_kinds = session.input_kinds
-        return found
+        return dict(self.converted(feeds).run(feeds))
+
+
+class Route(_Converter):
+    """A backend whose adapter takes a whole model itself, such as `onnx@run=` or `tvm`."""
+
+    def load(self) -> None:
+        super().load()
+        if self.job.spec.runs_users_code:
+            sys.path.insert(0, str(Path.cwd()))
+        self.adapter.load(lambda _: None)
+
+    def _arrays(self, feeds: Mapping[str, Array]) -> list[Array]:
+        if self.source:
+            return [x.numpy() for x in self.source.examples(feeds)]
+        from poolcheck.models.engines.onnx import typed
+
+        return list(typed(self.model, feeds).values())
+
+    def convert(self, feeds: Mapping[str, Array], folder: Path) -> Any:
+        # An optimiser may change the model in place, so it gets a copy.
+        model = self.source.traced(feeds) if self.source else copy.deepcopy(self.model)
+        return self.adapter.whole(model, self._arrays(feeds))
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        try:
+            return tensors("output", list(self.converted(feeds)(self._arrays(feeds))))
+        except NotImplementedError as error:  # That is how a user's backend declines.
+            raise CannotTell(f"it declines the model: {error}") from None

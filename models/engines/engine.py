@@ -1,14 +1,15 @@
-"""What the engines have in common."""
+"""What the engines have in common. An engine runs a whole model file on one library."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolcheck.adapters.spec import Spec
 from poolcheck.result import Array
 
 
@@ -16,30 +17,37 @@ class CannotTell(Exception):
     """poolcheck cannot put the question to the library, so the library is not to blame."""
 
 
+class Job(NamedTuple):
+    spec: Spec
+    path: Path
+    taps: tuple[str, ...] = ()  # The inner tensors to give back, as `PoolNode.tensors` names them.
+    at_any_size: bool = False  # Whether to disregard the input shapes that the file fixes.
+
+
 class Engine(ABC):
-    """Making one loads the file."""
+    """Making one loads the file. The library's settings are those of the backend's adapter."""
 
     has_weights = True  # Otherwise they are 0, and only its shapes mean anything.
-    input_kinds = ""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.tapped = job, dict[str, Array]()
+        self.adapter: Any = job.spec.adapter()
+        self.load()
+
+    def executed(self, source: str, **given: object) -> dict[str, Any]:
+        """The variables after some of the adapter's source has run on these."""
+        exec(f"{self.adapter.setup}\n{source}", given)
+        return given
 
     @abstractmethod
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None: ...
+    def load(self) -> None: ...
 
     @abstractmethod
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        """`feeds` has real numbers from -1 to 1, by input and in the file's order."""
+        """The outputs. It also fills `tapped` with those of the taps that the run reaches.
 
-    def cast(self, x: Array, dtype: Any) -> Array:
-        """Bytes are pixels. A wider integer may be an index or a length, for which 1 is safest."""
-        dtype = np.dtype(dtype)
-        self.input_kinds += "i" if dtype.kind in "iub" else "f"
-        if dtype.kind in "OSU":
-            raise CannotTell("poolcheck cannot make up an input of text")
-        if dtype.kind in "iu" and dtype.itemsize == 1:
-            x = np.abs(x) * 255 + np.iinfo(dtype).min
-        elif dtype.kind in "iub":
-            x = np.ones_like(x)
-        return np.array(x, dtype, order="C")
+        `feeds` is in the file's order. A quantised tensor is given and returned as real numbers.
+        """
 
 
 def tensors(name: str, value: object) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from poolcheck.models.child import first_words
-from poolcheck.models.engines.engine import Engine
+from poolcheck.models.engines.engine import CannotTell, Engine
 from poolcheck.result import Array
 
 
 class Ncnn(Engine):
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
+    def load(self) -> None:
         import ncnn
 
-        self.path, self.options, weights = path, options, path.with_suffix(".bin")
+        # Its errors are only numbers, and it prints the reasons.
+        self._log = Path(tempfile.mkdtemp(), "log")
+        with self._log.open("w") as log:
+            os.dup2(log.fileno(), 2)
+        weights = self.job.path.with_suffix(".bin")
         self.net = self._net()
         if weights.exists():
             if self.net.load_model(str(weights)):
-                raise RuntimeError(f"{weights.name} does not fit it: {first_words()}")
+                raise RuntimeError(f"{weights.name} does not fit it: {self._first_words()}")
             return
         # An empty file serves if no layer has weights.
         Path(empty := f"{tempfile.gettempdir()}/empty.bin").touch()
@@ -31,17 +35,13 @@ class Ncnn(Engine):
             if self.net.load_model(ncnn.DataReaderFromEmpty()):
                 raise RuntimeError("ncnn refuses one of its layers")
 
-    def _net(self) -> Any:
-        import ncnn
+    def _first_words(self) -> str:
+        return self._log.read_text(errors="replace").partition("\n")[0][:200]
 
-        net, storage = ncnn.Net(), self.options.get("storage")
-        net.opt.num_threads = 1
-        net.opt.use_packing_layout = self.options.get("packing") != "off"
-        net.opt.use_fp16_packed = net.opt.use_fp16_storage = storage == "fp16"
-        net.opt.use_fp16_arithmetic = storage == "fp16" and "fp16_arithmetic" not in self.options
-        net.opt.use_bf16_storage = storage == "bf16"
-        if net.load_param_mem(self.path.read_text(encoding="utf-8-sig")):
-            raise RuntimeError(first_words() or "ncnn refuses the file")
+    def _net(self) -> Any:
+        net = self.executed(self.adapter.net(loads=False))["net"]
+        if net.load_param_mem(self.job.path.read_text(encoding="utf-8-sig")):
+            raise RuntimeError(self._first_words() or "ncnn refuses the file")
         return net
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -55,12 +55,16 @@ class Ncnn(Engine):
 
         found = {}
         with self.net.create_extractor() as extractor:
+            extractor.set_light_mode(not self.job.taps)  # That frees each blob once it is read.
             for name, (x, layout) in feeds.items():
-                array = self.cast(x, np.float32)
+                if x.dtype.kind != "f":
+                    raise CannotTell("poolcheck gives ncnn no input of integers")
+                array = np.array(x, np.float32)
                 extractor.input(name, ncnn.Mat(array, **layout).clone())
-            for name in self.net.output_names():
+            for name in *self.net.output_names(), *self.job.taps:
                 status, mat = extractor.extract(name)
                 if status or mat.empty():
                     raise RuntimeError(f"it gives no {name!r}, and returns status {status}")
                 found[name] = np.array(mat.numpy(**layouts.get(name, {})))
-        return found
+        self.tapped = {name: found[name] for name in self.job.taps}
+        return {name: found[name] for name in self.net.output_names()}

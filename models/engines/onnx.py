@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
+import tempfile
 from collections.abc import Mapping
-from pathlib import Path
+from typing import Any
 
-from poolcheck.adapters.onnxruntime import CPU, LEVELS
+import numpy as np
+import onnx
+from onnx.helper import tensor_dtype_to_np_dtype
+
+from poolcheck.models.engines import onnx_files
 from poolcheck.models.engines.engine import CannotTell, Engine, tensors
 from poolcheck.result import Array
 
@@ -15,46 +19,50 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 class OnnxRuntime(Engine):
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        settings, provider = onnxruntime.SessionOptions(), options.get("provider", CPU)
-        settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-        level = LEVELS[options.get("optimization", "all")]
-        settings.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, level)
-        self.session = onnxruntime.InferenceSession(str(path), settings, [provider])
-        self.session.disable_fallback()
+    def load(self) -> None:
+        path, self.copies = str(self.job.path), dict[str, str]()
+        if self.job.taps or self.job.at_any_size:
+            model = onnx_files.inlined(onnx_files.with_weights(self.job.path))
+            self.copies = onnx_files.tap(model.graph, self.job.taps)
+            model.graph.output.extend(onnx.ValueInfoProto(name=n) for n in self.copies.values())
+            if self.job.at_any_size:
+                onnx_files.forget_shapes(model.graph)
+            path = f"{tempfile.mkdtemp()}/model.onnx"
+            onnx.save(model, path, save_as_external_data=True, location="weights")
+        self.session = self.executed(self.adapter.session(model="path"), path=path)["session"]
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         given = {}
         for each in self.session.get_inputs():
             element = re.fullmatch(r"tensor\((\w+)\)", each.type)
             if not element or each.name not in feeds or element[1] in ("bfloat16", "string"):
-                raise CannotTell(f"poolcheck cannot make up its input {each.name!r}")
-            given[each.name] = self.cast(feeds[each.name], _TYPES.get(element[1], element[1]))
-        found: dict[str, Array] = {}
-        for each, y in zip(self.session.get_outputs(), self.session.run(None, given), strict=True):
-            found |= tensors(each.name, y)
+                raise CannotTell(f"poolcheck cannot supply its input {each.name!r}")
+            given[each.name] = np.array(feeds[each.name], _TYPES.get(element[1], element[1]))
+        names = [each.name for each in self.session.get_outputs()]
+        found = by_name(names, self.session.run(None, given))
+        self.tapped = {key: found.pop(name) for key, name in self.copies.items()}
         return found
 
 
 class OnnxReference(Engine):
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
-        import onnx
+    def load(self) -> None:
         from onnx.reference import ReferenceEvaluator
 
-        model = onnx.load(path, format="protobuf")
-        self.evaluator = ReferenceEvaluator(model)
-        self.types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+        self.model = onnx_files.with_weights(self.job.path)
+        self.evaluator = ReferenceEvaluator(self.model)
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
-        from onnx.helper import tensor_dtype_to_np_dtype
+        return by_name(
+            self.evaluator.output_names, self.evaluator.run(None, typed(self.model, feeds))
+        )
 
-        given = {n: self.cast(x, tensor_dtype_to_np_dtype(self.types[n])) for n, x in feeds.items()}
-        found: dict[str, Array] = {}
-        for name, y in zip(
-            self.evaluator.output_names, self.evaluator.run(None, given), strict=True
-        ):
-            found |= tensors(name, y)
-        return found
+
+def typed(model: Any, feeds: Mapping[str, Array]) -> dict[str, Array]:
+    """In the types and the order of the graph's inputs."""
+    types = {each.name: each.type.tensor_type.elem_type for each in model.graph.input}
+    return {n: np.array(feeds[n], tensor_dtype_to_np_dtype(types[n])) for n in types if n in feeds}
+
+
+def by_name(names: list[str], outputs: Any) -> dict[str, Array]:
+    parts = (tensors(name, y) for name, y in zip(names, outputs, strict=True))
+    return {name: array for part in parts for name, array in part.items()}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +20,11 @@ def library() -> Any:
     names: dict[str, Any] = {}
     exec(SETUP, names)  # It keeps the telemetry off.
     return names["ov"]
+
+
+def tensor_key(output: Any) -> str:
+    """A name that is the same in every process that reads the file."""
+    return f"{output.get_node().get_friendly_name()}:{output.get_index()}"
 
 
 def resized(model: Any, shapes: Sequence[Sequence[int]]) -> Any:
@@ -40,17 +44,20 @@ def _in_order(ports: Sequence[Any], given: Mapping[str, T]) -> list[T]:
 
 
 class OpenVino(Engine):
-    def __init__(self, path: Path, options: Mapping[str, str]) -> None:
-        self.core, self.device = library().Core(), options.get("device", "CPU").upper()
-        self.model = self.core.read_model(path)
+    def load(self) -> None:
+        self.model = library().Core().read_model(self.job.path)
+        self._output_count = len(self.model.outputs)
+        inner = (port for op in self.model.get_ordered_ops() for port in op.outputs())
+        wanted = {tensor_key(port): port for port in inner if tensor_key(port) in self.job.taps}
+        # A Result of its own for each tap, since a pool's output may be the model's too.
+        self.model.add_results([library().op.Result(port) for port in wanted.values()])
+        self._taps = list(wanted)
         self._compiled: tuple[object, Any] = (), None
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         ports, shape_of = self.model.inputs, library().PartialShape
         arrays = [
-            self.cast(
-                x, np.float32 if port.element_type.is_real() else port.element_type.to_dtype()
-            )
+            np.array(x, np.float32 if port.element_type.is_real() else port.element_type.to_dtype())
             for port, x in zip(ports, _in_order(ports, feeds), strict=True)
         ]
         shapes = [list(x.shape) for x in arrays]
@@ -60,14 +67,16 @@ class OpenVino(Engine):
         )
         key = None if fits else shapes
         if self._compiled[0] != key:
-            # Without the hint, a CPU that has bfloat16 would compute float32 models in it.
-            config: dict[str, object] = {"EXECUTION_MODE_HINT": "ACCURACY"}
-            if self.device == "CPU":
-                config["INFERENCE_NUM_THREADS"] = 1
             model = self.model if fits else resized(self.model, shapes)
-            self._compiled = key, self.core.compile_model(model, self.device, config)
-        found = {}
-        for number, (port, y) in enumerate(self._compiled[1](arrays).items()):
+            self._compiled = (
+                key,
+                self.executed(self.adapter.compilation(1), model=model)["compiled"],
+            )
+        request, found = self._compiled[1].create_infer_request(), {}
+        request.infer(arrays)
+        given = [np.array(each.data) for each in request.output_tensors]
+        self.tapped = dict(zip(self._taps, given[self._output_count :], strict=True))
+        for number, port in enumerate(self.model.outputs[: self._output_count]):
             name = min(port.get_names(), default="")
-            found[name if name and name not in found else f"output {number}"] = np.array(y)
+            found[name if name and name not in found else f"output {number}"] = given[number]
         return found

@@ -31,6 +31,16 @@ _FORMATS = {
     4: torch.preserve_format,
 }
 _KEYWORD = 2
+Watch = Callable[[str, Any], None]
+
+
+class _Values(dict[str, Any]):
+    def __init__(self, watch: Watch, prefix: str) -> None:
+        self.watch, self.prefix = watch, prefix
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self.watch(self.prefix + name, value)
+        super().__setitem__(name, value)
 
 
 def dtype_of(number: int) -> Any:
@@ -39,8 +49,9 @@ def dtype_of(number: int) -> Any:
     return getattr(torch, DTYPES[number])
 
 
-def run_graph(graph: Any, *given: Any) -> list[Any]:
-    values: dict[str, Any] = {}
+def run_graph(graph: Any, watch: Watch, prefix: str, *given: Any) -> list[Any]:
+    """`watch` is shown each value as it is made. A subgraph's have its name as their `prefix`."""
+    values = _Values(watch, prefix)
     _bind(graph["inputs"], given, values)
     # Or all that a network computes would be held at once.
     last_read = {
@@ -78,16 +89,17 @@ def _function(target: str) -> Callable[..., Any]:
     raise CannotTell(f"poolcheck does not run {target!r:.80}")
 
 
-def _bind(places: Sequence[Any], found: Sequence[Any], values: dict[str, Any]) -> None:
+def _bind(places: Sequence[Any], found: Sequence[Any], values: _Values) -> None:
     for place, value in zip(places, found, strict=False):
         [(kind, content)] = place.items()
         if kind == "as_tensors":
-            values.update((each["name"], part) for each, part in zip(content, value, strict=True))
+            for each, part in zip(content, value, strict=True):
+                values[each["name"]] = part
         elif isinstance(content, dict) and (name := content.get("name") or content.get("as_name")):
             values[name] = value
 
 
-def _value(argument: Any, values: dict[str, Any]) -> Any:
+def _value(argument: Any, values: _Values) -> Any:
     [(kind, content)] = argument.items()
     match kind.removeprefix("as_"):
         case "none":
@@ -117,5 +129,6 @@ def _value(argument: Any, values: dict[str, Any]) -> Any:
         case "device":
             return torch.device("cpu")
         case "graph":
-            return partial(run_graph, content["graph"])
+            prefix = f"{values.prefix}{content['name']}/"
+            return partial(run_graph, content["graph"], values.watch, prefix)
     raise CannotTell(f"poolcheck cannot supply the argument {content!r:.60}")

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poolcheck import geometry
 from poolcheck.adapters import onnx_graph
 from poolcheck.adapters.torch_converter import border_line
-from poolcheck.case import Case, GraphCase
-from poolcheck.inputs import cast
-from poolcheck.models.readers.pools import Excerpt, Pool
+from poolcheck.arrays.inputs import cast
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case, GraphCase
+from poolcheck.models.readers.pools import Excerpt, PoolNode
 
 _TYPES = {"float32": "float", "float64": "double"}
 _TYPE_NUMBERS = {"uint8": 2, "int8": 3, "int32": 6}
@@ -67,7 +67,7 @@ def _typed(dtype: str, sides: Sequence[object]) -> str:
     return f"{_TYPES.get(dtype, dtype)}[{','.join(map(str, sides))}]"
 
 
-def padded_excerpt(pool: Pool) -> Excerpt | None:
+def padded_excerpt(pool: PoolNode) -> Excerpt | None:
     """For a pool of another format that has a Pad before it: the two as an exporter writes them."""
     case, padding = pool.case, pool.padding
     if not case or not padding or not any(padding.pads) or not case.is_sliding:

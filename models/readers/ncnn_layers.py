@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolcheck.errors import UsageError
-from poolcheck.files import read_text
 from poolcheck.models.isolation import Child
 from poolcheck.models.readers.pools import Names, Shape
+from poolcheck.storage.files import read_text
 
 _MAGIC = "7767517"
 _SECONDS = 30

@@ -6,14 +6,23 @@ import math
 import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from poolcheck.errors import UsageError
 from poolcheck.models.isolation import Child
 from poolcheck.models.readers.ncnn_layers import CANNOT_RUN, Layer, blob_shapes, read_layers
-from poolcheck.models.readers.pools import Pool, Reader, Shape, Snapshot, case_of, reduces_planes
-from poolcheck.models.readers.steps import Pad, Step, among_neighbours
+from poolcheck.models.readers.neighbours import RELU, Operation, Pad, Wiring, roles
+from poolcheck.models.readers.pools import (
+    PoolNode,
+    Port,
+    Reader,
+    Shape,
+    Snapshot,
+    case_of,
+    reduces_planes,
+)
 
 _RANKS = {"Pooling1D": 1, "Pooling": 2, "Pooling3D": 3}
 _SIDES = {1: ("length",), 2: ("height", "width"), 3: ("depth", "height", "width")}
@@ -21,8 +30,7 @@ _INPUT_KEYS = {1: (1, 0), 2: (2, 1, 0), 3: (2, 11, 1, 0)}  # By rank, channels f
 _AUTO_PADS = {0: "NOTSET", 1: "NOTSET", 2: "SAME_UPPER", 3: "SAME_LOWER"}
 _SUM, _MUL, _DIV = 0, 2, 3
 _REDUCTIONS = {_SUM: "global_avg", 3: "global_avg", 4: "global_max"}
-_ROLES = {"Noop": "copy", "Reshape": "reshape", "Flatten": "reshape"}
-_ROLES |= dict.fromkeys(("Squeeze", "ExpandDims"), "copy")
+_ROLES = roles(copy="Noop Squeeze ExpandDims", reshape="Reshape Flatten", transpose="Permute")
 _WITH_ACTIVATION = ("Convolution", "Deconvolution", "InnerProduct")
 _HALF_WEIGHTS = (0x01306B47).to_bytes(4, "little")  # The tag before each array of float16.
 _TAGGED_WITHIN = 2**20  # Bytes. Further on, a weight may look like the tag by chance.
@@ -33,16 +41,17 @@ _USUAL_CHANNELS = 3
 
 class NcnnReader(Reader):
     dialect = library = "ncnn"
-    has_batch = False
+    has_batch = keeps_order = False
 
     def __init__(self, path: Path) -> None:
         self.layers, self.inputs, self._child = read_layers(path), {}, Child(forks=True)
         for layer in self.layers:
             if layer.kind == "Input" and layer.writes:
                 self._add_input(layer)
-        self.any_rank = list(self.inputs)
+        self.any_rank, self.ports = list(self.inputs), dict.fromkeys(self.inputs, Port())
         read = {name for layer in self.layers for name in layer.reads}
-        self.outputs = [name for layer in self.layers for name in layer.writes if name not in read]
+        written = (name for layer in self.layers for name in layer.writes)
+        self.outputs = {name: Port() for name in written if name not in read}
         if any(each.kind.startswith(_WITH_ACTIVATION) and each.whole(8) for each in self.layers):
             self.bits = 8
         elif _has_halves(path.with_suffix(".bin")):
@@ -72,15 +81,15 @@ class NcnnReader(Reader):
         return min(found, key=lambda layer: layer.kind in _RANKS, default=None)
 
     def at(self, sizes: Mapping[str, int]) -> Snapshot:
-        wanted = [layer.reads[0] for layer in self.layers if _may_pool(layer)] + self.outputs
+        wanted = [layer.reads[0] for layer in self.layers if _may_pool(layer)] + [*self.outputs]
         try:
             shapes = blob_shapes(self.layers, self.shapes(sizes), wanted, self._child)
         except UsageError as error:
             shapes = dict.fromkeys(wanted, str(error))
-        steps = [_step(layer, shapes) for layer in self.layers]
+        operations = [_operation(layer, shapes) for layer in self.layers]
         lost = (name for name in self.outputs if shapes[name] == CANNOT_RUN)
         stops = next((f"ncnn gives no {name!r}" for name in lost), "")
-        return Snapshot(among_neighbours(steps, self.outputs), stops=stops)
+        return Snapshot(Wiring(operations, self.outputs).pools(), stops)
 
 
 def _has_halves(weights: Path) -> bool:
@@ -96,24 +105,26 @@ def _may_pool(layer: Layer) -> bool:
     return bool(layer.reads) and (is_reduction or "pool" in layer.kind.lower())
 
 
-def _step(layer: Layer, shapes: Mapping[str, Shape | str]) -> Step:
-    step = Step(layer.reads, layer.writes, _ROLES.get(layer.kind, ""))
+def _operation(layer: Layer, shapes: Mapping[str, Shape | str]) -> Operation:
+    operation = partial(Operation, layer.kind, layer.reads, layer.writes)
     if _may_pool(layer):
-        return step._replace(pool=_pool(layer, shapes[layer.reads[0]]))
+        return operation(pool=_pool(layer, shapes[layer.reads[0]]))
     if layer.kind == "Padding" and layer.whole(4) in _PAD_MODES and not layer.whole(6):
         begins, ends = ([layer.whole(key) for key in keys] for keys in ((7, 0, 2), (8, 1, 3)))
-        return step._replace(pad=Pad(begins, ends, _PAD_MODES[layer.whole(4)], layer.real(5)))
+        return operation("pad", Pad(begins, ends, _PAD_MODES[layer.whole(4)], layer.real(5)))
     if layer.kind == "BinaryOp" and layer.whole(1) and layer.whole(0) in (_MUL, _DIV):
         number = layer.real(2)
-        return step._replace(factor=1 / number if number and layer.whole(0) == _DIV else number)
-    is_fused_relu = layer.kind.startswith(_WITH_ACTIVATION) and layer.whole(9) == 1
-    if is_fused_relu or (layer.kind == "ReLU" and not layer.real(0)):
-        return step._replace(role="relu")
-    return step
+        return operation("scale", 1 / number if number and layer.whole(0) == _DIV else number)
+    if layer.kind == "ReLU" and not layer.real(0):
+        return operation("clamp", RELU)
+    if layer.kind == "Clip":
+        return operation("clamp", (layer.real(0, -math.inf), layer.real(1, math.inf)))
+    has_fused_relu = layer.kind.startswith(_WITH_ACTIVATION) and layer.whole(9) == 1
+    return operation("positive" if has_fused_relu else _ROLES.get(layer.kind, ""))
 
 
-def _pool(layer: Layer, blob: Shape | str) -> Pool | None:
-    pool = Pool(layer.name, layer.kind, is_reduction=layer.kind == "Reduction")
+def _pool(layer: Layer, blob: Shape | str) -> PoolNode | None:
+    pool = PoolNode(layer.name, layer.kind, is_reduction=layer.kind == "Reduction")
     if isinstance(blob, str):
         return replace(pool, reason=blob)
     pool, rank = replace(pool, input_shape=(1, *blob)), len(blob) - 1

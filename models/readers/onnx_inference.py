@@ -34,7 +34,7 @@ def outputs_of(op: Op, given: Sequence[Tensor], may_run: bool) -> list[Tensor]:
         found = _run(op, given) if may_run else None
     elif all(tensor.data is not None for tensor in _named(op, given).values()):
         found = _evaluated(op, given, found)
-    return found or [_NONE] * len(op.outputs)
+    return found or [_NONE] * len(op.writes)
 
 
 def _named(op: Op, given: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -98,7 +98,7 @@ def _inferred(op: Op, given: Sequence[Tensor]) -> list[Tensor] | None:
     if not schema.has_type_and_shape_inference_function or schema.deprecated:
         return None
     if not all(tensor.dtype for tensor in named.values()):
-        return [_NONE] * len(op.outputs)
+        return [_NONE] * len(op.writes)
     types = {name: helper.make_tensor_type_proto(t.dtype, t.shape) for name, t in named.items()}
     data = {n: numpy_helper.from_array(t.value) for n, t in named.items() if t.data is not None}
     found = onnx.shape_inference.infer_node_outputs(
@@ -129,7 +129,7 @@ def _evaluated(op: Op, given: Sequence[Tensor], inferred: list[Tensor]) -> list[
             # Given a bare node, it would take the latest opset.
             graph = _graph(op, [helper.make_empty_tensor_value_info(name) for name in feeds], [])
             values = iter(ReferenceEvaluator(graph, opsets=dict(op.opsets)).run(None, feeds))
-            return [Tensor.of(next(values)) if name else _NONE for name in op.outputs]
+            return [Tensor.of(next(values)) if name else _NONE for name in op.writes]
     return inferred
 
 
@@ -161,5 +161,5 @@ def _run(op: Op, given: Sequence[Tensor]) -> list[Tensor] | None:
             for name, tensor in fed.items()
         }
         found = iter(Tensor.of(array)._replace(data=None) for array in session.run(None, feeds))
-        return [next(found) if name else _NONE for name in op.outputs]
+        return [next(found) if name else _NONE for name in op.writes]
     return None

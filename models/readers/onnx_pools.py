@@ -8,13 +8,13 @@ from typing import Any
 import onnx
 from onnx import TensorProto, helper
 
-from poolcheck import geometry
-from poolcheck.case import Case
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
 from poolcheck.errors import UsageError
 from poolcheck.models.readers.onnx_inference import Conflict
 from poolcheck.models.readers.onnx_ops import Op, Tensor
 from poolcheck.models.readers.pools import case_of, channels_first
-from poolcheck.validity import invalidity
 
 REDUCTIONS = {"ReduceMean": "global_avg", "ReduceMax": "global_max"}
 OPS = {
@@ -71,7 +71,7 @@ def onnx_case(op: Op, given: Sequence[Tensor], shape: Sequence[int]) -> Case:
             fields[_FIELDS[name]] = "NOTSET" if value == "" else value
     if fields.get("auto_pad", "NOTSET") != "NOTSET":
         fields.pop("pads", None)  # The schema forbids both, and runtimes then go by auto_pad.
-    if len(op.outputs) > 1 and op.outputs[1]:
+    if len(op.writes) > 1 and op.writes[1]:
         fields["return_indices"] = True
     if op.op_type.startswith("QLinear"):
         fields["quantization"] = quantization(given[1:3], given[3:5])

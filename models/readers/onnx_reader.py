@@ -4,40 +4,42 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from onnx import TensorProto, helper
 
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
+from poolcheck.models.engines.onnx_files import inlined
 from poolcheck.models.readers import onnx_pools
 from poolcheck.models.readers.onnx_file import load_without_weights
-from poolcheck.models.readers.onnx_neighbours import Neighbours, followers
+from poolcheck.models.readers.onnx_neighbours import OnnxWiring, followers
 from poolcheck.models.readers.onnx_ops import Body, Graph, Op, Tensor
 from poolcheck.models.readers.onnx_pools import REDUCTIONS
 from poolcheck.models.readers.onnx_walk import UNSET, Cache, Known, Walk
 from poolcheck.models.readers.pools import (
     Excerpt,
-    Pool,
+    PoolNode,
+    Port,
     Reader,
     Snapshot,
     case_of,
     channels_first,
-    depths,
     reduces_planes,
 )
 
 _LAST_AXES = ({2}, {-1}, {2, 3}, {-1, -2}, {2, 3, 4}, {-1, -2, -3})
 _NARROW = {TensorProto.FLOAT16: 16, TensorProto.BFLOAT16: 8}
-_QUANTIZED = re.compile("QuantizeL|QLinear|Integer|NBits")
+_QUANTIZED = re.compile("[Qq]uantizeL|QLinear|Integer|NBits")
 
 
 class OnnxReader(Reader):
     dialect, library, has_names = "portable", "onnxruntime", True
 
     def __init__(self, path: Path) -> None:
-        self.graph = graph = Graph(load_without_weights(path), path.parent)
+        self.graph = graph = Graph(inlined(load_without_weights(path)), path.parent)
         given = [name for name in graph.main.inputs if name not in graph.constants]
         self.inputs = {
             name: tuple(f"{name}:{axis}" if n is None else n for axis, n in enumerate(sides))
@@ -51,20 +53,28 @@ class OnnxReader(Reader):
             self.bits = 8
         self._cache: Cache = {}
         self._loaded = Walk(graph, self.inputs, None, self._cache)
-        steps = [(op.reads, op.outputs, _is_named_pool(op)) for op in graph.ops]
-        self._depths = dict(zip(graph.ops, depths(steps), strict=True))
+        self._wiring = wiring = OnnxWiring(graph, self._loaded.known)
+        self.ports = {name: self._port(name) for name in given}
+        self.outputs = {name: Port(span=wiring.output_span(name)) for name in graph.main.outputs}
+
+    def _port(self, name: str) -> Port:
+        dtype = "object"  # A sequence or a map, of which poolcheck cannot make one up.
+        with suppress(UsageError):
+            dtype = onnx_pools.dtype_name(Tensor(self.graph.stated.get(name, (0,))[0]))
+        is_read = any(name in op.reads for op in self.graph.ops) or name in self.graph.results
+        last = self._wiring.has_channels_last(name, len(self.inputs.get(name, ())))
+        return Port(dtype, span=self._wiring.input_span(name), channels_last=last, is_read=is_read)
 
     def at(self, sizes: Mapping[str, int]) -> Snapshot:
         symbols = [n for sides in self.inputs.values() for n in sides if isinstance(n, str)]
         self._unset = [name for name in dict.fromkeys(symbols) if name not in sizes]
-        found: dict[Op, dict[Pool, None]] = {}
-        shapes: set[tuple[int, ...] | None] = set()
+        found: dict[Op, dict[PoolNode, None]] = {}
         pending: list[list[bool]] = [[]]
-        stops, outputs = list[str](), set[tuple[tuple[int, ...] | None, ...]]()
+        stops: list[str] = []
         while pending:
-            choices, met = pending.pop(), list[tuple[Op, Pool]]()
+            choices, met = pending.pop(), list[tuple[Op, PoolNode]]()
 
-            def visit(body: Body, known: Known, met: list[tuple[Op, Pool]] = met) -> None:
+            def visit(body: Body, known: Known, met: list[tuple[Op, PoolNode]] = met) -> None:
                 met += self._pools(body, known)
 
             walk = Walk(self.graph, self.inputs, sizes, self._cache, visit, choices)
@@ -78,47 +88,37 @@ class OnnxReader(Reader):
             stops.append(
                 next((f"{op.op_type} {op.name!r} cannot take its input" for op in failed), "")
             )
-            outputs.add(
-                tuple(walk.known.get(name, Tensor()).sides for name in self.graph.main.outputs)
-            )
-            shapes |= {
-                walk.known[name].sides for name in (*self.graph.producer, *self.graph.constants)
-            }
         pools = [pool for op in self.graph.ops for pool in found.get(op, ())]
-        given, *others = outputs
-        known = tuple(shape for shape in given if shape is not None)
-        return Snapshot(
-            pools,
-            None if None in shapes else frozenset(filter(None, shapes)),
-            stops[0] if all(stops) else "",
-            outputs=known if known == given and not others else None,
-        )
+        return Snapshot(pools, stops[0] if all(stops) else "")
 
-    def _pools(self, body: Body, known: Known) -> Iterator[tuple[Op, Pool]]:
+    def _pools(self, body: Body, known: Known) -> Iterator[tuple[Op, PoolNode]]:
+        self._wiring.known = known
         for op in body.ops:
-            if _is_named_pool(op) or op.kind in REDUCTIONS:
-                given = [known.get(name, Tensor()) if name else Tensor() for name in op.inputs]
-                if op.kind not in REDUCTIONS or self._reduces_planes(op, given, known):
-                    yield op, self._pool(op, given, known)
+            if op.is_named_pool or op.kind in (*REDUCTIONS, "com.microsoft.QLinearReduceMean"):
+                given = [known.get(name, Tensor()) for name in op.inputs]
+                if op.kind not in REDUCTIONS or self._reduces_planes(op, given):
+                    pool = replace(
+                        self._pool(op, given), is_conditional=body is not self.graph.main
+                    )
+                    if not self._wiring.normalises(op, pool):
+                        yield op, pool
 
-    def _reduces_planes(self, op: Op, given: Sequence[Tensor], known: Known) -> bool:
-        if not given or not op.outputs:
+    def _reduces_planes(self, op: Op, given: Sequence[Tensor]) -> bool:
+        if not given or not op.writes:
             return False
         shape, axes = given[0].shape, onnx_pools.reduced_axes(op, given)
         if shape is not None and not 3 <= len(shape) <= 5:
             return False
         if axes is None:
             return True
-        if len(axes) == 1 and Neighbours(self.graph, op, known).normalises():
-            return False
         if shape is None:
             return set(axes) in _LAST_AXES
         return bool(reduces_planes(axes, len(shape)))
 
-    def _pool(self, op: Op, given: Sequence[Tensor], known: Known) -> Pool:
-        pool = Pool(op.name, op.op_type, is_reduction=op.kind in REDUCTIONS, depth=self._depths[op])
+    def _pool(self, op: Op, given: Sequence[Tensor]) -> PoolNode:
+        pool = PoolNode(op.name, op.op_type, is_reduction=op.kind in REDUCTIONS)
         try:
-            if not given or not op.outputs:
+            if not given or not op.writes:
                 raise UsageError("it has no input, or no output")
             pool = replace(pool, input_shape=self._shape(given[0]))
             if pool.is_reduction and onnx_pools.reduced_axes(op, given) is None:
@@ -126,9 +126,11 @@ class OnnxReader(Reader):
             if given[0].sides is None:
                 pool = replace(pool, reason="its batch depends on the data, and is taken as 1")
             case = onnx_pools.onnx_case(op, given, pool.input_shape)
-            return self._among_neighbours(pool, case, op, given, known)
+            op.channels_last = onnx_pools.is_channels_last(op, given)
+            pool = self._wiring.surrounded(op, replace(pool, case=case))
+            return self._as_written(pool, case, op, given)
         except UsageError as error:
-            return replace(pool, reason=str(error))
+            return self._wiring.surrounded(op, replace(pool, case=None, reason=str(error)))
 
     def _shape(self, x: Tensor) -> tuple[int, ...]:
         if x.sides is not None:
@@ -140,20 +142,17 @@ class OnnxReader(Reader):
             return sides
         raise UsageError(f"the shape of its input is not known: {x.why or 'nothing gives it'}")
 
-    def _among_neighbours(
-        self, pool: Pool, case: Case, op: Op, given: Sequence[Tensor], known: Known
-    ) -> Pool:
-        around, loaded = Neighbours(self.graph, op, known), self._loaded.known
-        last, opset = onnx_pools.is_channels_last(op, given), op.opsets.get("", 13)
+    def _as_written(self, pool: PoolNode, case: Case, op: Op, given: Sequence[Tensor]) -> PoolNode:
+        """With its quantisation, and with the excerpt that a backend which reads ONNX gets."""
+        loaded, last, opset = self._loaded.known, op.channels_last, op.opsets.get("", 13)
         arranged = channels_first if last else tuple
         believed = loaded.get(op.inputs[0], Tensor()).shape or [None] * len(pool.input_shape)
-        stated = self.graph.stated.get(op.outputs[0], (0, None))[1] or ()
+        stated = self.graph.stated.get(op.writes[0], (0, None))[1] or ()
         is_plain = not last and op.kind == op.op_type and not case.definition.inverts
-        padding = around.padding(case.rank) if is_plain else None
-        never_negative = around.never_negative()
+        merges = is_plain and pool.padding and self._wiring.pad_can_merge(op, loaded)
         output_dtype = ""
         if case.definition.can_be_quantized and not case.return_indices and not op.domain:
-            if not isinstance(quantized := around.quantized(), str):
+            if not isinstance(quantized := self._wiring.quantized(op), str):
                 fields = {"dtype": quantized.dtype, "quantization": quantized.numbers}
                 case = case_of(case.to_dict() | fields | {"name": ""}, case.input_shape)
                 if quantized.output_dtype != case.dtype:
@@ -172,12 +171,7 @@ class OnnxReader(Reader):
             symbolic=tuple(axis for axis, side in enumerate(arranged(believed)) if side is None),
             stated=tuple(n if isinstance(n, int) else None for n in arranged(stated)[2:]),
             output_dtype=output_dtype,
-            padding=padding if padding and around.pad_can_merge(loaded) else None,
-            never_negative=bool(padding) and never_negative,
+            padding=pool.padding if merges else None,
+            never_negative=bool(merges) and pool.never_negative,
         )
-        pool = replace(pool, padding=padding, never_negative=never_negative, factor=around.factor())
         return replace(pool, case=case, excerpt=excerpt)
-
-
-def _is_named_pool(op: Op) -> bool:
-    return "pool" in op.op_type.lower() or op.op_type == "QLinearReduceMean"

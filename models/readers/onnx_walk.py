@@ -67,7 +67,7 @@ class Walk:
             inputs = tuple(map(self._tensor, op.inputs))
             found = self._control(op, inputs) if op.bodies else self._plain(op, inputs)
             why = next((tensor.why for tensor in inputs if tensor.why), "")
-            for n, name in enumerate(op.outputs):
+            for n, name in enumerate(op.writes):
                 tensor = found[n] if n < len(found) else _ABSENT
                 if tensor.sides is None or not self.real:
                     tensor = self._completed(op, name, tensor, why)
@@ -88,7 +88,7 @@ class Walk:
         if isinstance(cached := self.cache[key], str):
             self.conflicts.add(op)
             why = f"{_STOPS}, since node {op.name!r} fails: {cached}"
-            return [Tensor(why=why)] * len(op.outputs)
+            return [Tensor(why=why)] * len(op.writes)
         return cached
 
     def _completed(self, op: Op, name: str, tensor: Tensor, why: str) -> Tensor:

@@ -12,28 +12,41 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from poolcheck.dialect import PORTABLE
+from poolcheck.dialects.dialect import PORTABLE
 from poolcheck.errors import UsageError
 from poolcheck.models.engines import sentence
-from poolcheck.models.engines.openvino import library, resized
+from poolcheck.models.engines.openvino import library, resized, tensor_key
+from poolcheck.models.readers.neighbours import RELU, Operation, Pad, Wiring, roles
 from poolcheck.models.readers.pools import (
     Names,
-    Pool,
+    PoolNode,
+    Port,
     Reader,
     Shape,
     Snapshot,
+    Span,
     as_computed,
     case_of,
     channels_first,
     reduces_planes,
 )
-from poolcheck.models.readers.steps import Pad, Step, among_neighbours
 
 _SLIDING = {"MaxPool": "max", "AvgPool": "avg"}
 _ADAPTIVE = {"AdaptiveMaxPool": "adaptive_max", "AdaptiveAvgPool": "adaptive_avg"}
 _REDUCTIONS = {"ReduceMean": "global_avg", "ReduceMax": "global_max"}
-_ROLES = {"Reshape": "reshape", "Relu": "relu", "ReLU": "relu"}
-_ROLES |= dict.fromkeys(("Squeeze", "Unsqueeze", "Convert"), "copy")
+_ROLES = roles(
+    copy="Squeeze Unsqueeze Convert",
+    quantize="FakeQuantize",
+    reshape="Reshape",
+    transpose="Transpose",
+    pad="Pad",
+    scale="Multiply Divide",
+    clamp="Relu ReLU Clamp",
+    size="ShapeOf",
+    subtract="Subtract",
+    add="Add",
+    root="Sqrt",
+)
 _TYPES = {"f32": "float32", "f16": "float16", "f64": "float64", "bf16": "bfloat16"}
 _TYPES |= {"i8": "int8", "u8": "uint8", "i32": "int32", "i64": "int64"}
 _BITS = {"f16": 16, "bf16": 8, "i8": 8, "u8": 8, "i4": 8, "u4": 8}
@@ -58,9 +71,11 @@ class OpenVinoReader(Reader):
             weights = path.with_suffix(".bin")
             why = sentence(error) if weights.exists() else f"there is no {weights.name} beside it"
             raise UsageError(f"OpenVINO cannot read it: {why}") from None
-        self.inputs = {}
+        self.inputs, self.ports = {}, {}
+        wiring = _wiring(self.model, "no size is given yet", Names())
         for number, port in enumerate(self.model.inputs):
             name = min(port.get_names(), default=f"input{number}")
+            self.ports = {**self.ports, name: _port(port, wiring)}
             if port.partial_shape.rank.is_dynamic:
                 self.any_rank = [*self.any_rank, name]
                 continue
@@ -89,15 +104,28 @@ class OpenVinoReader(Reader):
         except RuntimeError as error:
             stops = sentence(error)
             why = f"OpenVINO cannot give the model this size: {stops}"
-        steps = [_step(op, why, names) for op in model.get_ordered_ops()]
-        pools = among_neighbours(steps, ())
+        pools = _wiring(model, why, names).pools()
         inside = "poolcheck does not look into the body of an If or a Loop of this format"
-        pools += [Pool(names.unique(name), kind, reason=inside) for name, kind in self._in_bodies]
+        pools += [
+            PoolNode(names.unique(name), kind, reason=inside) for name, kind in self._in_bodies
+        ]
         return Snapshot(pools, stops=stops)
 
 
-def _key(output: Any) -> str:
-    return f"{output.get_node().get_name()}:{output.get_index()}"
+def _wiring(model: Any, why: str, names: Names) -> Wiring:
+    """`why` says why the pools have no shapes, if they have none."""
+    ops = {_operation(op, why, names): op for op in model.get_ordered_ops()}
+    return Wiring(list(ops), (), lambda operation: _amount(ops[operation]))
+
+
+def _port(port: Any, wiring: Wiring) -> Port:
+    key, layout, shape = tensor_key(port), port.get_node().get_layout(), port.partial_shape
+    rank = len(shape) if shape.rank.is_static else 0
+    last = wiring.has_channels_last(key, rank)
+    if rank and layout.has_name("C"):
+        last = layout.get_index_by_name("C") % rank == rank - 1
+    dtype = "float32" if port.element_type.is_real() else port.element_type.to_dtype().name
+    return Port(dtype, span=wiring.input_span(key), channels_last=last)
 
 
 def _shape(output: Any) -> Shape | None:
@@ -128,33 +156,44 @@ def _evaluated(output: Any) -> Any:
     return None
 
 
-def _step(op: Any, why: str, names: Names) -> Step:
-    kind, given = op.get_type_name(), op.input_values()
-    step = Step(list(map(_key, given)), list(map(_key, op.outputs())), _ROLES.get(kind, ""))
-    if "Pool" in kind or kind in _REDUCTIONS:
-        return _pooling(step, op, why, names)
-    if kind == "Pad":
-        begins, ends, *filler = map(_constant, given[1:])
-        if begins and ends and (value := filler[0] if filler else [0.0]):
-            mode = op.get_attributes()["pad_mode"]
-            return step._replace(pad=Pad([*map(int, begins)], [*map(int, ends)], mode, value[0]))
-    numbers = _constant(given[1]) if kind in ("Multiply", "Divide") else None
-    if numbers and len(numbers) == 1 and numbers[0]:
-        return step._replace(factor=numbers[0] if kind == "Multiply" else 1 / numbers[0])
-    return step
+def _amount(op: Any) -> object:
+    """As the role of the op says, or None if its numbers are not constant."""
+    kind, settings = op.get_type_name(), op.get_attributes()
+    if kind in ("Relu", "ReLU", "Clamp"):
+        return (settings["min"], settings["max"]) if kind == "Clamp" else RELU
+    match kind, [_constant(each) for each in op.input_values()[1:]]:
+        case "Pad", [list(begins), list(ends), *filler] if None not in filler:
+            value = filler[0][0] if filler and filler[0] else 0.0
+            return Pad([*map(int, begins)], [*map(int, ends)], settings["pad_mode"], value)
+        case "Multiply" | "Divide", [[number]] if number:
+            return number if kind == "Multiply" else 1 / number
+        case "Transpose", [list(order)]:
+            return list(map(int, order))
+        case "FakeQuantize", [_, _, list(lows), list(highs)]:
+            return Span(min(lows), max(highs), (max(highs) - min(lows)) / (settings["levels"] - 1))
+    return None
 
 
-def _pooling(step: Step, op: Any, why: str, names: Names) -> Step:
+def _operation(op: Any, why: str, names: Names) -> Operation:
+    kind = op.get_type_name()
+    reads, writes = (list(map(tensor_key, side)) for side in (op.input_values(), op.outputs()))
+    operation = Operation(kind, reads, writes, _ROLES.get(kind, ""))
+    return (
+        _pooling(operation, op, why, names) if "Pool" in kind or kind in _REDUCTIONS else operation
+    )
+
+
+def _pooling(operation: Operation, op: Any, why: str, names: Names) -> Operation:
     kind, source, layout = op.get_type_name(), op.input_value(0), "first"
     if kind in _REDUCTIONS:
         axes, rank = _constant(op.input_value(1)), source.partial_shape.rank
         if axes is not None and rank.is_static:
             layout = reduces_planes(map(int, axes), rank.get_length())
-            if not layout or (rank.get_length() == 3 and _normalises(op)):
-                return step
+            if not layout:
+                return operation
         else:
             why = why or "its axes cannot be told, so it may be a global pool"
-    pool = Pool(names.unique(op.get_friendly_name()), kind, is_reduction=kind in _REDUCTIONS)
+    pool = PoolNode(names.unique(op.get_friendly_name()), kind, is_reduction=kind in _REDUCTIONS)
     shape, result = _shape(source), _shape(op.output(0))
     try:
         if why or shape is None or result is None:
@@ -169,15 +208,7 @@ def _pooling(step: Step, op: Any, why: str, names: Names) -> Step:
         pool = replace(pool, case=as_computed(case, result[2:], PORTABLE, counts_overhang))
     except UsageError as error:
         pool = replace(pool, reason=str(error))
-    return step._replace(pool=pool, channels_last=layout == "last")
-
-
-def _normalises(mean: Any) -> bool:
-    """Whether a mean over the last axis is a step of a layer or RMS normalisation."""
-    readers = [each.get_node() for each in mean.output(0).get_target_inputs()]
-    further = [each.get_node() for op in readers for each in op.output(0).get_target_inputs()]
-    kinds = [{op.get_type_name() for op in ops} for ops in (readers, further)]
-    return "Subtract" in kinds[0] or "Sqrt" in kinds[1]
+    return replace(operation, pool=pool, channels_last=layout == "last")
 
 
 def _fields(op: Any, result: Shape) -> dict[str, Any]:

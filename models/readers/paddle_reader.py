@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from poolcheck.dialect import dialect_of
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.dialects.dialect import dialect_of
 from poolcheck.errors import UsageError
 from poolcheck.models.engines import sentence
-from poolcheck.models.engines.engine import first_line
+from poolcheck.models.engines.engine import Job, first_line
 from poolcheck.models.engines.paddle import Paddle, dtype_name
+from poolcheck.models.readers.neighbours import RELU, Operation, Pad, Wiring, roles
 from poolcheck.models.readers.pools import (
     Names,
-    Pool,
+    PoolNode,
+    Port,
     Reader,
     Snapshot,
     as_computed,
@@ -24,13 +28,18 @@ from poolcheck.models.readers.pools import (
     channels_first,
     reduces_planes,
 )
-from poolcheck.models.readers.steps import Pad, Step, among_neighbours
 from poolcheck.result import Array
 
 _POOLS = ("pool2d", "pool3d", "lp_pool2d", "max_pool2d_with_index", "max_pool3d_with_index")
 _REDUCTIONS = {"mean": "global_avg", "max": "global_max"}
-_ROLES = {"reshape": "reshape", "flatten": "reshape", "relu": "relu", "relu6": "relu"}
-_ROLES |= dict.fromkeys(("squeeze", "unsqueeze", "assign"), "copy")
+_ROLES = roles(
+    copy="squeeze unsqueeze assign",
+    reshape="reshape flatten",
+    size="shape shape64",
+    subtract="subtract",
+    add="add scale",  # A scale that is no plain factor adds its bias.
+    root="sqrt rsqrt",
+)
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -41,7 +50,7 @@ class PaddleReader(Reader):
         import paddle  # noqa: F401  # So that its absence is not taken for a damaged file.
 
         try:
-            self.engine = Paddle(path, {})
+            self.engine = Paddle(Job(parse_spec("paddle"), path))
         except Exception as error:  # Paddle has many error types.
             raise UsageError(f"Paddle cannot read it: {first_line(error)}") from None
         self.inputs = {
@@ -49,6 +58,15 @@ class PaddleReader(Reader):
             for name, value in self.engine.inputs.items()
         }
         self.ops = self.engine.program.global_block().ops
+        self._key = self.engine.tensor_key
+        wiring = Wiring([self._operation(op, {}) for op in self.ops], ())
+        self.ports = {
+            name: Port(
+                dtype_name(value),
+                channels_last=wiring.has_channels_last(self._key(value), len(value.shape)),
+            )
+            for name, value in self.engine.inputs.items()
+        }
         self._pools = [op for op in self.ops if "pool" in _kind(op) or _layout(op)]
         self._in_blocks = [kind for op in self.ops for kind in _inner_kinds(op) if "pool" in kind]
         if any("quantize" in _kind(op) for op in self.ops):
@@ -59,29 +77,50 @@ class PaddleReader(Reader):
     def at(self, sizes: Mapping[str, int]) -> Snapshot:
         wanted = [v for op in self._pools for v in (*op.operands_source(), op.result(0))]
         wanted += [op.operand_source(1) for op in self.ops if _kind(op) == "pad3d"]
-        unique = {value.id: value for value in (*wanted, *self.engine.outputs.values())}
+        wanted = [v for v in (*wanted, *self.engine.outputs.values()) if v.initialized()]
         values: dict[str, Array] = {}
         why = stops = ""
         try:
-            feeds = {name: np.zeros(shape, "f4") for name, shape in self.shapes(sizes).items()}
-            values = dict(zip(unique, self.engine.values(feeds, [*unique.values()]), strict=True))
+            feeds = {name: np.ones(shape) for name, shape in self.shapes(sizes).items()}
+            values = self.engine.values(feeds, list(map(self._key, wanted)))
         except UsageError as error:
             why = str(error)
         except Exception as error:
             stops = sentence(error)
             why = f"Paddle cannot run the model at this size: {stops}"
-        names, pooling = Names(), {op.result(0).id for op in self._pools}
-        steps = []
-        for op in self.ops:
-            step = _step(op, values)
-            if pooling.intersection(step.writes):
-                pool = Pool(names.unique(_kind(op)), _kind(op), is_reduction=bool(_layout(op)))
-                step = _pooling(step, replace(pool, reason=why), op, values)
-            steps.append(step)
-        pools = among_neighbours(steps, [value.id for value in self.engine.outputs.values()])
+        names, pooling = Names(), {self._key(op.result(0)) for op in self._pools}
+        operations = [self._operation(op, values) for op in self.ops]
+        for operation, op in zip(operations, self.ops, strict=True):
+            if pooling.intersection(operation.writes):
+                pool = PoolNode(names.unique(_kind(op)), _kind(op), is_reduction=bool(_layout(op)))
+                operation.pool = _sized(replace(pool, reason=why), operation, op, values)
+        pools = Wiring(operations, list(map(self._key, self.engine.outputs.values()))).pools()
         inside = "poolcheck does not look into the body of an if or a while of this format"
-        pools += [Pool(names.unique(kind), kind, reason=inside) for kind in self._in_blocks]
-        return Snapshot(pools, stops=stops)
+        pools += [PoolNode(names.unique(kind), kind, reason=inside) for kind in self._in_blocks]
+        return Snapshot(pools, stops)
+
+    def _operation(self, op: Any, values: Mapping[str, Array]) -> Operation:
+        kind, given, settings = _kind(op), op.operands_source(), op.attrs()
+        reads, writes = (
+            [self._key(value) for value in side if value.initialized()]
+            for side in (given, op.results())
+        )
+        last = _layout(op) == "last" or settings.get("data_format", "").endswith("C")
+        operation = partial(Operation, kind, reads, writes, channels_last=last)
+        if kind == "pad3d" and reads[1] in values:
+            pads, channels = values[reads[1]].tolist()[::-1], [0] * last
+            mode, value = _PAD_MODES[settings["mode"]], settings["pad_value"]
+            return operation("pad", Pad(pads[1::2] + channels, pads[::2] + channels, mode, value))
+        if kind == "pad" and (value := _constant(given[1])) is not None:
+            pads = settings["paddings"]
+            return operation("pad", Pad(pads[::2], pads[1::2], "constant", value))
+        if kind == "scale" and not settings["bias"]:
+            return operation("scale", _constant(given[1]))
+        if kind in ("relu", "relu6"):
+            return operation("clamp", RELU if kind == "relu" else (0, 6))
+        if kind == "transpose":
+            return operation("transpose", settings["perm"])
+        return operation(_ROLES.get(kind, ""))
 
 
 def _kind(op: Any) -> str:
@@ -104,58 +143,38 @@ def _layout(op: Any) -> str:
         return ""
     axes = _constant(op.operand_source(1)) if op.num_operands() > 1 else op.attrs().get("axis")
     rank = len(op.operand_source(0).shape)
-    readers = op.result(0).all_used_ops()
-    further = [each for reader in readers for y in reader.results() for each in y.all_used_ops()]
-    if rank == 3 and {"subtract", "sqrt", "rsqrt"} & set(map(_kind, readers + further)):
-        return ""  # A step of a layer or RMS normalisation.
     return reduces_planes(axes, rank) if isinstance(axes, list) else ""
 
 
-def _step(op: Any, values: Mapping[str, Array]) -> Step:
-    kind, given = _kind(op), op.operands_source()
-    reads = [value.id for value in given if value.initialized()]
-    writes = [value.id for value in op.results() if value.initialized()]
-    step = Step(reads, writes, _ROLES.get(kind, ""))
-    if kind == "pad3d" and given[1].id in values:
-        settings, pads = op.attrs(), values[given[1].id].tolist()[::-1]
-        channels = [0] if settings["data_format"] == "NDHWC" else []
-        mode, value = _PAD_MODES[settings["mode"]], settings["pad_value"]
-        return step._replace(pad=Pad(pads[1::2] + channels, pads[::2] + channels, mode, value))
-    if kind == "pad" and (value := _constant(given[1])) is not None:
-        pads = op.attrs()["paddings"]
-        return step._replace(pad=Pad(pads[::2], pads[1::2], "constant", value))
-    if kind == "scale" and not op.attrs()["bias"]:
-        return step._replace(factor=_constant(given[1]))
-    return step
-
-
-def _pooling(step: Step, pool: Pool, op: Any, values: Mapping[str, Array]) -> Step:
+def _sized(pool: PoolNode, operation: Operation, op: Any, values: Mapping[str, Array]) -> PoolNode:
     if not values:
-        return step._replace(pool=pool)
-    shape, result = values[step.reads[0]].shape, values[step.writes[0]].shape
-    last = _layout(op) == "last" or op.attrs().get("data_format", "").endswith("C")
+        return pool
+    shape, result = values[operation.reads[0]].shape, values[operation.writes[0]].shape
     pool = replace(pool, input_shape=shape)
-    if last:
+    if operation.channels_last:
         shape, result = channels_first(shape), channels_first(result)
     try:
-        fields = {"dtype": dtype_name(op.operand_source(0)), **_fields(op, values)}
+        fields = {
+            "dtype": dtype_name(op.operand_source(0)),
+            **_fields(op, values.get(operation.reads[-1])),
+        }
         case = case_of(fields, shape)
         if not any(case.pads) and case.auto_pad == "NOTSET":
             case = case.replace(count_include_pad=False)  # There is nothing to count.
         pool = replace(pool, case=as_computed(case, result[2:], dialect_of("paddle")))
     except UsageError as error:
         pool = replace(pool, reason=str(error))
-    return step._replace(pool=pool, channels_last=last)
+    return pool
 
 
-def _fields(op: Any, values: Mapping[str, Array]) -> dict[str, Any]:
+def _fields(op: Any, last_operand: Any) -> dict[str, Any]:
     kind, given = _kind(op), op.attrs()
     if kind in _REDUCTIONS:
         return {"op": _REDUCTIONS[kind]}
     if kind not in _POOLS:
         raise UsageError(f"poolcheck has no oracle for {kind}")
     family = given.get("pooling_type", "max")
-    kernel = given.get("kernel_size") or values[op.operand_source(1).id].tolist()
+    kernel = given.get("kernel_size") or last_operand.tolist()
     fields: dict[str, Any] = {"p": given["norm_type"]} if family == "lp" else {}
     if given["global_pooling"]:
         return fields | {"op": f"global_{family}"}

@@ -9,14 +9,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from poolcheck import geometry
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+import numpy as np
+
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
 
 T = TypeVar("T")
 Shape: TypeAlias = tuple[int, ...]
 MOST_CELLS = 2**24  # Of a case that is run. The oracle takes about a gigabyte for that.
+_FEW_CHANNELS = 4  # An image has no more.
 
 
 class Padding(NamedTuple):
@@ -25,6 +28,30 @@ class Padding(NamedTuple):
     pads: tuple[int, ...]  # As a case's. A negative one crops.
     mode: str = "constant"  # As numpy.pad names it.
     value: float = 0.0
+
+
+class Span(NamedTuple):
+    """The real values that a quantised tensor can hold."""
+
+    low: float
+    high: float
+    step: float
+
+    @staticmethod
+    def of(scale: float, zero_point: int, dtype: str) -> Span:
+        limits = np.iinfo(dtype)
+        return Span((limits.min - zero_point) * scale, (limits.max - zero_point) * scale, scale)
+
+
+class Port(NamedTuple):
+    """An input or an output of a model, apart from its shape."""
+
+    dtype: str = "float32"  # Of the values that it stands for, so a quantised one has reals.
+    alias: str = ""  # A second name, such as the one in a .tflite's signature.
+    span: Span | None = None
+    channels_last: bool | None = None  # None if the file does not show it.
+    is_read: bool = True  # An exporter may leave out an input that nothing reads.
+    stored: str = ""  # The type in which a quantised input is given to the library.
 
 
 @dataclass(frozen=True)
@@ -48,7 +75,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Pool:
+class PoolNode:
     """A pooling node at one input shape. Without a `case`, `reason` says why it has none."""
 
     name: str
@@ -60,35 +87,58 @@ class Pool:
     padding: Padding | None = None
     never_negative: bool = False  # What it reads, or what its Pad does.
     factor: float | None = None  # The constant that its output is multiplied by next.
+    then_clamped: tuple[float, float] | None = None  # By a ReLU or the like that comes next.
+    drops_unit_axes: bool = False  # Then the axes of length 1 in its output make no difference.
+    tensors: tuple[str, ...] = ()  # What its engine calls its input and its output.
+    channels_last: bool = False  # Of those.
+    is_conditional: bool = False  # It is in a branch or a loop, so a run may not reach it.
     is_reduction: bool = False
     is_used: bool = True  # Otherwise an exporter may leave it out.
     depth: int = 0  # The most pools on a path from an input to it.
+    layers: int = 0  # The most layers with weights on such a path. Each adds its rounding.
 
 
 class Snapshot(NamedTuple):
     """A model at one size."""
 
-    pools: list[Pool]
-    shapes: frozenset[Shape] | None = None  # Of all its tensors, if they can all be told.
+    pools: list[PoolNode]
     stops: str = ""  # Why it cannot run at this size.
     undefined: str = ""  # Why the file says nothing of this size.
-    outputs: tuple[Shape, ...] | None = None  # Their shapes, if those are known without a run.
 
 
 class Reader(ABC):
     dialect: str  # The one in which its nodes mean what their author meant.
     library: str  # The backend whose own format it is.
     inputs: Mapping[str, tuple[int | str, ...]]  # Each side is a number or a dimension's name.
+    ports: Mapping[str, Port]  # Of all the inputs, in the file's order.
+    outputs: Mapping[str, Port] = {}  # Those of which the file says more than a run shows.
+    keeps_order = True  # Whether the inputs and the outputs are in the order of the source.
     examples: Mapping[str, int] = {}  # Sizes to take for dimensions that are not given.
     any_rank: Collection[str] = ()  # The inputs of which the file does not give even that.
     has_names = False  # Whether the file keeps the names that its author gave the dimensions.
     has_batch = True  # Whether `inputs` has the batch axis.
-    channels_last = False  # Of its inputs.
+    channels_last = False  # The format's habit, for an input whose layout nothing else shows.
     is_resizable = False  # Whether its library lets a user change a side that the file fixes.
     bits = 32  # Of the narrowest numbers that it stores or computes in.
 
     @abstractmethod
     def at(self, sizes: Mapping[str, int]) -> Snapshot: ...
+
+    def batch_dimensions(self) -> list[str]:
+        firsts = [sides[0] for sides in self.inputs.values() if sides and self.has_batch]
+        return [side for side in firsts if isinstance(side, str)]
+
+    def default_sizes(self) -> dict[str, int]:
+        """A batch size changes no window, so it need not be asked for."""
+        return {**dict.fromkeys(self.batch_dimensions(), 1), **self.examples}
+
+    def has_channels_last(self, name: str) -> bool:
+        """As the file shows it, or else as the input's sides suggest."""
+        if (shown := self.ports[name].channels_last) is not None:
+            return shown
+        sides = self.inputs[name]
+        few = [isinstance(side, int) and side <= _FEW_CHANNELS for side in sides]
+        return few[-1] if len(sides) > 3 and few[1] != few[-1] else self.channels_last
 
     def shapes(self, sizes: Mapping[str, int]) -> dict[str, Shape]:
         """Raises `UsageError` if a dimension has no size."""
@@ -112,16 +162,6 @@ def case_of(fields: Mapping[str, Any], shape: Sequence[int]) -> Case:
         raise UsageError(f"one plane of its input is past the limit of {MOST_CELLS:,} cells")
     plane = Case.from_dict({**fields, "input_shape": [1, 1, *shape[2:]]})
     return plane.replace(input_shape=tuple(shape))
-
-
-def depths(steps: Iterable[tuple[Sequence[str], Sequence[str], bool]]) -> list[int]:
-    """`Pool.depth` for each step: what it reads, what it writes, and whether it pools."""
-    behind: dict[str, int] = {}
-    found = []
-    for reads, writes, pools in steps:
-        found.append(max((behind.get(name, 0) for name in reads), default=0))
-        behind |= dict.fromkeys(writes, found[-1] + pools)
-    return found
 
 
 class Names:

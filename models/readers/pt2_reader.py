@@ -12,28 +12,40 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from poolcheck.cases.case import Case
 from poolcheck.errors import UsageError
 from poolcheck.models.engines.pt2_archive import DTYPES, read_program, tensor_names, user_inputs
 from poolcheck.models.readers.excerpts import padded_excerpt
+from poolcheck.models.readers.neighbours import RELU, Operation, Pad, Wiring, roles
 from poolcheck.models.readers.pools import (
     Names,
-    Padding,
-    Pool,
+    PoolNode,
+    Port,
     Reader,
     Shape,
     Snapshot,
     case_of,
     channels_first,
-    depths,
     reduces_planes,
 )
 from poolcheck.models.readers.pt2_sizes import Unbound, evaluate, holds, symbols_in
 
 _POOL = re.compile(r"_?((?:adaptive_)?(?:max|avg)_(?:un)?pool)([123])d(?:_with_indices)?")
 _REDUCTIONS = {"mean": "global_avg", "amax": "global_max"}
-_RESHAPES = ("squeeze", "unsqueeze", "view", "reshape", "flatten", "clone", "contiguous")
+_ROLES = roles(
+    copy="clone contiguous dropout",
+    reshape="squeeze unsqueeze view reshape flatten",
+    transpose="permute transpose",
+    pad="pad constant_pad_nd",
+    scale="mul div",
+    clamp="relu relu6 hardtanh",
+    positive="sigmoid hardsigmoid abs softmax",
+    size="sym_size sym_numel sym_stride _assert_tensor_metadata",
+    subtract="sub",
+    add="add",
+    root="sqrt rsqrt",
+)
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-_NEVER_NEGATIVE = ("relu", "relu6", "sigmoid", "hardsigmoid", "abs", "softmax")
 _BITS = {"float16": 16, "bfloat16": 8}
 
 
@@ -48,6 +60,15 @@ class Pt2Reader(Reader):
         self.inputs = {
             name: tuple(self._side(name, *side) for side in enumerate(self._sides(name)))
             for name in user_inputs(program)
+        }
+        scope = _Scope(self.graph, {})
+        self.ports = {
+            name: Port(
+                DTYPES.get(self.graph["tensor_values"][name]["dtype"], "object"),
+                channels_last=scope.wiring.has_channels_last(name, len(sides)),
+                is_read=name in scope.used,
+            )
+            for name, sides in self.inputs.items()
         }
         self._exported_at = dict(self.examples)
         types = (DTYPES.get(each["dtype"], "") for each in self.graph["tensor_values"].values())
@@ -75,7 +96,7 @@ class Pt2Reader(Reader):
                 symbols = self._symbols(self.examples)
             refusal = str(error)
         scope = _Scope(self.graph, symbols)
-        pools = list(scope.pools("", Names()))
+        pools = list(scope.pools("", Names(), False))
         if refusal:
             refused = [replace(pool, input_shape=(), reason=refusal) for pool in pools]
             return Snapshot(refused, undefined=refusal)
@@ -112,48 +133,45 @@ def _function(node: Any) -> str:
 
 
 class _Scope:
-    """One graph of the program, with its symbols set."""
+    """One graph of the program, with its symbols set. `name` is that of a subgraph."""
 
-    def __init__(self, graph: Any, symbols: Mapping[str, int]) -> None:
-        self.graph, self.symbols = graph, symbols
-        self.steps = [
-            (
-                list(tensor_names(n["inputs"])),
-                list(tensor_names(n["outputs"])),
-                "pool" in _function(n),
-            )
-            for n in graph["nodes"]
-        ]
-        self.producer: dict[str, Any] = {}
-        self.readers: dict[str, list[Any]] = {
-            name: [None] for name in tensor_names(graph["outputs"])
-        }
-        for node, (reads, writes, _) in zip(graph["nodes"], self.steps, strict=True):
-            self.producer |= dict.fromkeys(writes, node)
-            for name in reads if not _function(node).startswith(("sym_", "_assert")) else ():
-                self.readers.setdefault(name, []).append(node)
+    def __init__(self, graph: Any, symbols: Mapping[str, int], name: str = "") -> None:
+        self.graph, self.symbols, self.name = graph, symbols, name
+        self.nodes: dict[Operation, Any] = {}
+        for node in graph["nodes"]:
+            reads, writes = (list(tensor_names(node[key])) for key in ("inputs", "outputs"))
+            role = _ROLES.get(_function(node).rstrip("_"), "")
+            self.nodes[Operation(_function(node), reads, writes, role)] = node
         self.used = set(tensor_names(graph["outputs"]))
-        for node, (reads, writes, _) in zip(graph["nodes"][::-1], self.steps[::-1], strict=True):
-            if self.used.intersection(writes) or _function(node).endswith("_"):  # In place.
-                self.used.update(reads)
+        self.wiring = Wiring(list(self.nodes), set(self.used), self._amount)
+        for each in reversed(self.nodes):
+            if self.used.intersection(each.writes) or each.kind.endswith("_"):  # In place.
+                self.used.update(each.reads)
 
-    def pools(self, prefix: str, names: Names) -> Iterator[Pool]:
-        found = zip(self.graph["nodes"], self.steps, depths(self.steps), strict=True)
-        for node, (reads, writes, is_pool), depth in found:
-            function = _function(node)
-            name = prefix + str(node.get("name") or next(iter(writes), function))
+    def pools(self, prefix: str, names: Names, is_conditional: bool) -> Iterator[PoolNode]:
+        for op, node in self.nodes.items():
+            name = prefix + str(node.get("name") or next(iter(op.writes), op.kind))
             for given in node["inputs"]:
                 if inner := given["arg"].get("as_graph"):
-                    scope = _Scope(inner["graph"], self.symbols)
-                    yield from scope.pools(f"{name}/{inner['name']}/", names)
-            if is_pool or (function in _REDUCTIONS and self._reduces_planes(node, reads[0])):
-                pool = Pool(names.unique(name), function, is_reduction=not is_pool, depth=depth)
-                pool = replace(pool, is_used=not self.used.isdisjoint(writes))
-                try:
-                    pool = replace(pool, input_shape=self._shape(reads[0]))
-                    yield self._with_case(pool, node, reads[0], writes)
-                except UsageError as error:
-                    yield replace(pool, reason=str(error))
+                    scope = _Scope(inner["graph"], self.symbols, f"{self.name}{inner['name']}/")
+                    yield from scope.pools(f"{name}/{inner['name']}/", names, True)
+            if not (op.is_named_pool or (op.kind in _REDUCTIONS and self._reduced_layout(op))):
+                continue
+            pool = PoolNode(names.unique(name), op.kind, is_reduction=not op.is_named_pool)
+            try:
+                pool = replace(pool, input_shape=self._shape(op.reads[0]))
+                pool = replace(pool, case=self._case(pool, op))
+            except UsageError as error:
+                pool = replace(pool, reason=str(error))
+            if not self.wiring.normalises(op, pool):
+                pool = self.wiring.surrounded(op, pool)
+                yield replace(
+                    pool,
+                    excerpt=padded_excerpt(pool),
+                    tensors=tuple(self.name + tensor for tensor in pool.tensors),
+                    is_used=not self.used.isdisjoint(op.writes),
+                    is_conditional=is_conditional,
+                )
 
     def _number(self, item: Any) -> Any:
         if "as_name" in item:
@@ -181,55 +199,32 @@ class _Scope:
         except Unbound:  # A batch that the data decides, such as one of boxes, changes no window.
             return (1, *rest)
 
-    def _reduced(self, node: Any, source: str) -> tuple[int, list[int]]:
-        rank = len(self.graph["tensor_values"][source]["sizes"])
-        return rank, sorted(axis % max(rank, 1) for axis in self._arguments(node).get("dim") or ())
+    def _reduced_layout(self, op: Operation) -> str:
+        rank = len(self.graph["tensor_values"][op.reads[0]]["sizes"])
+        return reduces_planes(self._arguments(self.nodes[op]).get("dim") or (), rank)
 
-    def _reduces_planes(self, node: Any, source: str) -> bool:
-        rank, axes = self._reduced(node, source)
-        return bool(reduces_planes(axes, rank)) and not (rank == 3 and self._normalises(node))
-
-    def _normalises(self, mean: Any) -> bool:
-        """Whether a mean over the last axis is a step of a layer or RMS normalisation."""
-        for reader in self._after(mean):
-            further = map(_function, self._after(reader) if _function(reader) == "add" else ())
-            if _function(reader) == "sub" or {"sqrt", "rsqrt"}.intersection(further):
-                return True
-        return False
-
-    def _after(self, node: Any) -> list[Any]:
-        return [
-            n for name in tensor_names(node["outputs"]) for n in self.readers.get(name, ()) if n
-        ]
-
-    def _with_case(self, pool: Pool, node: Any, source: str, writes: list[str]) -> Pool:
-        given, shape = self._arguments(node), pool.input_shape
+    def _case(self, pool: PoolNode, operation: Operation) -> Case:
+        given, shape = self._arguments(self.nodes[operation]), pool.input_shape
+        source, writes = operation.reads[0], operation.writes
         if not (dtype := DTYPES.get(self.graph["tensor_values"][source]["dtype"])):
             raise UsageError("poolcheck has no oracle for the type of its input")
         if pool.is_reduction:
-            if self._reduced(node, source)[1][0] == 1:
-                shape = channels_first(shape)
-            case = case_of({"op": _REDUCTIONS[pool.op_type], "dtype": dtype}, shape)
-            return replace(pool, case=case, factor=self._factor(writes[0]))
+            operation.channels_last = self._reduced_layout(operation) == "last"
+            shape = channels_first(shape) if operation.channels_last else shape
+            return case_of({"op": _REDUCTIONS[pool.op_type], "dtype": dtype}, shape)
         if not (parts := _POOL.fullmatch(pool.op_type)):
             raise UsageError(f"poolcheck has no oracle for {pool.op_type}")
         op, rank = parts[1].removesuffix("_pool"), int(parts[2])
         if op == "max_unpool":
             raise UsageError("the program does not say which windows it unpools")
         fields = {"op": op, "dtype": dtype, **_fields(op, rank, given)}
-        if writes[1:] and writes[1] in self.readers:
+        if writes[1:] and writes[1] in self.used:
             fields["return_indices"] = True
         if len(shape) == rank + 1:
             fields["unbatched"], shape = True, (1, *shape)
         else:
             fields["layout"] = self._layout(source)
-        case, padding = case_of(fields, shape), self._padding(source, rank)
-        feeder = self.producer.get(source)
-        if feeder and padding:
-            feeder = self.producer.get(next(tensor_names(feeder["inputs"])))
-        never_negative = bool(feeder) and _function(feeder).rstrip("_") in _NEVER_NEGATIVE
-        pool = replace(pool, case=case, padding=padding, never_negative=never_negative)
-        return replace(pool, excerpt=padded_excerpt(pool), factor=self._factor(writes[0]))
+        return case_of(fields, shape)
 
     def _layout(self, name: str) -> str:
         """torch picks its kernel by the order of the axes in memory."""
@@ -241,31 +236,25 @@ class _Scope:
                 return "channels_last" if order[-1] == 1 else "transposed"
         return "contiguous"
 
-    def _padding(self, source: str, rank: int) -> Padding | None:
-        pad = self.producer.get(source)
-        if not pad or _function(pad) not in ("pad", "constant_pad_nd"):
+    def _amount(self, op: Operation) -> object:
+        """As the operation's role says. None if it follows a size that is not known."""
+        try:
+            given, kind = self._arguments(self.nodes[op]), op.kind.rstrip("_")
+        except UsageError:
             return None
-        given = self._arguments(pad)
-        listed, mode = [*given["pad"], *[0] * 2 * rank], _PAD_MODES[given.get("mode", "constant")]
-        if any(listed[2 * rank :]):
-            return None
-        pads = (*listed[: 2 * rank : 2][::-1], *listed[1 : 2 * rank : 2][::-1])
-        return Padding(pads, mode, float(given.get("value") or 0))
-
-    def _factor(self, name: str) -> float | None:
-        factor = None
-        for _ in self.steps:
-            readers = self.readers.get(name, [])
-            if len(readers) != 1 or not (node := readers[0]):
-                break
-            if (function := _function(node)) not in _RESHAPES:
-                function = function.rstrip("_")
-                other = self._arguments(node).get("other") if function in ("mul", "div") else None
-                if not isinstance(other, int | float) or not other:
-                    break
-                factor = (factor or 1) * (other if function == "mul" else 1 / other)
-            name = next(tensor_names(node["outputs"]))
-        return factor
+        if op.role == "pad":  # torch lists the last axis first.
+            mode, pads = _PAD_MODES[given.get("mode", "constant")], given["pad"]
+            return Pad(pads[::2][::-1], pads[1::2][::-1], mode, float(given.get("value") or 0))
+        if op.role == "scale" and isinstance(other := given.get("other"), int | float) and other:
+            return other if kind == "mul" else 1 / other
+        if kind == "transpose":
+            order = list(range(len(self.graph["tensor_values"][op.reads[0]]["sizes"])))
+            first, second = given["dim0"], given["dim1"]
+            order[first], order[second] = order[second], order[first]
+            return order
+        if kind == "hardtanh":
+            return given.get("min_val", -1), given.get("max_val", 1)
+        return {"relu": RELU, "relu6": (0, 6), "permute": given.get("dims")}.get(kind)
 
 
 def _fields(op: str, rank: int, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,37 +12,40 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import ACTIVATIONS, activation_range, stored_clamp
 from poolcheck.errors import UsageError
 from poolcheck.models.engines.engine import first_line
 from poolcheck.models.engines.litert import allocate, interpreter
+from poolcheck.models.readers.neighbours import Operation, Pad, Wiring, roles
 from poolcheck.models.readers.pools import (
     Names,
-    Pool,
+    PoolNode,
+    Port,
     Reader,
     Shape,
     Snapshot,
+    Span,
     case_of,
     channels_first,
     reduces_planes,
 )
-from poolcheck.models.readers.steps import Pad, Step, among_neighbours
 from poolcheck.result import Array
 
 _KINDS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {n: name.lower() for name, n in vars(schema.TensorType).items() if name.isupper()}
 _POOLS = {"MAX_POOL_2D": "max", "AVERAGE_POOL_2D": "avg"}
 _REDUCTIONS = {"MEAN": "global_avg", "REDUCE_MAX": "global_max"}
-_ROLES = {"RESHAPE": "reshape", "RELU": "relu", "RELU6": "relu"}
-_ROLES |= dict.fromkeys(("SQUEEZE", "EXPAND_DIMS", "QUANTIZE", "DEQUANTIZE"), "copy")
-_RELUS = (schema.ActivationFunctionType.RELU, schema.ActivationFunctionType.RELU6)
+_ROLES = roles(copy="SQUEEZE EXPAND_DIMS", reshape="RESHAPE", size="SHAPE", positive="LOGISTIC")
+_FUSED = {n: name for name, n in vars(schema.ActivationFunctionType).items() if name.isupper()}
 # After one of these, a shape may be known only once the model has run.
-_DYNAMIC = {"SHAPE", "WHERE", "WHILE", "IF", "UNIQUE", "CUSTOM"}
+_DYNAMIC = {"READ_VARIABLE", "SHAPE", "WHERE", "WHILE", "IF", "UNIQUE", "CUSTOM"}
 _BITS = {"float16": 16, "int16": 16, "int8": 8, "uint8": 8, "int4": 8}
 
 
 class TfliteReader(Reader):
     dialect = library = "litert"
-    is_resizable = True
+    is_resizable = channels_last = True
 
     def __init__(self, path: Path) -> None:
         self.path, content = path, path.read_bytes()
@@ -52,7 +56,18 @@ class TfliteReader(Reader):
         except (struct.error, ValueError):
             raise UsageError("it is damaged or cut short") from None
         self.graph = graph = self.model.subgraphs[0]
-        self.inputs, self._stored = {}, [_shape(graph.tensors[n]) for n in graph.inputs]
+        signatures = [each for each in self.model.signatureDefs or () if not each.subgraphIndex]
+        named = [port for each in signatures[:1] for port in (each.inputs or []) + each.outputs]
+        self._aliases = {port.tensorIndex: _text(port.name) for port in named}
+        # The converter that writes signatures also reorders the inputs and the outputs.
+        self.keeps_order = not signatures
+        wiring = Wiring(list(self._operations(graph, {}, "", Names())), ())
+        self.outputs = {
+            _text(graph.tensors[n].name): self._port(n, wiring.output_span(str(n)))
+            for n in graph.outputs
+        }
+        self.inputs, self.ports = {}, {}
+        self._stored = [_shape(graph.tensors[n]) for n in graph.inputs]
         for number, shape in zip(graph.inputs, self._stored, strict=True):
             tensor = graph.tensors[number]
             name = (
@@ -63,15 +78,24 @@ class TfliteReader(Reader):
             signature = shape if tensor.shapeSignature is None else tensor.shapeSignature
             sides = [f"{name}:{axis}" if n < 0 else int(n) for axis, n in enumerate(signature)]
             self.inputs = {**self.inputs, name: tuple(sides)}
+            port = self._port(number, wiring.input_span(str(number)))
+            last = wiring.has_channels_last(str(number), len(sides))
+            self.ports = {**self.ports, name: port._replace(channels_last=last)}
             # The converter stores 1 for a side that it does not know.
             hints = {
                 s: n for s, n in zip(sides, shape, strict=True) if isinstance(s, str) and n > 1
             }
             self.examples = {**self.examples, **hints}
         self.kinds = {self._kind(op) for op in graph.operators or ()}
-        firsts = (op for op in graph.operators or () if op.inputs[0] in graph.inputs)
-        self.channels_last = not any(self._kind(op) == "TRANSPOSE" for op in firsts)
         self.bits = min(_BITS.get(_TYPES.get(tensor.type, ""), 32) for tensor in graph.tensors)
+
+    def _port(self, number: int, next_span: Span | None) -> Port:
+        """`next_span` is that of a quantised tensor just inside a float input or output."""
+        tensor = self.graph.tensors[number]
+        dtype, alias = _TYPES.get(tensor.type, "object"), self._aliases.get(number, "")
+        if span := _span(tensor):
+            return Port("float32", alias, span, stored=dtype)
+        return Port(dtype, alias, next_span)
 
     def _kind(self, op: Any) -> str:
         code = self.model.operatorCodes[op.opcodeIndex]
@@ -94,13 +118,17 @@ class TfliteReader(Reader):
         pools, names = [], Names()
         for graph in self.model.subgraphs:
             own = shapes if graph is self.graph else {}
-            if as_stored and not own:
-                own = dict(enumerate(map(_shape, graph.tensors)))
-            steps = list(
-                self._steps(graph, own, why or "its subgraph's shapes are not known", names)
-            )
-            pools += among_neighbours(steps, list(map(str, graph.outputs)))
-        return Snapshot(pools, stops=stops)
+            # The shapes that the file stores are wrong wherever a side is dynamic.
+            is_static = all(_is_static(tensor) for tensor in graph.tensors or ())
+            if not own and (as_stored if graph is self.graph else is_static):
+                own = dict(enumerate(map(_shape, graph.tensors or ())))
+            unknown = "it lies outside the first signature, and its sides are dynamic"
+            operations = list(self._operations(graph, own, why or unknown, names))
+            found = Wiring(operations, list(map(str, _listed(graph.outputs)))).pools()
+            if graph is not self.graph:  # The engine runs the first signature, and sees only that.
+                found = [replace(pool, tensors=(), is_conditional=True) for pool in found]
+            pools += found
+        return Snapshot(pools, stops)
 
     def _computed(self, given: list[Shape]) -> dict[int, Shape]:
         model = interpreter(self.path, xnnpack=False)
@@ -120,30 +148,39 @@ class TfliteReader(Reader):
             values = (values.astype(float) - numbers[1]) * numbers[0]
         return values
 
-    def _steps(
+    def _operations(
         self, graph: Any, shapes: Mapping[int, Shape], why: str, names: Names
-    ) -> Iterator[Step]:
+    ) -> Iterator[Operation]:
         for op in graph.operators or ():
-            kind, options = self._kind(op), op.builtinOptions
-            reads = [] if op.inputs is None else list(op.inputs)
-            step = Step(list(map(str, reads)), list(map(str, op.outputs)), _ROLES.get(kind, ""))
+            kind, reads, writes = self._kind(op), _listed(op.inputs), _listed(op.outputs)
             if kind == "CUSTOM":
                 kind = _text(self.model.operatorCodes[op.opcodeIndex].customCode)
-            if "pool" in kind.lower() or kind in (*_REDUCTIONS, "STABLEHLO_REDUCE_WINDOW"):
-                name = names.unique(_text(graph.tensors[op.outputs[0]].name) or kind)
-                pool = Pool(name, kind, reason=why, is_reduction=kind in _REDUCTIONS)
-                step = self._pooling(step, pool, graph, op, shapes.get(reads[0]))
-            elif kind in ("PAD", "PADV2", "MIRROR_PAD"):
-                step = step._replace(pad=self._pad(graph, op))
-            elif getattr(options, "fusedActivationFunction", 0) in _RELUS:
-                step = step._replace(role="relu")
-            elif kind in ("MUL", "DIV") and _cells(graph.tensors[reads[1]]) == 1:
-                number = self._constant(graph, reads[1])
-                if number is not None and number[0]:
-                    step = step._replace(
-                        factor=float(number[0] if kind == "MUL" else 1 / number[0])
-                    )
-            yield step
+            role, amount = self._role(graph, op, kind)
+            operation = Operation(kind, [*map(str, reads)], [*map(str, writes)], role, amount, True)
+            if operation.is_named_pool or kind in (*_REDUCTIONS, "STABLEHLO_REDUCE_WINDOW"):
+                name = names.unique(_text(graph.tensors[writes[0]].name) or kind)
+                pool = PoolNode(name, kind, reason=why, is_reduction=kind in _REDUCTIONS)
+                operation = self._pooling(operation, pool, graph, op, shapes.get(reads[0]))
+            yield operation
+
+    def _role(self, graph: Any, op: Any, kind: str) -> tuple[Any, object]:
+        """With the amount that goes with it."""
+        if kind in ("PAD", "PADV2", "MIRROR_PAD"):
+            return "pad", self._pad(graph, op)
+        if kind in ACTIVATIONS:
+            return "clamp", ACTIVATIONS[kind]
+        if kind in ("QUANTIZE", "DEQUANTIZE"):
+            stored = op.outputs[0] if kind == "QUANTIZE" else op.inputs[0]
+            return "quantize", _span(graph.tensors[stored])
+        if _activation(op) in ("RELU", "RELU6"):
+            return "positive", None
+        if kind == "TRANSPOSE" and (order := self._constant(graph, op.inputs[1])) is not None:
+            return "transpose", order.tolist()
+        if kind in ("MUL", "DIV") and math.prod(_shape(graph.tensors[op.inputs[1]])) == 1:
+            number = self._constant(graph, op.inputs[1])
+            if number is not None and number[0]:
+                return "scale", float(number[0] if kind == "MUL" else 1 / number[0])
+        return _ROLES.get(kind, ""), None
 
     def _pad(self, graph: Any, op: Any) -> Pad | None:
         pads, *filler = (self._constant(graph, number) for number in op.inputs[1:])
@@ -155,7 +192,9 @@ class TfliteReader(Reader):
             mode = ("reflect", "symmetric")[op.builtinOptions.mode]
         return Pad(pads[::2].tolist(), pads[1::2].tolist(), mode, float(value[0]))
 
-    def _pooling(self, step: Step, pool: Pool, graph: Any, op: Any, shape: Shape | None) -> Step:
+    def _pooling(
+        self, operation: Operation, pool: PoolNode, graph: Any, op: Any, shape: Shape | None
+    ) -> Operation:
         source, result = graph.tensors[op.inputs[0]], graph.tensors[op.outputs[0]]
         fields: dict[str, Any] = {"dtype": _TYPES.get(source.type)}
         if (inward := _quantization(source)) and (outward := _quantization(result)):
@@ -164,11 +203,11 @@ class TfliteReader(Reader):
         layout, options = "last", op.builtinOptions
         if pool.is_reduction:
             if (axes := self._constant(graph, op.inputs[1])) is None:
-                return step._replace(pool=replace(pool, reason="its axes cannot be told"))
+                return replace(operation, pool=replace(pool, reason="its axes cannot be told"))
             rank = len(shape or _shape(source))
             # A mean over the last of three axes is a normalisation, since channels come last.
             if rank < 4 or not (layout := reduces_planes(axes.tolist(), rank)):
-                return step
+                return operation
             fields["op"] = _REDUCTIONS[pool.op_type]
         elif pool.op_type in _POOLS:
             fields |= {
@@ -183,10 +222,10 @@ class TfliteReader(Reader):
             pool = replace(pool, input_shape=shape, reason="")
             try:
                 arranged = channels_first(shape) if layout == "last" else shape
-                pool = replace(pool, case=case_of(fields, arranged))
+                pool = replace(pool, case=_with_activation(case_of(fields, arranged), op))
             except UsageError as error:
                 pool = replace(pool, reason=str(error))
-        return step._replace(pool=pool, channels_last=layout == "last")
+        return replace(operation, pool=pool, channels_last=layout == "last")
 
 
 def _text(name: bytes | None) -> str:
@@ -197,8 +236,33 @@ def _shape(tensor: Any) -> Shape:
     return () if tensor.shape is None else tuple(map(int, tensor.shape))
 
 
-def _cells(tensor: Any) -> int:
-    return int(np.prod(_shape(tensor)))
+def _listed(numbers: Any) -> list[int]:
+    """An op that holds state, such as VAR_HANDLE or CALL_ONCE, may read or write nothing."""
+    return [] if numbers is None else list(numbers)
+
+
+def _is_static(tensor: Any) -> bool:
+    return min(_listed(tensor.shapeSignature)[1:], default=0) >= 0  # A batch changes no window.
+
+
+def _activation(op: Any) -> str:
+    return str(_FUSED.get(getattr(op.builtinOptions, "fusedActivationFunction", 0)))
+
+
+def _with_activation(case: Case, op: Any) -> Case:
+    if (name := _activation(op)) == "NONE":
+        return case
+    if name not in ACTIVATIONS:
+        raise UsageError(f"poolcheck has no oracle for its fused activation {name}")
+    clamp = activation_range(case, *ACTIVATIONS[name])
+    # An 8-bit tensor's range is often the activation's own, which leaves nothing to clamp.
+    return case if clamp == stored_clamp(case) else case.replace(clamp=clamp)
+
+
+def _span(tensor: Any) -> Span | None:
+    dtype, numbers = _TYPES.get(tensor.type, ""), _quantization(tensor)
+    is_quantized = numbers and numbers[0] and dtype in ("int8", "uint8", "int16")
+    return Span.of(*numbers, dtype) if numbers and is_quantized else None
 
 
 def _quantization(tensor: Any) -> tuple[float, int] | None:
