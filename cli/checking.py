@@ -11,7 +11,10 @@ from poolcheck.cli import options as o
 from poolcheck.cli.outputs import Outputs, files_read
 from poolcheck.errors import UsageError
 from poolcheck.runner import comparison
-from poolcheck.suites.files import read_cases_and_backends
+from poolcheck.runner.judge import OUT_OF_MEMORY
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.schedule import Replayed
+from poolcheck.suites.files import Stored, read_cases_and_backends
 
 
 def run(
@@ -53,25 +56,27 @@ def replay(
     identity = {text: parse_spec(text, must_exist=False).identity for text in owners}
     cases = {
         spec.text: [
-            stored.case
+            _replayed(stored)
             for stored in loaded
             if spec.identity not in identity.values()
             or identity.get(stored.backend, spec.identity) == spec.identity
         ]
         for spec in specs
     }
-    earlier = {stored.case.label: stored.earlier for stored in loaded if stored.backend}
     imposed = {stored.imposed_dialect for stored in loaded}
     with setting.runner(specs, imposed.pop() if len(imposed) == 1 else None) as runner:
-        report = runner.replay(
-            cases,
-            baseline,
-            outputs.update_baseline,
-            earlier,
-            shrinks=outputs.shrinks,
-            strict=outputs.strict,
-        )
+        report = runner.replay(cases, outputs.applied_to(Plan()), baseline)
     outputs.finish(report, runner.revisions)
+
+
+def _replayed(stored: Stored) -> Replayed:
+    if not stored.origin:
+        return Replayed(stored.case)
+    # A finding's case was most likely drawn by us, so a clean refusal of a huge argument mends it.
+    # But if giving up was the very fault, the case had no such excuse, and has none now.
+    _, finding = stored.origin
+    gave_up = finding.kind in ("rejects-valid", "timeout") or finding.symptom == OUT_OF_MEMORY
+    return Replayed(stored.case, stored.earlier, is_from_user=gave_up and finding.outcome == "fail")
 
 
 def compare(

@@ -1,25 +1,27 @@
 """The `export` command."""
 
+from functools import partial
 from importlib import util
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from poolcheck import suites
 from poolcheck.adapters.native.abi import HEADER
 from poolcheck.adapters.registry import install_hint
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.case import Case
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note, output
 from poolcheck.cli.outputs import files_read
-from poolcheck.dialect import Dialect, dialect_of
+from poolcheck.dialects.dialect import Dialect, dialect_of
 from poolcheck.errors import UsageError, choose
-from poolcheck.notation import counted
+from poolcheck.findings.notation import counted
 from poolcheck.reports import c_header, onnx_tests, vectors
 from poolcheck.reports.folder import Folder
 from poolcheck.reports.terminal import line
-from poolcheck.space import Space
-from poolcheck.suites.blocks import suite_names
+from poolcheck.runner.guided import guided_cases, traced_marks
+from poolcheck.suites.blocks import GUIDED, suite_names
 
 _FORMATS = ("jsonl", "onnx", "c")
 # How each file starts, by which one is known that is in no record, as those of release 0.2 are.
@@ -67,14 +69,21 @@ def export(
             raise UsageError(f"--format onnx needs onnx, which is not installed. {hint}")
         note(f"onnx is not installed, so no ONNX tests are written. {hint}")
     space, interface = plan.asked & Space.asked(clamped=clamped or None), {}
+    guided: list[Case] = []
+    marks_of: c_header.MarksOf | None = None
     if backend:
         with o.Setting(dialect, 1).runner([parse_spec(backend)]) as runner:
             (loaded,) = runner.backends
         space, rules, interface = loaded.space & space, loaded.dialect, loaded.interface
+        if GUIDED in suite_names(plan.suites):
+            guided, obstacle = guided_cases(loaded, space, plan.work, plan.seed or 0, None)
+            marks_of = partial(traced_marks, loaded) if guided else None
+            if obstacle:
+                note(f"There are no guided cases, as {obstacle}")
     drawn = (
         case
         for suite in suite_names(plan.suites)
-        for case in suites.cases_within(space, suite, plan.profile, plan.seed)
+        for case in suites.cases_within(space, suite, plan.profile, plan.seed or 0)
     )
     names = [vectors.FILE_NAME] if "jsonl" in chosen else []
     if "c" in chosen:
@@ -84,19 +93,17 @@ def export(
     for name in names:
         folder.adopt(name, _FORMS[name])
         folder.check(name)
-    cases = vectors.exportable(drawn, rules)
+    cases = vectors.exportable([*drawn, *guided], rules)
     with folder.replacing(names):
         if "c" in chosen:
-            _write_header(cases, rules, out, kilobytes, interface)
+            header = c_header.write(cases, rules, out, kilobytes, interface, marks_of)
+            _say_what_fits(header, out, kilobytes)
         _write_vectors(cases, rules, out, chosen, with_onnx)
     for remark in folder.remarks():
         note(remark)
 
 
-def _write_header(
-    cases: list[Case], rules: Dialect, out: Path, kilobytes: int, interface: dict[str, Any]
-) -> None:
-    header = c_header.write(cases, rules, out, kilobytes, interface)
+def _say_what_fits(header: c_header.Header, out: Path, kilobytes: int) -> None:
     _wrote(header.vectors, "vector", out / c_header.FILE_NAME)
     if header.left_out:
         more = f"{counted(header.left_out, 'further case')} did not fit in {kilobytes:,} kB"

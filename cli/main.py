@@ -13,6 +13,7 @@ from functools import wraps
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from poolcheck import __version__
 from poolcheck.cli import checking, export, model, showing, starting
@@ -63,14 +64,30 @@ def _epilog(examples: list[str]) -> str:
     return "\n\n".join(f"Example: poolcheck {example}" for example in examples)
 
 
+class _PlainFlags(TyperCommand):
+    """Typer would show a flag as `--strict <bool>`, although it takes no value."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Commands(TyperGroup, _PlainFlags):
+    pass
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     epilog=_epilog(["init python", "run -b kernel.py:pool"]),
 )
 for command, examples in _EXAMPLES.items():
-    app.command(epilog=_epilog(examples))(_in_our_words(with_groups(command)))
+    app.command(cls=_PlainFlags, epilog=_epilog(examples))(_in_our_words(with_groups(command)))
 
 
 def _show_version(asked: bool) -> None:

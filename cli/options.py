@@ -14,13 +14,13 @@ from typer import Option
 
 from poolcheck.adapters.registry import FRAMEWORKS, install_hint, is_installed
 from poolcheck.adapters.spec import Spec, parse_spec
+from poolcheck.cases.space import Space
 from poolcheck.cli.console import note
 from poolcheck.cli.progress import progress_display
-from poolcheck.dialect import DialectLike
+from poolcheck.dialects.dialect import DialectLike
 from poolcheck.errors import UsageError, choose
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.runner import DEFAULT_TIMEOUT, Runner
-from poolcheck.space import Space
 from poolcheck.suites.blocks import DEFAULT_SUITES
 from poolcheck.suites.profiles import PROFILES
 
@@ -109,13 +109,16 @@ class Selection:
         list[str] | None,
         option(
             _RUN,
-            "Which cases: search (random), grid (systematic), invalid (bad arguments) and "
-            "regressions (past bugs) are the default. Also upstream (from other projects' tests), "
-            "large, or a case file or folder. Repeat for more.",
+            "Which cases: search (random), grid (systematic), invalid (bad arguments), guided "
+            "(by a C kernel's branches) and regressions (past bugs) are the default. Also upstream "
+            "(from other projects' tests), large, or a case file or folder. Repeat for more.",
             "NAME",
         ),
     ] = None
-    seed: Annotated[int, option(_RUN, "The seed of the random cases.", "N")] = 0
+    seed: Annotated[
+        int | None,
+        option(_RUN, "The seed of the random cases. By default the baseline's, or else 0.", "N"),
+    ] = None
     op: Annotated[
         list[str] | None, option(_RUN, "Only this op, such as max or avg. Repeat for more.", "NAME")
     ] = None

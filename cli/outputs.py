@@ -11,17 +11,18 @@ from poolcheck.adapters.spec import dialect_files, parse_spec
 from poolcheck.cli.console import note, output
 from poolcheck.cli.options import option
 from poolcheck.errors import UsageError
-from poolcheck.files import check_not_read, is_same_file, is_stream, write_atomically
-from poolcheck.notation import printable
-from poolcheck.report import Report
-from poolcheck.report_schema import report_json
+from poolcheck.findings.notation import counted, printable
+from poolcheck.findings.report import Report
+from poolcheck.findings.report_schema import report_json
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.ownership import check_replaceable
 from poolcheck.reports.pages import html_page, markdown_summary
+from poolcheck.reports.short_names import short_names
 from poolcheck.reports.terminal import print_report
 from poolcheck.runner.gate.baseline import Baseline, lock_path, read_baseline
 from poolcheck.runner.gate.update import Revision, check_updatable, update_baseline
 from poolcheck.runner.plan import Plan
+from poolcheck.storage.files import check_not_read, is_same_file, is_stream, write_atomically
 from poolcheck.suites.files import case_files
 
 _OUTPUT = "Output"
@@ -91,7 +92,9 @@ class Outputs:
 
     def applied_to(self, plan: Plan) -> Plan:
         plan = replace(plan, keeps_answers=self.keep_answers)
-        return replace(plan, records=self.update_baseline, shrinks=self.shrinks, strict=self.strict)
+        return replace(
+            plan, is_update=self.update_baseline, shrinks=self.shrinks, strict=self.strict
+        )
 
     def open(self, inputs: Sequence[Path] = ()) -> Baseline | None:
         """Check every path, so that no run is lost to a slip in one, and read the baseline."""
@@ -159,12 +162,14 @@ def _in_words(baseline: Baseline, revisions: Sequence[Revision]) -> Iterator[str
     added, fixed = (sum(len(getattr(r, name)) for r in revisions) for name in ("added", "fixed"))
     yield f"Updated {baseline.path}: {added} added, {fixed} removed as fixed."
     yield f"  Commit it together with {lock_path(baseline.path)}, which has the recorded answers."
+    names = short_names(revision.spec.text for revision in revisions)
     for revision in revisions:
+        spec = revision.spec.text
         lines = [
             *(f"added {fault.id}: {fault.cause}" for fault in revision.added),
-            *(f"{fault.id} now covers other cases" for fault in revision.widened),
-            *(f"{id_} is now part of {heir}" for id_, heir in revision.merged.items()),
+            *(f"widened {id_} by {counted(n, 'case')}" for id_, n in revision.widened.items()),
+            *(f"{id_} is now part of {other}" for id_, other in revision.merged.items()),
             *(f"removed {id_}, which is fixed" for id_ in revision.fixed),
-            *(f"on {revision.spec.text}, {remark}" for remark in revision.remarks),
+            *(f"on {names.get(spec, spec)}, {remark}" for remark in revision.remarks),
         ]
         yield from (f"  {printable(text)}" for text in lines)

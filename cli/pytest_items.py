@@ -13,13 +13,12 @@ import pytest
 
 from poolcheck.adapters.spec import Spec, parse_spec
 from poolcheck.errors import UsageError
-from poolcheck.notation import describe, why
+from poolcheck.findings.notation import describe, why
+from poolcheck.findings.report import Report
 from poolcheck.ops import DEFAULT_OPS, OPS, VARIANTS
-from poolcheck.report import Report
-from poolcheck.runner.gate.baseline import Gate, read_baseline
+from poolcheck.runner.gate.baseline import Record, read_baseline
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.runner import Runner
-from poolcheck.workers.host import runs_users_code
 
 _ROOT = "poolcheck"
 _Test = Callable[[Report], None]
@@ -61,20 +60,20 @@ class Collection:
         return names or list(tests)
 
     def tests(self, spec: Spec) -> Iterator[tuple[str, _Test]]:
-        gate = self.known.gate_for(spec) if self.known else Gate()
-        for op in self._ops(spec, gate):
+        record = self.known.record_for(spec) if self.known else Record()
+        for op in self._ops(spec, record):
             for rank in 1, 2, 3:
                 yield f"{spec.text}-{op}-{rank}d", partial(_test_op, op, rank)
-        for fault in gate.faults:
+        for fault in record.faults:
             yield fault.id, partial(_test_known_fault, fault.id)
 
-    def _ops(self, spec: Spec, gate: Gate) -> list[str]:
+    def _ops(self, spec: Spec, record: Record) -> list[str]:
         """All in which a case can fail: those that are offered now, and those that were."""
-        ops = {*DEFAULT_OPS, *(fault.witness.op for fault in gate.faults)}
-        for block, *_ in (part for task in gate.lock.tasks for part in task.parts):
+        ops = {*DEFAULT_OPS, *(fault.witness.op for fault in record.faults)}
+        for block, *_ in (part for task in record.lock.tasks for part in task.parts):
             ops |= {block.variant.op} if block.variant else {case.op for case in block.listed}
         with suppress(UsageError):  # Each of its tests will say so.
-            if runs_users_code(spec):  # What that offers is known only once it is loaded.
+            if spec.runs_users_code:  # What that offers is known only once it is loaded.
                 with Runner([spec]) as runner:
                     space = runner.backends[0].space
             else:
@@ -87,7 +86,7 @@ class Collection:
             try:
                 with Runner([spec]) as runner:
                     self._reports[spec] = first = runner.run(self.plan, self.known)
-                if first.backends[0].gating:
+                if first.backends and first.backends[0].gating:
                     item.warn(pytest.PytestWarning(". ".join(first.backends[0].notes)))
             except UsageError as error:
                 self._reports[spec] = error

@@ -24,7 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--poolcheck-strict", action="store_true", help="fail also if a known fault now passes"
     )
     group.addoption(
-        "--poolcheck-seed", type=int, default=0, metavar="N", help="seeds the search suite"
+        "--poolcheck-seed", type=int, metavar="N", help="seeds the search, by default as recorded"
     )
     group.addoption(
         "--poolcheck-baseline", metavar="FILE.toml", help="known faults, as expected failures"

@@ -9,11 +9,10 @@ from typer import Argument, Exit
 from poolcheck.adapters import registry
 from poolcheck.cli import options as o
 from poolcheck.cli.console import note, output
-from poolcheck.dialect import dialect_of
-from poolcheck.notation import counted
-from poolcheck.report_schema import read_report
+from poolcheck.dialects.dialect import dialect_of
+from poolcheck.findings.report_schema import read_report
 from poolcheck.reports.explain import Shown, print_explanation, print_finding
-from poolcheck.reports.repro import write_reproductions
+from poolcheck.reports.repro import what_was_written, write_reproductions
 from poolcheck.reports.terminal import plain
 from poolcheck.reports.witness import Witness
 from poolcheck.runner.result import CaseResult
@@ -61,8 +60,8 @@ def repro(
 ) -> None:
     """Write a script and a Markdown bug report for each finding of a report."""
     written = write_reproductions(read_report(report), out, [report], note)
-    scripts = counted(len(written), "script with its bug report", "scripts with their bug reports")
-    output().print(plain(f"Wrote {scripts} to {out}"), soft_wrap=True)
+    for text in what_was_written(written, out):
+        output().print(plain(text), soft_wrap=True)
 
 
 def backends() -> None:
@@ -95,4 +94,10 @@ def backends() -> None:
         "Your own is path/to/file.py:object, package.module:object, kernel.c, libkernel.so "
         "or exec:COMMAND"
     )
-    console.print("kernel.c and libkernel.so also take sanitize=off|on and coverage=off|on")
+    console.print(
+        "A runtime, optimiser or compiler is onnx@run=FILE.py:NAME, onnx@optimize=FILE.py:NAME "
+        "or torch@through=FILE.py:NAME"
+    )
+    console.print(
+        "kernel.c and libkernel.so also take sanitize=off|on, coverage=off|on and runner=COMMAND"
+    )

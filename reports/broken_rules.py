@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from poolcheck import notation
-from poolcheck.case import Case
-from poolcheck.features import features
+from poolcheck.cases.case import Case
+from poolcheck.features.of_case import features
+from poolcheck.findings import notation
+from poolcheck.findings.report import Finding
 from poolcheck.oracles.differences import DECLARED
-from poolcheck.report import Finding
 
 _BY_KIND = {
     "dtype": "The output and the gradient are arrays of the input's type; indices are integers.",

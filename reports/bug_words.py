@@ -6,20 +6,18 @@ import re
 from contextlib import suppress
 from pathlib import PurePath
 
-from poolcheck import notation
 from poolcheck.adapters.native.described import Described
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import User
-from poolcheck.dialect import PORTABLE
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import PORTABLE
 from poolcheck.errors import Unsupported, UsageError
-from poolcheck.feature_words import in_plain_words
-from poolcheck.features import features
+from poolcheck.features.in_words import in_plain_words
+from poolcheck.findings import notation
+from poolcheck.findings.report import Finding
 from poolcheck.oracles.differences import DECLARED
-from poolcheck.oracles.rules import RULES
-from poolcheck.oracles.rules.rule import ANSWER_KINDS
-from poolcheck.report import Finding
+from poolcheck.reports import citation
 from poolcheck.reports.witness import Witness
-from poolcheck.validity import RULE_OF, invalidity
 
 _EFFECTS = {
     "value": "returns wrong values",
@@ -34,17 +32,6 @@ _EFFECTS = {
     "nondeterministic": "gives different answers to the same call",
     "input-modified": "overwrites its input",
     "unsupported": "no longer supports a case",
-}
-# By kind, the features that bring in a rule of the dialect.
-_GOVERNED = {
-    "shape": {"last_ceil_window": {"dropped window"}},
-    "value": {
-        "overhang": {"overhang", "pads counted"},
-        "max_over_nan": {"NaN", "max"},
-        "empty_max": {"empty window", "max"},
-        "negative_same_total": {"negative SAME total"},
-    },
-    "index": {"empty_window_index": {"empty window"}},
 }
 _FUNCTION = re.compile(
     r"(?<![\w'])\w*pool\w*(?=\()|\b\w+_pool\b|reduce_window|"
@@ -109,27 +96,8 @@ def _effect(finding: Finding) -> str:
 
 def source(witness: Witness) -> str:
     """Where the framework promises what it breaks, as far as its dialect records that."""
-    finding, dialect = witness.finding, witness.dialect
-    present, kind = features(finding.case), finding.kind
-    changed = RULES.get(finding.rule)
-    keys = list(changed.convention or ()) if changed else []
-    keys += [key for key, words in _GOVERNED.get(kind, {}).items() if words <= present]
-    if kind == "accepts-invalid":
-        keys = [RULE_OF.get(finding.symptom, "")]
-    elif kind not in ANSWER_KINDS:
-        keys += [key for word, key in RULE_OF.items() if word in present]
-        keys = [key for key in keys if key != "pad_above_half" or "pad_of_whole_kernel" not in keys]
-    is_open = finding.outcome != "fail"
-    if kind != "accepts-invalid":  # An open rule still says which answers there are.
-        keys = [key for key in keys if (dialect.rules.get(key) == "open") == is_open]
-    if not is_open and kind in (*ANSWER_KINDS, "rejects-valid"):
-        family = finding.case.definition.family
-        sized = "size" if finding.case.is_sliding and family != "unpool" else family
-        general = {"value": family, "gradient": family, "index": "indices"}.get(kind, sized)
-        keys.append(general)
-        if kind == "value" and "quantized" in present:
-            keys.append("quantized")
-    cited = [dialect.sources[key] for key in dict.fromkeys(keys) if key in dialect.sources]
+    dialect, is_open = witness.dialect, witness.finding.outcome != "fail"
+    cited = citation.sources(witness.finding, dialect)
     if cited or is_open:
         return ". ".join(cited)
     whose = "portable" if dialect == PORTABLE else dialect.name

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from poolcheck import inputs
 from poolcheck.adapters.native import abi
 from poolcheck.adapters.native.described import Described
-from poolcheck.case import Case
+from poolcheck.adapters.native.layout import Layout, gaps_of, layouts_of
+from poolcheck.arrays import inputs
+from poolcheck.arrays.guards import POISON
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity, validity
 from poolcheck.oracles import feed
 from poolcheck.oracles.avg import DRIFT
 from poolcheck.oracles.reference import Reference, same
@@ -17,7 +18,6 @@ from poolcheck.reports import c_source as c
 from poolcheck.reports.expectation import Allowed
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
-from poolcheck.validity import invalidity, validity
 
 _SPACE = "\0"  # One at which no line is broken.
 _INDENT = "    "
@@ -26,16 +26,22 @@ _SCRATCH_ALIGNMENT = 16
 _ANSWERED = 'CHECK(!status, "it returns %d on a valid pool", status)'
 
 
-class Call:
+class CallSource:
+    """The body of a C function that makes one case's calls."""
+
     def __init__(self, witness: Witness, case: Case) -> None:
         assert isinstance(witness.adapter, Described)
         self.witness, self.case, self.adapter = witness, case, witness.adapter
         self.functions = self.adapter.interface.get("functions", ())
         self.prepares = "prepare" in self.functions and not case.definition.inverts
         self.fed = feed(case, witness.dialect)
+        self._watches_gaps = case.layout == "sliced" and witness.finding.kind == "crash"
+        self._gap_checks: list[str] = []  # One for each tensor that has been declared.
 
     def earlier(self) -> list[str]:
-        return _indented([*self._pool(), *self._forward("return;"), *self._backward("return;")])
+        """The calls alone, with no look at their answer."""
+        lines = [*self._pool(), *self._forward("return;"), *self._backward("return;")]
+        return _indented(lines + self._gap_checks if self._watches_gaps else lines)
 
     def checked(self) -> list[str]:
         """It exits 1 until the fault is fixed."""
@@ -81,21 +87,17 @@ class Call:
     def _forward(self, if_refused: str) -> list[str]:
         case, refused = self.case, f"if (status) {if_refused}" if if_refused else _ANSWERED
         lines = [refused] if self.prepares and if_refused else []
-        lines += self._input("x", self.fed["x"])
-        if self.prepares:
-            lines += [
-                "size_t outputs = (size_t)(p.batch * p.channels);",
-                "for (int axis = 0; axis < p.rank; axis++)",
-                f"{_INDENT}outputs *= p.output_size[axis] > 0 ? (size_t)p.output_size[axis] : 0;",
-            ]
-        else:
-            sizes = abi.fields_of(case, self.witness.dialect)["output_size"]
-            lines.append(f"size_t outputs = {math.prod((*case.input_shape[:2], *sizes))};")
-        lines.append(self._output("y", "outputs", case.dtype))
+        input_gap, output_gap, outer_gap = gaps_of(case)
+        lines += [
+            f"size_t {side}s = lay_out(&p, p.{side}_size, p.{side}_strides, {gap}, {outer_gap});"
+            for side, gap in (("input", input_gap), ("output", output_gap))
+        ]
+        lines += self._input("x", "input", self.fed["x"])
+        lines += self._output("y", "output", case.dtype)
         if "where" in self.fed:
-            lines += self._input("indices", self.fed["where"].astype(np.int64))
+            lines += self._input("indices", "input", self.fed["where"].astype(np.int64))
         elif case.return_indices:
-            lines.append(self._output("indices", "outputs", "int64"))
+            lines += self._output("indices", "output", "int64")
         indices = "indices" if case.return_indices or "where" in self.fed else "NULL"
         return [
             *lines,
@@ -110,21 +112,21 @@ class Call:
         shape = case.under(self.witness.dialect).output_shape
         upstream = inputs.cast(inputs.upstream_gradient(shape), case.dtype)
         return [
-            *self._input("grad_y", upstream),
-            self._output("grad_x", str(case.cells), case.dtype),
+            *self._input("grad_y", "output", upstream),
+            *self._output("grad_x", "input", case.dtype),
             f"status = poolcheck_backward(&p, x, grad_y, grad_x, {self._scratch()});",
             f"if (status) {if_refused}" if if_refused else _ANSWERED,
         ]
 
     def _unanswered(self, kind: str) -> list[str]:
         if kind == "input-modified":
-            return ['CHECK(!memcmp(x, x_cells, sizeof x_cells), "the call changed x")']
+            return ['CHECK(!memcmp(x, x_cells, inputs * sizeof *x), "the call changed x")']
         if kind == "nondeterministic":
             parts = [("y", "outputs")]
             if self.case.return_indices:
                 parts.append(("indices", "outputs"))
             if self._backward(""):
-                parts.append(("grad_x", str(self.case.cells)))
+                parts.append(("grad_x", "inputs"))
             return [line for part in parts for line in _repeats(*part)]
         reason = c.string(f"want an error: {self.witness.finding.symptom}")
         is_open = (
@@ -133,17 +135,25 @@ class Call:
         )
         return [f'CHECK({"!outputs" if is_open else "0"}, "%s", {reason})']
 
-    def _input(self, name: str, array: Array) -> list[str]:
+    def _input(self, name: str, side: str, array: Array) -> list[str]:
+        """`side` is "input" or "output": the tensor has that side's sizes and strides."""
         kind, step = c.type_of(array.dtype.name), self._step(array.itemsize)
         order = " /* Channels last. */" if self.adapter.channels_last and array.shape[1] > 1 else ""
+        cells = np.frombuffer(self._layout(side, array.shape).filled(array, POISON), array.dtype)
+        self._gap_checks.append(f"CHECK_GAPS({name}, {side}, GARBAGE)")
         return [
-            c.definition(f"{name}_cells", self.adapter.stored(array), _WIDTH) + order,
-            f"{kind} *{name} = buffer({name}_cells, {array.size} * sizeof *{name}, {step});",
+            c.definition(f"{name}_cells", cells, _WIDTH) + order,
+            f"{kind} *{name} = buffer({name}_cells, {side}s * sizeof *{name}, {step});",
         ]
 
-    def _output(self, name: str, cells: str, dtype: str) -> str:
+    def _output(self, name: str, side: str, dtype: str) -> list[str]:
         step = self._step(inputs.numpy_dtype(dtype).itemsize)
-        return f"{c.type_of(dtype)} *{name} = buffer(NULL, {cells} * sizeof *{name}, {step});"
+        self._gap_checks.append(f"CHECK_GAPS({name}, {side}, CANARY)")
+        lines = [f"{c.type_of(dtype)} *{name} = buffer(NULL, {side}s * sizeof *{name}, {step});"]
+        return [*lines, f"MARK_GAPS({name}, {side});"] if self._watches_gaps else lines
+
+    def _layout(self, side: str, shape: tuple[int, ...]) -> Layout:
+        return layouts_of(self.case, shape, shape, self.adapter.channels_last)[side == "output"]
 
     def _scratch(self) -> str:
         if "scratch" not in self.functions:
@@ -152,10 +162,6 @@ class Call:
 
     def _step(self, itemsize: int) -> int:
         return max(int(self.adapter.interface.get("alignment", 0)), itemsize)
-
-    def _place(self, at: tuple[int, ...], shape: tuple[int, ...]) -> int:
-        stored = self.adapter.stored_shape
-        return int(np.ravel_multi_index(stored(at), stored(shape)))
 
     def _value(self, reference: Reference, at: tuple[int, ...]) -> list[str]:
         """Only the first wrong element: others may be ties, or left open."""
@@ -170,7 +176,8 @@ class Call:
         allowed = Allowed(np.array([centre[at]]), np.array([reach]), np.array([False]))
         ends = (inputs.widened(end)[0] for end in c.ends(dtype, np.array([want[at]]), allowed))
         low, high = map(c.literal, ends)
-        cell = f"{name}[{self._place(at, want.shape)}]"
+        layout = self._layout("output" if name == "y" else "input", want.shape)
+        cell = f"{name}[{layout.offset(at)}]"
         got = f"real({cell})" if c.type_of(dtype) == "uint16_t" else cell
         kind, form = ("long long", "lld") if dtype in inputs.INTEGER_DTYPES else ("double", ".17g")
         holds = f"got == {low}" if low == high else f"{low} <= got && got <= {high}"
@@ -184,7 +191,7 @@ class Call:
 
     def _index(self, reference: Reference, at: tuple[int, ...]) -> list[str]:
         x, cells = reference.x[at[:2]], np.ix_(*reference.window(at[2:]))
-        cell = f"indices[{self._place(at, reference.shape)}]"
+        cell = f"indices[{self._layout('output', reference.shape).offset(at)}]"
         holds, due = "got < 0", "none, as the window holds no cell"
         if (taps := x[cells]).size:
             right = np.arange(x.size).reshape(x.shape)[cells][same(taps, taps.max())].tolist()

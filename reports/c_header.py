@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolcheck import __version__, geometry, inputs
+from poolcheck import __version__
 from poolcheck.adapters.native.abi import HEADER
-from poolcheck.case import Case
-from poolcheck.clamps import stored_clamp
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.clamps import stored_clamp
+from poolcheck.cases.limits import MAX_NUMBER
+from poolcheck.cases.validity import validity
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import UsageError
-from poolcheck.features import features
-from poolcheck.files import make_folder, write_atomically
+from poolcheck.features.of_case import features
+from poolcheck.ops import OPS
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
 from poolcheck.reports import c_source as c
+from poolcheck.reports.c_choice import Candidate, most_telling
 from poolcheck.reports.expectation import Allowed, expectation
 from poolcheck.result import Array
-from poolcheck.validity import validity
+from poolcheck.storage.files import make_folder, write_atomically
 
 FILE_NAME = "poolcheck_vectors.h"
 DEFAULT_KILOBYTES = 256
@@ -33,9 +37,12 @@ _SCRATCH_BYTES = 16 * 1024
 _LEAST_ALIGNMENT = 16  # malloc's.
 # A poolcheck_vector where pointers have 64 bits, and the gaps beside its arrays.
 _ENTRY_BYTES = 216
-_SELDOM_OFFERED = frozenset(
-    {"dilation", "requantized", "pads counted", "divisor_override", "empty window", "indices"}
-)
+_OPS = {op for op in OPS if f"POOLCHECK_{op.upper()}" in HEADER.read_text()}
+_MOST_TRACED_WORK = 10**4  # In taps. A larger case is slow to trace, and seldom worth its bytes.
+_MOST_WORK = 10**7  # In taps. A few bytes can describe a window of 2^31 padded cells.
+
+# For some cases, the marks of the kernel's branches that each takes.
+MarksOf: TypeAlias = Callable[[Sequence[Case]], Mapping[Case, Iterable[Hashable]]]
 
 
 class Header(NamedTuple):
@@ -53,22 +60,19 @@ def write(
     folder: Path,
     kilobytes: int,
     interface: Mapping[str, Any] | None = None,
+    marks_of: MarksOf | None = None,
 ) -> Header:
     """Of the cases that have an output, those that cover most in so much constant data.
 
     With the `interface` of a kernel behind poolcheck.h, also all else that it needs to run them.
     """
-    distinct = dict.fromkeys(_forward_only(case) for case in cases if _has_output(case, dialect))
-    costs = {case: _bytes_of(case, dialect) for case in distinct}
-    chosen = _within(costs, kilobytes * 1024, dialect)
+    distinct = list(dict.fromkeys(_forward_only(c) for c in cases if _is_vector(c, dialect)))
+    chosen = _chosen(distinct, dialect, kilobytes * 1024, marks_of)
     arrays, entries = _Arrays(), []
-    for case in filter(chosen.__contains__, costs):
+    for case in filter(chosen.__contains__, distinct):
         _, _, reference, output = expectation(case, dialect)
         if reference and output and not output.open.all():
             entries.append(_entry(reference, output, arrays))
-    if costs and not chosen:
-        least = math.ceil(min(costs.values()) / 1024)
-        raise UsageError(f"no case fits in {kilobytes:,} kB: the least needs --kilobytes {least}")
     if not entries:
         raise UsageError("no case has an output that a C header could hold")
     kernel = {"channels_last": False, "overread": 0, "alignment": 0, **(interface or {})}
@@ -88,12 +92,15 @@ def write(
     if "functions" in kernel:
         write_atomically(folder / HEADER.name, HEADER.read_text())
         write_atomically(folder / MAIN_NAME, f'#define POOLCHECK_MAIN\n#include "{FILE_NAME}"\n')
-    return Header(len(entries), len(costs) - len(chosen))
+    return Header(len(entries), len(distinct) - len(chosen))
 
 
-def _has_output(case: Case, dialect: Dialect) -> bool:
-    """C has no empty array."""
-    return bool(case.cells and all(case.output_size) and not any(validity(case, dialect)))
+def _is_vector(case: Case, dialect: Dialect) -> bool:
+    """C has no empty array, poolcheck.h lacks some ops, and a vector's numbers are int32."""
+    if not case.cells or not all(case.output_size) or any(validity(case, dialect)):
+        return False
+    fits = max(*case.kernel, *case.stride, *case.dilation, *case.pads) <= MAX_NUMBER
+    return fits and case.op in _OPS and geometry.naive_work(case) <= _MOST_WORK
 
 
 def _forward_only(case: Case) -> Case:
@@ -101,46 +108,41 @@ def _forward_only(case: Case) -> Case:
     return case.replace(**plain, gradient=False, label=case.name)
 
 
+def _is_plain(case: Case) -> bool:
+    """Whether each window's maximum is simply one of its cells."""
+    return features(case).isdisjoint(("requantized", "NaN", "subnormal values", "empty window"))
+
+
 def _bytes_of(case: Case, dialect: Dialect) -> int:
     """At most: equal arrays are stored once."""
     outputs = math.prod(geometry.output_shape(case, dialect))
     indices = 4 * outputs * (case.return_indices or case.definition.inverts)
-    cells = 2 * case.cells + outputs if case.definition.inverts else case.cells + 2 * outputs
+    # An exact answer is its own least and greatest value, unless some of it is open.
+    is_exact = case.is_max and not dialect.quantized_steps and _is_plain(case)
+    cells = case.cells + outputs * (1 if is_exact else 2)
+    if case.definition.inverts:
+        cells = 2 * case.cells + outputs
     name = min(len(case.name.encode(errors="backslashreplace")), c.LONGEST_TEXT)
     return _ENTRY_BYTES + name + cells * inputs.numpy_dtype(case.dtype).itemsize + indices
 
 
-def _words(case: Case, dialect: Dialect) -> list[str]:
-    """Its features, and whether its answer reaches a limit, where start values and clamps show."""
-    values, limits = reference_for(case, dialect).values, inputs.RANGES[case.dtype]
-    reached = {"lowest answer": values <= limits.lowest, "highest answer": values >= limits.highest}
-    return [*sorted(features(case)), *(word for word, mask in reached.items() if mask.any())]
-
-
-def _within(costs: dict[Case, int], room: int, dialect: Dialect) -> set[Case]:
-    """Smallest first: those that add a feature to their op, then a pair of features, then any.
-
-    A small kernel skips many options, so the first pass also covers each feature without them.
-    """
-    if sum(costs.values()) <= room:
-        return set(costs)
-    fitting = sorted((case for case in costs if costs[case] <= room), key=costs.__getitem__)
-    words = {case: _words(case, dialect) for case in fitting}
-    sorts = {case: (case.variant, _SELDOM_OFFERED.isdisjoint(words[case])) for case in fitting}
-    passes: tuple[Callable[[Case], Iterable[object]], ...] = (
-        lambda case: ((sorts[case], word) for word in words[case]),
-        lambda case: itertools.combinations(words[case], 2),
-        lambda case: [case],
-    )
-    chosen: set[Case] = set()
-    for marks in passes:
-        seen = {mark for case in chosen for mark in marks(case)}
-        for case in words:
-            if costs[case] <= room and not seen.issuperset(marks(case)):
-                seen.update(marks(case))
-                chosen.add(case)
-                room -= costs[case]
-    return chosen
+def _chosen(
+    cases: Sequence[Case], dialect: Dialect, room: int, marks_of: MarksOf | None
+) -> set[Case]:
+    sizes = {case: _bytes_of(case, dialect) for case in cases}
+    if sum(sizes.values()) <= room:
+        return set(cases)
+    if (least := min(sizes.values())) > room:
+        needed = f"the least needs --kilobytes {math.ceil(least / 1024)}"
+        raise UsageError(f"no case fits in {room // 1024:,} kB: {needed}")
+    fitting = [case for case in cases if sizes[case] <= room]
+    light = [case for case in fitting if geometry.naive_work(case) <= _MOST_TRACED_WORK]
+    marks = marks_of(light) if marks_of else {}
+    candidates = {
+        case: Candidate(sizes[case], reference_for(case, dialect).values, marks.get(case, ()))
+        for case in fitting
+    }
+    return most_telling(candidates, room)
 
 
 class _Arrays:

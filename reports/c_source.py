@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from poolcheck import inputs
-from poolcheck.notation import printable
+from poolcheck.arrays import inputs
+from poolcheck.findings.notation import printable
 from poolcheck.reports.expectation import Allowed
 from poolcheck.result import Array
 

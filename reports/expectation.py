@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.features import features
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import validity
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.features.of_case import features
+from poolcheck.features.widths import HUGE
 from poolcheck.oracles.lp import Lp, LpInfinity
 from poolcheck.oracles.max import Max
 from poolcheck.oracles.reading import open_readings, reading_of
 from poolcheck.oracles.reference import Reference, same
+from poolcheck.oracles.unpool import Unpool
 from poolcheck.result import Array
-from poolcheck.validity import validity
-from poolcheck.widths import HUGE
 
 
 class Allowed(NamedTuple):
@@ -58,6 +59,10 @@ def expectation(case: Case, dialect: Dialect) -> Expectation:
 
 @np.errstate(all="ignore")
 def allowed_gradient(reference: Reference, output: Allowed) -> Allowed:
+    if isinstance(
+        reference, Unpool
+    ):  # Any of the windows that chose one cell may get its gradient.
+        return _allowed(reference.case, *reference.backward, reference.rivals > 1)
     is_open = reference.spread(output.open).gradient > 0
     if isinstance(reference, Lp | LpInfinity):
         is_open |= reference.open_gradient()

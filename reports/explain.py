@@ -11,10 +11,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from poolcheck import geometry, inputs, notation
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
-from poolcheck.notation import excerpt, is_inside, number
+from poolcheck.arrays import inputs
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import Dialect
+from poolcheck.findings import notation
+from poolcheck.findings.notation import excerpt, is_inside, number
+from poolcheck.findings.report import Finding, Report
 from poolcheck.oracles.avg import Average
 from poolcheck.oracles.lp import Lp
 from poolcheck.oracles.max import Max
@@ -22,14 +26,12 @@ from poolcheck.oracles.quantized import Quantized
 from poolcheck.oracles.reading import reference_for
 from poolcheck.oracles.reference import Reference
 from poolcheck.oracles.unpool import Unpool
-from poolcheck.report import Finding, Report
 from poolcheck.reports import bug_words
 from poolcheck.reports.broken_rules import broken_rule
 from poolcheck.reports.terminal import details, line
 from poolcheck.reports.upstream import upstream_link
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array, Result
-from poolcheck.validity import invalidity
 
 _ROWS = 40
 _TAPS = 9
@@ -74,7 +76,7 @@ def print_explanation(
     else:
         reference = reference_for(case, dialect)
         say(f"In the {dialect.name} dialect the output is {list(reference.shape)}.")
-        for at, axis in enumerate(geometry.axes(case, dialect) if case.is_sliding else ()):
+        for at, axis in enumerate(geometry.axes(case, dialect)):
             say(
                 f"  axis {at}: size {axis.size}, span {axis.span}, pads {axis.begin} and {axis.end}"
             )
@@ -166,7 +168,7 @@ def _few(words: Sequence[str]) -> str:
 
 def _cells(case: Case, dialect: Dialect, position: Sequence[int], window: list[range]) -> str:
     """Along each axis, the cells under the window: p is padding, and o overhang."""
-    axes = geometry.axes(case, dialect) if case.is_sliding else ()
+    axes = geometry.axes(case, dialect)
     parts = []
     for along, cells in enumerate(window):
         names = list(map(str, cells[:7]))

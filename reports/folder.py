@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from poolcheck.errors import UsageError
-from poolcheck.files import check_not_read, check_writable, located, write_atomically
+from poolcheck.storage.files import check_not_read, check_writable, located, write_atomically
 
 BACKUPS = ".poolcheck-replaced"
 _PLAIN_NAME = re.compile(r"[\w-]+\.\w+")

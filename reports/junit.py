@@ -6,8 +6,8 @@ import io
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from poolcheck import notation
-from poolcheck.report import BackendReport, Report
+from poolcheck.findings import notation
+from poolcheck.findings.report import BackendReport, Report
 from poolcheck.reports import remarks
 from poolcheck.reports.nodes import failures
 from poolcheck.reports.verdict import closing_line, ranked

@@ -15,14 +15,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from poolcheck import inputs
 from poolcheck.adapters.onnx_graph import SUPPORTS, build_model, onnx_lacks, onnx_numbering
-from poolcheck.case import Case
-from poolcheck.dialect import dialect_of
-from poolcheck.files import located, make_folder, write_atomically
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.space import Space
+from poolcheck.dialects.dialect import dialect_of
 from poolcheck.reports.expectation import expectation
 from poolcheck.reports.folder import backup_path
-from poolcheck.space import Space
+from poolcheck.storage.files import located, make_folder, write_atomically
 
 Written: TypeAlias = dict[str, dict[str, str]]  # By test, the digest of each of its files.
 

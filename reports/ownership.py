@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from poolcheck.errors import UsageError
-from poolcheck.files import check_writable, is_stream, located
-from poolcheck.report_schema import is_report
+from poolcheck.findings.report_schema import is_report
+from poolcheck.storage.files import check_writable, is_stream, located
 
 _BLANK_SEAL = "poolcheck checksum " + "0" * 16
 _SEAL = re.compile(r"poolcheck checksum [0-9a-f]{16}(?=(?:\)| -->\n</html>)\s*\Z)")

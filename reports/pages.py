@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from poolcheck import notation
+from poolcheck.arrays.inputs import DTYPES
 from poolcheck.errors import Unsupported
-from poolcheck.feature_words import in_plain_words
+from poolcheck.features.in_words import in_plain_words
+from poolcheck.findings import notation
+from poolcheck.findings.report import SEVERITIES, Finding, Report
 from poolcheck.ops import VARIANTS
-from poolcheck.report import SEVERITIES, Finding, Report
-from poolcheck.reports import bug_words, remarks
+from poolcheck.reports import bug_words, model_answer, model_grid, page_filters, remarks
 from poolcheck.reports.ownership import sealed
 from poolcheck.reports.picture import Grid, grids, legend
 from poolcheck.reports.script import reproduction
@@ -31,6 +32,20 @@ class Row(NamedTuple):
     source: str
     grids: list[Grid]
     script: str  # Empty if it would need a file beside it.
+    types: list[str]
+    is_ordinary: bool
+    nodes: list[str]  # Of a model.
+
+    @property
+    def tags(self) -> list[str]:
+        """What has changed since the baseline."""
+        finding = self.finding
+        change = "wrong in another way" if finding.is_moved else finding.change
+        return list(
+            filter(
+                None, [change, "partly fixed" * (bool(finding.mended) and self.status == "known")]
+            )
+        )
 
 
 def markdown_summary(report: Report) -> str:
@@ -38,21 +53,32 @@ def markdown_summary(report: Report) -> str:
 
 
 def html_page(report: Report) -> str:
-    rows = list(_rows(report))
+    rows, changes = list(_rows(report)), model_grid.changes(report)
     places = [place for backend in report.backends for place in backend.matrix]
     judged_ops = {place.rpartition(" ")[0] for place in places}
+    severities = {row.finding.severity for row in rows} | ({"wrong"} if changes else set())
+    types = {name for each in report.backends for name, count in each.dtypes.items() if count}
+    types |= {name for row in rows for name in row.types}
+    statuses = [row.status for row in rows]
+    if changes:
+        statuses = ["new", *statuses]
     choices = {
-        "status": list(dict.fromkeys(row.status for row in rows)),
-        "severity": [s for s in SEVERITIES if any(row.finding.severity == s for row in rows)],
+        "status": list(dict.fromkeys(statuses)),
+        "severity": [s for s in SEVERITIES if s in severities],
         "backend": [backend.spec for backend in report.backends],
         "op": _in_order(judged_ops | {op for row in rows for op in notation.variants(row.finding)}),
         "rank": [f"{rank}D" for rank in remarks.RANKS],
+        "type": [name for name in DTYPES if name in types],
     }
     page = render(
         "page.html.jinja",
         report=report,
         rows=rows,
+        changes=changes,
+        grid=model_grid.size_grid(report) if report.nodes else None,
+        model_answer=model_answer,
         choices=choices,
+        tags={tag for row in rows for tag in row.tags},
         judged_ops=_in_order(judged_ops),
         only_known=_cells(rows, "known") - _cells(rows, "new"),
         anchors={id(row.finding): row.anchor for row in rows},
@@ -91,8 +117,18 @@ def _rows(report: Report) -> Iterator[Row]:
             while anchor in anchors:
                 anchor += "-"
             anchors.add(anchor)
-            source = bug_words.source(witness)
-            yield Row(finding, status, anchor, _places(finding), source, grids(witness), script)
+            yield Row(
+                finding,
+                status,
+                anchor,
+                _places(finding),
+                bug_words.source(witness),
+                grids(witness),
+                script,
+                page_filters.types(finding, report.backend(finding.backend)),
+                page_filters.is_ordinary(finding),
+                report.model.finding_nodes.get(finding.id, []) if report.model else [],
+            )
 
 
 def _places(finding: Finding) -> list[str]:

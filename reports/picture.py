@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolcheck import inputs, notation, sparse
 from poolcheck.adapters.indices import as_own
-from poolcheck.notation import is_inside
+from poolcheck.arrays import inputs
+from poolcheck.cases.geometry import coordinates
+from poolcheck.findings import notation
+from poolcheck.findings.notation import is_inside
 from poolcheck.oracles.reference import Reference
 from poolcheck.oracles.unpool import Unpool
 from poolcheck.reports.witness import Witness
@@ -54,14 +56,22 @@ def legend(drawn: Sequence[Grid]) -> dict[str, str]:
 
 def grids(witness: Witness) -> list[Grid]:
     case, reference, element = witness.case, witness.reference, witness.element
-    if not case.cells or case.fill == sparse.FILL:
+    if not case.cells or case.lazy_input:
         return []
     if reference is None or not math.prod(reference.shape):
         return [_grid("input", case.values(), (0,) * (case.rank + 2))]
     # With no one wrong element, the last window is the likeliest to be of interest.
     focus = element or (0, 0, *(side - 1 for side in reference.shape[2:]))
-    if isinstance(reference, Unpool):
+    if isinstance(reference, Unpool) and witness.finding.kind == "gradient" and element:
+        cell = (*element[:2], *coordinates(int(reference.chosen[element]), reference.shape[2:]))
+        upstream = _grid(
+            "upstream gradient", reference.upstream, cell, lambda at: _looks(feeds=at == cell)
+        )
+        given = [*_unpooled(witness, reference, cell), upstream]
+    elif isinstance(reference, Unpool):
         given = _unpooled(witness, reference, focus)
+    elif case.neighbours and case.neighbours.next_op:  # Its output has no one window in the input.
+        given = [_grid("input", case.values(), (*focus[:2], *[0] * case.rank))]
     elif witness.finding.kind == "gradient" and element:
         given = _feeding(reference, element)
     else:
@@ -129,7 +139,7 @@ def _feeding(reference: Reference, cell: Position) -> list[Grid]:
 def _unpooled(witness: Witness, reference: Unpool, cell: Position) -> list[Grid]:
     chosen, numbering = reference.chosen, witness.adapter.numbering(witness.case)
     names_it = chosen[cell[:2]] == np.ravel_multi_index(cell[2:], reference.shape[2:])
-    focus = (*cell[:2], *map(int, np.unravel_index(names_it.argmax(), names_it.shape)))
+    focus = (*cell[:2], *coordinates(int(names_it.argmax()), names_it.shape))
 
     def look(at: Position) -> str:
         return _looks(feeds=witness.element and names_it[at[2:]])
@@ -149,7 +159,7 @@ def _answers(witness: Witness, focus: Position) -> list[Grid]:
     wrong = {element} if element else set()
     if want.shape == got.shape:
         flat = [at for at in finding.picture.wrong if 0 <= at < want.size]
-        wrong |= {tuple(map(int, np.unravel_index(at, want.shape))) for at in flat}
+        wrong |= {coordinates(at, want.shape) for at in flat}
 
     def marking(look: str, other: Array) -> Callable[[Position], str]:
         # Of two shapes, the cells that the other lacks.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from poolcheck import notation
-from poolcheck.feature_words import in_plain_words
-from poolcheck.notation import counted
+from poolcheck.features.in_words import in_plain_words
+from poolcheck.findings import notation
+from poolcheck.findings.notation import counted
+from poolcheck.findings.report import BackendReport, Finding, Hazard, Report
 from poolcheck.ops import VARIANTS
-from poolcheck.report import BackendReport, Finding, Hazard, Report
 
 RANKS = (1, 2, 3)
 # These say again, less exactly, what the list of types does.
@@ -74,7 +74,9 @@ def not_tested(backend: BackendReport) -> dict[str, list[str]]:
             ops.append(f"unquantized {op}" if is_quantized_only else op)
         elif ranks:
             ops.append(f"{op} {' and '.join(ranks)}")
-    told = _KINDS_OF_TYPE if backend.dtypes else ()
+    told = [*_KINDS_OF_TYPE] if backend.dtypes else []
+    if (backend.interface or {}).get("channels_last"):  # Every case reached it in that order.
+        told.append("channels last")
     features = [name for name, count in backend.coverage.items() if not count and name not in told]
     found = {
         "ops": ops,
@@ -115,6 +117,8 @@ def known_around(report: Report, finding: Finding) -> list[Finding]:
 def described(report: Report, finding: Finding) -> str:
     """In full, and with the known fault that it has taken the place of."""
     lines = [notation.describe(finding, report.backend(finding.backend).title)]
+    if report.model and (nodes := report.model.finding_nodes.get(finding.id)):
+        lines.append(notation.clipped(notation.printable(f"node: {', '.join(nodes)}"), 200))
     for known in known_around(report, finding) if finding.is_moved else ():
         lines.append(notation.printable(f"known fault {known.id}: {notation.why(known)}"))
     return "\n  ".join(lines)

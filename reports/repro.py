@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +12,15 @@ import numpy as np
 from poolcheck.adapters.native.abi import HEADER
 from poolcheck.adapters.native.described import Described
 from poolcheck.errors import Unsupported
-from poolcheck.files import make_folder, write_atomically
-from poolcheck.report import Finding, Report
+from poolcheck.findings.notation import counted, headline
+from poolcheck.findings.report import Finding, Report
 from poolcheck.reports.folder import Folder
 from poolcheck.reports.native_repro import standalone
 from poolcheck.reports.script import reproduction
 from poolcheck.reports.templating import render
 from poolcheck.reports.verdict import ranked
 from poolcheck.reports.witness import Witness
+from poolcheck.storage.files import make_folder, write_atomically
 
 # A finding's files, the script first, and what its bug report is to show of them.
 _Made = tuple[dict[str, str | bytes], dict[str, object]]
@@ -41,8 +42,11 @@ _FORMS = {
 
 def write_reproductions(
     report: Report, path: Path, inputs: Sequence[Path] = (), say: Callable[[str], None] = print
-) -> list[Path]:
-    """In place of those of an earlier report. A finding with an edited file stays as it is."""
+) -> dict[Path, Finding]:
+    """In place of those of an earlier report. A finding with an edited file stays as it is.
+
+    It returns the scripts that it wrote, each with its finding, in the order of the index.
+    """
     files, scripts = _files(report, path)
     folder = Folder(path, "repro", inputs)
     _adopt_unrecorded(folder)
@@ -55,14 +59,35 @@ def write_reproductions(
         make_folder(path)
         for name, content in fresh.items():
             write_atomically(path / name, content)
-        if any(name.endswith(".c") for name in scripts) and not (path / HEADER.name).exists():
+        if any(name.endswith(".c") for name in scripts) and _lacks_header(path):
             write_atomically(path / HEADER.name, HEADER.read_text())
     for name in edited:
         beside = "" if name == _INDEX else ", with that finding's other files"
         say(f"Kept {path / name}{beside}, as it has been edited. To have it renewed, delete it")
     for remark in folder.remarks():
         say(remark)
-    return [path / name for name in scripts if name in fresh]
+    return {path / name: finding for name, finding in scripts.items() if name in fresh}
+
+
+def what_was_written(scripts: Mapping[Path, Finding], folder: Path) -> list[str]:
+    """Lines for the terminal. Whoever has a red gate wants the new findings, so those lead."""
+    new = {path: f for path, f in scripts.items() if f.outcome == "fail" and not f.known}
+    lines = [f"{path}  {finding.kind}, {headline(finding)}" for path, finding in new.items()]
+    if lines:
+        lines = [f"{counted(len(new), 'new finding')}:", *(f"  {line}" for line in lines)]
+    written = counted(len(scripts), "script with its bug report", "scripts with their bug reports")
+    lines.append(f"Wrote {written} to {folder}")
+    if others := len(scripts) - len(new):
+        verb = "is" if others == 1 else "are"
+        lines.append(f"Of those, {others:,} {verb} known or unspecified. See {folder / _INDEX}")
+    return lines
+
+
+def _lacks_header(folder: Path) -> bool:
+    """A header from before the strides were added cannot build the programs."""
+    header = folder / HEADER.name
+    text = header.read_text(errors="replace") if header.exists() else "poolcheck_pool"
+    return "poolcheck_pool" in text and "input_strides" not in text
 
 
 def _adopt_unrecorded(folder: Folder) -> None:
@@ -78,7 +103,7 @@ def _adopt_unrecorded(folder: Folder) -> None:
                 folder.digests.setdefault(name, "edited")
 
 
-def _files(report: Report, folder: Path) -> tuple[dict[str, str | bytes], list[str]]:
+def _files(report: Report, folder: Path) -> tuple[dict[str, str | bytes], dict[str, Finding]]:
     """By name, all that is to be written; and which of those are the scripts."""
     files: dict[str, str | bytes] = {}
     rows: list[tuple[Witness, Path | None]] = []
@@ -97,7 +122,7 @@ def _files(report: Report, folder: Path) -> tuple[dict[str, str | bytes], list[s
         )
         rows.append((Witness(report, finding), Path(next(iter(own)))))  # Anew: arrays are large.
     files[_INDEX] = render("index.md.jinja", report=report, rows=rows)
-    return files, [script.name for _, script in rows if script]
+    return files, {script.name: witness.finding for witness, script in rows if script}
 
 
 def _script_files(witness: Witness, folder: Path, stem: str) -> _Made:

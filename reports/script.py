@@ -10,20 +10,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from poolcheck import geometry
-from poolcheck.adapters.program import STAGES, literal
+from poolcheck.adapters.program import CALL_STAGES, SETUP_STAGES, literal
+from poolcheck.adapters.routes.route import Route
 from poolcheck.adapters.user import User
-from poolcheck.case import Case
-from poolcheck.dialect import PORTABLE
-from poolcheck.notation import printable
+from poolcheck.cases import geometry
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import has_output, validity
+from poolcheck.dialects.dialect import PORTABLE
+from poolcheck.findings.notation import printable
 from poolcheck.oracles.undefined import STRAY_GRADIENT
 from poolcheck.reports import script_memory, tidy
 from poolcheck.reports.bug_words import title
 from poolcheck.reports.script_checks import checks
 from poolcheck.reports.script_inputs import Feeder, case_source, laid_out
+from poolcheck.reports.users_code import users_code
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
-from poolcheck.validity import has_output, validity
 
 _IMPORTS = [
     *("import contextlib", "import ctypes", "import faulthandler", "import mmap"),
@@ -76,9 +78,19 @@ def reproduction(witness: Witness, folder: Path | None = None) -> Reproduction:
         setup[-1] = setup[-1] if "backward" in used else setup[-1].replace("backward =", "_ =", 1)
     lines = [f"# {printable(title(witness))}"]
     opening = [*_IMPORTS, *writer.restart, *setup]
-    lines += [*tidy.used_imports(opening, "\n".join(body)), "", *body]
-    source = "\n".join(part for line in lines for part in tidy.wrapped(line))
-    return Reproduction(source + "\n", writer.feeder.filed)
+    if isinstance(witness.adapter, Route):
+        # The user's code comes before our imports, as it may have to set a library up first.
+        own = _wrapped([*tidy.used_imports([*_IMPORTS, *setup], "\n".join(body)), "", *body])
+        restart = tidy.used_imports([*_IMPORTS, *writer.restart], "") if writer.restart else []
+        lines = [*_wrapped([*lines, *restart]), *users_code(witness.adapter, "\n".join(own))]
+        lines += ["", "", *own]
+    else:
+        lines = _wrapped([*lines, *tidy.used_imports(opening, "\n".join(body)), "", *body])
+    return Reproduction("\n".join(lines) + "\n", writer.feeder.filed)
+
+
+def _wrapped(lines: list[str]) -> list[str]:
+    return [part for line in lines for part in tidy.wrapped(line)]
 
 
 def _relative(setup: str, folder: Path | None) -> str:
@@ -149,6 +161,8 @@ class _Writer:
         if kind == "gradient" and self.witness.element and case.gradient_layout == "contiguous":
             called = _with_upstream(called, reference.shape)
         asserted = checks(self.witness, reference)
+        if isinstance(self.adapter, Route) and self.adapter.script_remark:
+            asserted = [self.adapter.script_remark, *asserted]
         needed = tidy.names_in("\n".join(asserted))
         if kind == "unsupported" and isinstance(self.adapter, User):
             asserted = [*asserted, *_STILL_DECLARED]
@@ -201,8 +215,8 @@ class _Writer:
     def _program(self, case: Case, backward: bool = True) -> tuple[list[str], list[str]]:
         """What is done once for a case, and what is done for each call."""
         program = self.adapter.program(case)
-        made, fed = [*_strided_upstream(case), *program.printed(*STAGES[:2])], []
-        stages = [stage for stage in STAGES[2:] if backward or stage != "backward"]
+        made, fed = [*_strided_upstream(case), *program.printed(*SETUP_STAGES)], []
+        stages = [stage for stage in CALL_STAGES if backward or stage != "backward"]
         called = "\n".join(program.printed(*stages))
         if not isinstance(self.adapter, User):
             return [*self.feeder.lines(case), *made], called.splitlines()
@@ -217,7 +231,7 @@ class _Writer:
 
 
 _STILL_DECLARED = [
-    "from poolcheck.space import Space",
+    "from poolcheck.cases.space import Space",
     "refusal = Space.of(getattr(backend, 'supports', {})).refusal(case)",
     "assert not refusal, refusal",
 ]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolcheck import inputs
+from poolcheck.arrays import inputs
 from poolcheck.oracles.avg import DRIFT
 from poolcheck.oracles.differences import DECLARED
 from poolcheck.oracles.quantized import Quantized
 from poolcheck.oracles.reference import Reference, same
+from poolcheck.oracles.unpool import Unpool
 from poolcheck.reports.script_inputs import nested, number
 from poolcheck.reports.witness import Witness
 from poolcheck.result import Array
@@ -25,6 +26,8 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
         return _type_checks(witness)
     if finding.kind == "index":
         return _index_check(witness, reference, at) if at else [_shape("indices", reference.shape)]
+    if finding.kind == "gradient" and at and isinstance(reference, Unpool):
+        return _unpool_gradient_check(reference, at)
     name, want, bound = "y", reference.values, reference.bound
     if finding.kind == "gradient":
         name, (want, bound) = "gradient", reference.backward
@@ -33,7 +36,8 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
     if 0 < want.size <= _PRINTED:
         shown.append(f"print({name})  # should be {_comment(rounded)}")
     if not at:
-        also = [_shape("gradient", case.input_shape)] if finding.stage == "backward" else []
+        is_backward = finding.stage == "backward"
+        also = [_shape("gradient", reference.gradient_shape)] if is_backward else []
         return [*shown, _shape(name, want.shape), *also]
     due = number(rounded[at])
     if np.isnan(want[at]):
@@ -50,6 +54,17 @@ def checks(witness: Witness, reference: Reference) -> list[str]:
     read = f"{'int' if case.dtype in inputs.INTEGER_DTYPES else 'float'}({name}{list(at)})"
     told = due.removeprefix("np.").replace("-np.", "-")
     return [*shown, f"got = {read}", f"assert {right}, f'want {told}, got {{got}}'"]
+
+
+def _unpool_gradient_check(reference: Unpool, at: tuple[int, ...]) -> list[str]:
+    """Any of the windows that chose one cell may get its gradient, so their sum is checked."""
+    plane, due = list(at[:2]), int(reference.gathered(reference.upstream)[at])
+    rivals = np.flatnonzero(reference.chosen[at[:2]] == reference.chosen[at]).tolist()
+    return [
+        f"# These values go to one cell, whose upstream gradient is {due}.",
+        f"got = float(gradient{plane}.ravel()[{rivals}].astype(float).sum())",
+        f"assert {_within(due, reference.backward.bound[at])}, f'want {due} in all, got {{got}}'",
+    ]
 
 
 def _is_exact(value: np.generic, bound: float) -> bool:
@@ -81,8 +96,9 @@ def _shape(name: str, shape: tuple[int, ...]) -> str:
 
 def _type_checks(witness: Witness) -> list[str]:
     case, symptom = witness.case, witness.finding.symptom
+    of_indices = ["assert indices.dtype.kind in 'iu', f'want integers, got {indices.dtype}'"]
     if symptom == "the indices":
-        return ["assert indices.dtype.kind in 'iu', f'want integers, got {indices.dtype}'"]
+        return of_indices
     name = "gradient" if symptom == "the gradient" else "y"
     widened = case.dtype == "bfloat16" and not witness.adapter.native_bfloat16
     if widened:
@@ -90,9 +106,12 @@ def _type_checks(witness: Witness) -> list[str]:
             f"extra_bits = {name}.astype(np.float32).view(np.uint32) & 0xFFFF",
             f"assert {name}.dtype == np.float32 and not extra_bits.any(), 'want bfloat16'",
         ]
-    return [
+    checks = [
         f"assert {name}.dtype.name == {case.dtype!r}, f'want {case.dtype}, got {{{name}.dtype}}'"
     ]
+    # If some output was no array at all, the finding does not say which.
+    is_either = case.return_indices and symptom not in ("the values", "the gradient")
+    return checks + of_indices if is_either else checks
 
 
 def _index_check(witness: Witness, reference: Reference, at: tuple[int, ...]) -> list[str]:

@@ -7,11 +7,12 @@ from dataclasses import fields
 
 import numpy as np
 
-from poolcheck import inputs, oracles, sparse
+from poolcheck import oracles
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.indices import as_own
-from poolcheck.case import Case
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.result import Array
 
 _LAID_OUT = {
@@ -79,9 +80,8 @@ class Feeder:
         dtype = f"np.{case.dtype}"
         if case.dtype == "bfloat16":
             dtype = "ml_dtypes.bfloat16" if self.adapter.native_bfloat16 else "np.float32"
-        if case.fill == sparse.FILL:
-            shaped = f"x = x.reshape{case.input_shape}"
-            return [f"x = np.zeros({case.cells}, {dtype})", sparse.FORMULA, shaped]
+        if lazy := case.lazy_input:
+            return lazy.source(dtype)
         fed, lines = oracles.feed(case, self.dialect), []
         for name, array in fed.items():
             if name != "x":

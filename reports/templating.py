@@ -9,10 +9,11 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from poolcheck import notation
-from poolcheck.notation import printable
+from poolcheck.findings import notation
+from poolcheck.findings.notation import printable
 from poolcheck.reports import bug_words, remarks, verdict
 from poolcheck.reports.broken_rules import broken_rule
+from poolcheck.reports.model_answer import answer_lines
 from poolcheck.reports.nodes import node_lines
 from poolcheck.reports.upstream import upstream_link
 
@@ -79,6 +80,7 @@ def _environment(html: bool) -> Environment:
         "broken_rule": broken_rule,
         "verdict": verdict,
         "remarks": remarks,
+        "answer_lines": answer_lines,
         "node_lines": node_lines,
         "upstream_link": upstream_link,
     }

@@ -8,11 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from poolcheck import notation
-from poolcheck.notation import clipped, printable
-from poolcheck.report import OUTCOMES, BackendReport, Finding, Report
+from poolcheck.findings import notation
+from poolcheck.findings.notation import clipped, printable
+from poolcheck.findings.report import OUTCOMES, BackendReport, Finding, Report
 from poolcheck.reports import remarks
+from poolcheck.reports.model_answer import answer_lines
 from poolcheck.reports.nodes import node_lines
+from poolcheck.reports.short_names import renamed, short_names
 from poolcheck.reports.verdict import (
     against,
     closing_line,
@@ -50,17 +52,23 @@ def print_report(
     console: Console, report: Report, saved_as: str | None = None, verbose: bool = False
 ) -> None:
     """Against a baseline it is brief: the verdict, and what has changed."""
+    # The rows of a model's nodes go by the specs as they were typed.
+    names = {} if report.nodes else short_names(backend.spec for backend in report.backends)
+    report = renamed(report, names)
     tone, word, sentence = verdict(report)
     brief = is_gate(report) and report.command != "compare" and tone != "void" and not verbose
     new = sorted(failing(report, known=False), key=lambda finding: finding.is_moved)
     detailed = len(new) if verbose or len(new) <= _ALL_DETAILED_UP_TO else _DETAILED
     opening = " ".join(filter(None, [word, against(report)]))
     head = [line(sentence if tone == "void" else f"{opening}: {sentence}", _TONES[tone]), Text()]
-    if report.backends and not brief:
+    head += _section("Short names", [f"{name} stands for {spec}" for spec, name in names.items()])
+    if answer := answer_lines(report):
+        head += _section(answer[0], answer[1:])
+    elif report.backends and not brief:
         head += [*_table(report), Text()]
     head += _section("Pooling nodes", node_lines(report))
     for finding in [*new, *failing(report, known=True)] if verbose else new[:detailed]:
-        head += [*details(report, finding, saved_as), Text()]
+        head += [*details(report, finding, saved_as, finding.backend in names.values()), Text()]
     tail = [] if brief else list(_background(report, verbose))
     tail += [*_remarks(report, verbose), *_advice(report, saved_as, brief or len(new) > detailed)]
     tail.append(line(closing_line(report), _TONES[tone]))
@@ -69,13 +77,17 @@ def print_report(
         console.print(text, soft_wrap=True)
 
 
-def details(report: Report, finding: Finding, saved_as: str | None = None) -> list[Text]:
+def details(
+    report: Report, finding: Finding, saved_as: str | None = None, has_short_name: bool = False
+) -> list[Text]:
     first, *rest = remarks.described(report, finding).split("\n")
     heading = Text(first, "bold")
     heading.stylize("red" if finding.fails_gate else "yellow", 0, first.index(" "))
     pointer = f"id: {finding.id}"
     if saved_as:
-        command = shlex.join(["poolcheck", "replay", saved_as, "-b", finding.backend])
+        # Without -b, a report's findings are replayed on their own backends.
+        chosen = [] if has_short_name else ["-b", finding.backend]
+        command = shlex.join(["poolcheck", "replay", saved_as, *chosen])
         pointer = f"replay: {command}  # {finding.id}"
     if not finding.confirmed:
         pointer += "  (not shrunk or confirmed)"
@@ -103,7 +115,7 @@ def _lists(
     if not brief:
         lists["Known, but not replayed in this run"] = remarks.not_rechecked(report)
     if comparing:
-        lists["Unchanged"] = known
+        lists["Unchanged"] = [finding for finding in known if not finding.mended]
     elif not (brief or verbose):
         lists["Known"] = known
     return {title: findings for title, findings in lists.items() if findings}
@@ -165,7 +177,7 @@ def _background(report: Report, verbose: bool) -> Iterator[Text]:
 
 
 def _remarks(report: Report, verbose: bool) -> Iterator[Text]:
-    if verbose or not report.nodes:
+    if not report.nodes:  # The rows of a model's nodes say more, and say if one is changed.
         yield from _section("Results", _results(report, verbose))
     yield from _section("Changes, counted in cases", remarks.movements(report))
     for backend in report.backends:

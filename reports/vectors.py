@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolcheck import inputs, sparse
-from poolcheck.case import Case
-from poolcheck.case_schema import CASE_FORMAT
-from poolcheck.dialect import Dialect
+from poolcheck.arrays import inputs
+from poolcheck.cases.case import Case
+from poolcheck.cases.schema import CASE_FORMAT
+from poolcheck.dialects.dialect import Dialect
 from poolcheck.errors import Unsupported, UsageError
-from poolcheck.files import atomic_file, make_folder
 from poolcheck.oracles import feed
 from poolcheck.oracles.max import Max
 from poolcheck.reports import onnx_tests
 from poolcheck.reports.expectation import allowed_gradient, expectation
 from poolcheck.result import Array
+from poolcheck.storage.files import atomic_file, make_folder
 
 FILE_NAME = "vectors.jsonl"
 
@@ -46,8 +46,10 @@ def exportable(cases: Iterable[Case], dialect: Dialect) -> list[Case]:
 
 def _has_input(case: Case, dialect: Dialect) -> bool:
     """An invalid pool, or one with an empty window, leaves nothing to unpool."""
-    if case.fill == sparse.FILL:
+    if case.lazy_input:
         raise UsageError(f"{case.name}: a sparse input is too large to write out")
+    if case.neighbours:  # A vector is one pool, without the steps that a model has around it.
+        return False
     try:
         return not case.definition.inverts or bool(feed(case, dialect))
     except Unsupported:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from poolcheck.notation import counted, listed, printable
-from poolcheck.report import NOT_GATED, PARTIAL, SEVERITIES, Finding, Report
+from poolcheck.findings.notation import counted, listed, printable
+from poolcheck.findings.report import PARTIAL, SEVERITIES, Finding, Report
 from poolcheck.reports.nodes import nodes_summary
 from poolcheck.reports.remarks import not_rechecked
 
@@ -15,8 +15,9 @@ LITTLE_EVIDENCE = 300  # Cases with an output.
 SEVERITY_MEANS = {
     "memory": "It crashes, hangs, or reads or writes out of bounds",
     "wrong": "A silently wrong answer on ordinary finite input",
-    "edge": "A wrong answer that needs NaN, infinity, extreme values or an empty window",
     "refusal": "It rejects a valid case",
+    "edge": "A wrong answer that needs NaN, infinity, extreme values, a huge argument or an empty "
+    "window",
     "lax": "It accepts invalid arguments",
 }
 
@@ -39,7 +40,7 @@ def verdict(report: Report) -> Verdict:
 
 
 def is_gate(report: Report) -> bool:
-    return bool(report.baseline) and {each.gating for each in report.backends} != {NOT_GATED}
+    return bool(report.baseline)
 
 
 def closing_line(report: Report) -> str:
@@ -49,9 +50,7 @@ def closing_line(report: Report) -> str:
 
 def _limits(report: Report) -> str:
     """What a reader must know who sees only the verdict."""
-    said = []
-    for gating, text in (NOT_GATED, "{} is not gated."), (PARTIAL, "The gate on {} is partial."):
-        said += [text.format(each.spec) for each in report.backends if each.gating == gating]
+    said = [f"The gate on {b.spec} is partial." for b in report.backends if b.gating == PARTIAL]
     if excused := sum(backend.flaky for backend in report.backends):
         said.append(f"Baseline entries marked flaky excused {counted(excused, 'pinned case')}.")
     if report.is_stale:

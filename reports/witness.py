@@ -7,17 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from poolcheck import inputs
 from poolcheck.adapters.base import Adapter
 from poolcheck.adapters.spec import Spec, parse_spec
-from poolcheck.dialect import BUILT_IN, Dialect, dialect_of
+from poolcheck.arrays import inputs
+from poolcheck.cases.validity import invalidity
+from poolcheck.dialects.dialect import BUILT_IN, Dialect, dialect_of
 from poolcheck.errors import UsageError
-from poolcheck.notation import is_inside
+from poolcheck.findings.notation import is_inside
+from poolcheck.findings.report import Finding, Report
 from poolcheck.oracles.reading import Reading, open_readings, reading_of
 from poolcheck.oracles.reference import Reference
-from poolcheck.report import Finding, Report
 from poolcheck.result import Array
-from poolcheck.validity import invalidity
 
 
 class Witness:
@@ -68,7 +68,7 @@ class Witness:
         if not (element := self.finding.element) or not self.reference:
             return None
         at_input = self.finding.kind == "gradient"
-        shape = self.case.input_shape if at_input else self.reference.shape
+        shape = self.reference.gradient_shape if at_input else self.reference.shape
         if not is_inside(element, shape):
             raise UsageError(
                 f"{self.finding.id}: element: {element} is outside the shape {list(shape)}"

@@ -4,7 +4,7 @@ const form = document.getElementById("filters");
 const list = document.getElementById("list");
 const rows = [...document.querySelectorAll(".finding")];
 const notice = document.getElementById("notice");
-const EXACT = ["status", "severity", "backend", "op", "rank"];
+const EXACT = ["status", "severity", "backend", "op", "rank", "type"];
 
 function state() {
   const hash = location.hash.slice(1);
@@ -31,8 +31,11 @@ function matches(row, chosen) {
   const inPlace = (place) => fits("op", place.slice(0, -3)) && fits("rank", place.slice(-2));
   const text = folded(`${row.firstElementChild.textContent} ${row.querySelector(".words").textContent}`);
   const terms = [...(chosen.get("text") ?? "").matchAll(/"([^"]*)"?|\S+/g)];
-  return ["status", "severity", "backend"].every((name) => fits(name, row.dataset[name]))
-    && row.dataset.places.split("|").some(inPlace)
+  // A change in a model has no backend, place or type of its own, so no such filter hides it.
+  return ["status", "severity", "backend"].every((name) => fits(name, row.dataset[name]) || name === "backend" && !row.dataset.backend)
+    && (!row.dataset.places || row.dataset.places.split("|").some(inPlace))
+    && (!chosen.get("type") || !row.dataset.types || row.dataset.types.split("|").includes(chosen.get("type")))
+    && (!chosen.get("ordinary") || row.dataset.ordinary)
     && terms.every(([word, phrase]) => text.includes(folded(phrase ?? word)));
 }
 
@@ -77,6 +80,17 @@ function sort(order) {
   }
 }
 
+// By status, as the banner counts them, such as "3 of 65 new, 0 of 61 unspecified".
+function tally() {
+  const isFiltered = rows.some((row) => row.hidden);
+  const nameOf = (row) => row.dataset.backend ? row.dataset.status : "in the model itself";
+  return [...new Set(rows.map(nameOf))].map((name) => {
+    const own = rows.filter((row) => nameOf(row) === name);
+    const shown = isFiltered ? `${own.filter((row) => !row.hidden).length} of ` : "";
+    return `${shown}${own.length} ${name}`;
+  }).join(", ");
+}
+
 function show() {
   const chosen = state();
   if (form) {
@@ -84,8 +98,8 @@ function show() {
     const linked = placeOf(chosen.get("at"));
     for (const row of rows) row.hidden = row !== linked && !matches(row, chosen);
     sort(chosen.get("sort") ?? "");
-    const shown = rows.filter((row) => !row.hidden).length;
-    document.getElementById("shown").textContent = `${shown} of ${rows.length}`;
+    form.elements.ordinary.checked = Boolean(chosen.get("ordinary"));
+    document.getElementById("shown").textContent = tally();
   }
   tell(chosen);
 }
@@ -105,8 +119,11 @@ function onClick(selector, act) {
   }
 }
 
-const NO_FILTER = Object.fromEntries([...EXACT, "text", "at"].map((name) => [name, ""]));
-form?.addEventListener("input", ({ target }) => change({ [target.name]: target.value, at: "" }));
+const NO_FILTER = Object.fromEntries([...EXACT, "text", "ordinary", "at"].map((name) => [name, ""]));
+form?.addEventListener("input", ({ target }) => {
+  const isUnchecked = target.type === "checkbox" && !target.checked;
+  change({ [target.name]: isUnchecked ? "" : target.value, at: "" });
+});
 form?.addEventListener("submit", (event) => event.preventDefault());
 form?.addEventListener("reset", (event) => {
   event.preventDefault();
