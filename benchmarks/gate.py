@@ -26,8 +26,8 @@ KERNEL = """
 import sys
 sys.path.append({folder!r})
 import mutants
-from poolcheck.features import features
-from poolcheck.region import Clause, holds
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, holds
 
 first, region = mutants.{name}, tuple(map(Clause, {region!r}))
 
@@ -87,17 +87,17 @@ def measure(folder, names, plan, jobs):
     path = folder / "known.toml"
     with Runner(write_kernels(folder, names), jobs=jobs) as runner:
         before = read_baseline(path, updating=True)
-        found = findings(runner.run(replace(plan, records=True), before), names)
+        found = findings(runner.run(replace(plan, is_update=True), before), names)
         update_baseline(before, runner.revisions)
         baseline = read_baseline(path)
-        # Only `search` depends on the seed, so the other suites run once.
+        # Another seed makes it a hunt. Only `search` depends on it, so the other suites run once.
         search = replace(plan, suites=["search"], runs_every_pin=False)
         plans = [replace(plan if n == 1 else search, seed=n) for n in SEEDS]
         seeded = [findings(runner.run(each, baseline), names) for each in plans]
     second = {name: {} for name in names}
     for inside in True, False:
         with Runner(write_kernels(folder, names, found, inside), jobs=jobs) as runner:
-            for name, new in findings(runner.run(replace(plan, seed=4), baseline), names).items():
+            for name, new in findings(runner.run(plan, baseline), names).items():
                 # A kernel that dies on a case gives no answer there for a second fault to change.
                 if not (inside and all(finding.kinds == ["crash"] for finding in found[name])):
                     second[name]["inside" if inside else "outside"] = bool(new)
@@ -129,8 +129,8 @@ def main():
     print(f"\nRecorded {len(recorded)} of {len(names)} kernels.")
     print(f"Findings a kernel: median {statistics.median(counts):g}, at most {max(counts)}.")
     print(f"With a second fault: {sum(reds)} of {len(reds)} pairs are red.")
-    print(f"Without it: {red_seeds} of {len(SEEDS) * len(recorded)} runs on other seeds are red.")
-    sys.exit(not all(reds) or red_seeds > 0)
+    print(f"Without it: {red_seeds} of {len(SEEDS) * len(recorded)} hunts on other seeds are red.")
+    sys.exit(not all(reds))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Each is a backend: `poolcheck run -b benchmarks/mutants.py:keeps_last_window`.
 import math
 import os
 
+import mutants_fractional
 import mutants_lp
 import mutants_narrow
 import mutants_quantized
@@ -303,6 +304,6 @@ def racy_last_cell(self, case, values, x):
     return values.astype(x.dtype)
 
 
-for _topic in mutants_narrow, mutants_quantized, mutants_lp, mutants_unpool:
+for _topic in mutants_narrow, mutants_quantized, mutants_lp, mutants_unpool, mutants_fractional:
     WRONG |= _topic.WRONG
     globals().update({name: getattr(_topic, name) for name in _topic.WRONG})

@@ -37,3 +37,9 @@ def unpool_clears_first_image_only(self, case, size, dtype):
     output = np.ones(size, dtype)
     output[: math.prod(case.input_shape[1:])] = 0
     return output
+
+
+@wrong("unpool", "is_written")
+def unpool_gradient_to_all(self, where):
+    """torch's gather, which also serves the values that were overwritten."""
+    return np.ones(where.size, bool)

@@ -113,13 +113,14 @@ class PlainPool:
         at = first[:, None] + np.arange(max(1, (stop - first).max()))
         return np.where(at < stop[:, None], at, -1), stop - first
 
+    def along_each_axis(self, case):
+        if case.is_sliding:
+            return [self.sliding(case, axis) for axis in self.axes(case)]
+        return list(map(self.adaptive, case.input_shape[2:], case.output_size or (1,) * case.rank))
+
     def windows(self, case):
         self.check(case)
-        lengths = case.input_shape[2:]
-        if case.is_sliding:
-            along = [self.sliding(case, axis) for axis in self.axes(case)]
-        else:
-            along = list(map(self.adaptive, lengths, case.output_size or (1,) * case.rank))
+        lengths, along = case.input_shape[2:], self.along_each_axis(case)
         cells, padded = along[0]
         for length, (at, counts) in zip(lengths[1:], along[1:], strict=True):
             outer, inner = cells[:, None, :, None], at[None, :, None, :]
@@ -287,7 +288,7 @@ class LpPool(PlainPool):
 
 
 class Unpool(PlainPool):
-    supports: ClassVar = {"op": ["max_unpool"]}
+    supports: ClassVar = {"op": ["max_unpool"], "unpool_gradient": [False, True]}
 
     def unpooled_shape(self, case, values):
         return case.input_shape
@@ -310,6 +311,20 @@ class Unpool(PlainPool):
         inside = where < output.size
         self.scatter(output, where[inside], values.reshape(rows)[inside])
         return output.reshape(shape)
+
+    def is_written(self, where):
+        """Of the values that go to one place, only the last stays there."""
+        written = np.zeros(where.size, bool)
+        written[where.size - 1 - np.unique(where[::-1], return_index=True)[1]] = True
+        return written
+
+    def unpool_backward(self, case, values, indices, grad_output):
+        rows = math.prod(values.shape[:2]), math.prod(values.shape[2:])
+        plane = math.prod(grad_output.shape[2:])
+        where = Unpool.addresses(self, case, indices.reshape(rows), plane).ravel()
+        gradient = grad_output.ravel()[where]
+        gradient[~self.is_written(where)] = 0
+        return gradient.reshape(values.shape)
 
 
 def instead_of(step, function, base=PlainPool):

@@ -45,9 +45,12 @@ class Chain:
         self.operators.append(operator)
         return self
 
-    def pool(self, kind: str, kernel: int, stride: int, padding: str = "VALID") -> Chain:
+    def pool(
+        self, kind: str, kernel: int, stride: int, padding: str = "VALID", activation: str = "NONE"
+    ) -> Chain:
         mode = getattr(schema.Padding, padding)
         options = schema.Pool2DOptionsT(mode, stride, stride, kernel, kernel)
+        options.fusedActivationFunction = getattr(schema.ActivationFunctionType, activation)
         return self.add(f"{kind}_POOL_2D", options=options)
 
     def pad(self, width: int, value: float = 0.0) -> Chain:
@@ -62,9 +65,12 @@ class Chain:
         options = schema.Conv2DOptionsT(schema.Padding.VALID, 1, 1)
         return self.add("CONV_2D", np.moveaxis(weight, 1, -1).copy(), bias, options=options)
 
-    def save(self, path: Path) -> Path:
-        graph = schema.SubGraphT(self.tensors, [0], [self.last], self.operators)
-        model = schema.ModelT(3, self.codes, [graph], buffers=self.buffers)
+    def graph(self) -> Any:
+        return schema.SubGraphT(self.tensors, [0], [self.last], self.operators)
+
+    def save(self, path: Path, *other_graphs: Any) -> Path:
+        """Other graphs must use the same operators in the same order."""
+        model = schema.ModelT(3, self.codes, [self.graph(), *other_graphs], buffers=self.buffers)
         builder = flatbuffers.Builder()
         builder.Finish(model.Pack(builder), b"TFL3")
         path.write_bytes(builder.Output())

@@ -1,6 +1,6 @@
 """Cases judged a second on torch, beside the usual harness: Hypothesis, a loop and torch.
 
-python benchmarks/throughput.py [--jobs N]
+python benchmarks/throughput.py [--jobs N] [--steps]
 """
 
 import argparse
@@ -11,18 +11,29 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.runner.plan import NO_WIDE_PADS
+from poolcheck.features.of_case import features
+from poolcheck.runner.affording import NO_WIDE_PADS
+from poolcheck.runner.asking import Asker
+from poolcheck.runner.gate.baseline import Record
+from poolcheck.runner.plan import Plan
+from poolcheck.runner.result import CaseResult
+from poolcheck.runner.runner import Runner
+from poolcheck.runner.schedule import Schedule
+from poolcheck.runner.tally import Tally
 from poolcheck.suites import cases_within
 
 USUAL_CASES = 2000
+SAMPLED_TASKS = 12
 
 
 @st.composite
@@ -98,10 +109,58 @@ def repeats(suite):
     return len(drawn) - len(set(drawn))
 
 
+def cpu_seconds_of_workers():
+    time.sleep(0.2)  # The fork server has to collect the last worker's status first.
+    return sum(sum(child.cpu_times()[:4]) for child in psutil.Process().children(recursive=True))
+
+
+def step_costs(backend, suite):
+    """The microseconds of CPU time that each step takes a case, on a sample of the tasks."""
+    schedule = Schedule(Plan([suite], "thorough", 0), backend, Record())
+    tasks, seconds, count = list(schedule.drawn(schedule.space)), Counter(), 0
+
+    def timed(step, work, *arguments):
+        start = time.process_time()
+        done = list(map(work, *arguments))
+        seconds[step] += time.process_time() - start
+        return done
+
+    def ask(cases):
+        with Asker(backend) as asker:
+            return asker.answers(cases, is_excusable=True)
+
+    def judge(case, answer, present):
+        return CaseResult.of(case, backend.dialect, answer, present)
+
+    before, tally = cpu_seconds_of_workers(), Tally()
+    for task in tasks[:: len(tasks) // SAMPLED_TASKS]:
+        cases = list(itertools.chain(*timed("draw", lambda part: part.cases(), task.parts)))
+        present = timed("features", features, cases)
+        (answers,) = timed("make inputs, send and receive", ask, [cases])
+        results = timed("oracle and judge", judge, cases, answers, present)
+        timed("count", lambda result: tally.count_case(result, True), results)
+        count += len(cases)
+    seconds["worker: guards and torch"] = cpu_seconds_of_workers() - before
+    return {step: 1e6 * spent / count for step, spent in seconds.items()}
+
+
+def print_steps():
+    with Runner([parse_spec("torch")]) as runner:
+        grid, search = (step_costs(runner.backends[0], suite) for suite in ("grid", "search"))
+    print("| Step | grid | search |\n|---|--:|--:|")
+    for step in grid:
+        print(f"| {step} | {grid[step]:.0f} | {search[step]:.0f} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--jobs", type=int, help="by default, as poolcheck's own default")
-    jobs, usual = parser.parse_args().jobs, usual_rate()
+    parser.add_argument("--steps", action="store_true", help="the cost of each step of a case")
+    options = parser.parse_args()
+    if options.steps:
+        print_steps()
+        return
+    jobs, usual = options.jobs, usual_rate()
     print("| Harness | Cases judged | Seconds | A second | Ratio |\n|---|--:|--:|--:|--:|")
     print(f"| usual | {USUAL_CASES:,} | {USUAL_CASES / usual:.0f} | {usual:,.0f} | 1.0 |")
     for suite in "grid", "search":
