@@ -1,4 +1,6 @@
-"""Programs and files of earlier releases. 0.2.0 wrote formats/gate-2, and 0.1.0 the rest."""
+"""Programs and files of earlier releases. In tests/data/formats, 0.3.0 wrote gate-3,
+0.2.0 wrote gate-2, and 0.1.0 the rest.
+"""
 
 import inspect
 import shutil
@@ -40,7 +42,7 @@ def test_an_upgrade_keeps_every_reason_link_and_comment(project):
     assert in_process(*GATE, "--update-baseline").status == 0
     text = (project / "known.toml").read_text()
     document = tomllib.loads(text)
-    assert (document["format"], len(document["known"])) == (3, 1)
+    assert (document["format"], len(document["known"])) == (4, 1)
     kept = [f"{n} {what}" for n in ("one", "two") for what in ("reason", "comment")]
     assert [w for w in (*kept, "org/one", "org/two", "# Between.") if w not in text] == []
     ran = in_process(*GATE, "--seed=1")
@@ -68,6 +70,27 @@ def test_a_format_2_baseline_gates_with_its_pins_and_an_update_keeps_its_words(
     assert in_process(*both[:1], *both[3:], "--update-baseline").status == 0
     text = (here / "known.toml").read_text()
     assert ("# Ours." in text, 'reason = "by design"' in text, "[[pins]]" in text) == (1, 1, 0)
+    assert statuses() == [0, 1]
+
+
+def test_a_format_3_baseline_gates_with_its_pins_and_an_update_keeps_its_words(here):
+    shutil.copytree(DATA / "formats/gate-3", here, dirs_exist_ok=True)
+    (here / "link.py").symlink_to("kernel.py")  # Release 0.3.0 stored the name behind a link.
+    run = "run", "-b", "link.py:pool", "--baseline=known.toml", "--no-shrink"
+    source = (here / "kernel.py").read_text()
+
+    def statuses():
+        found = []
+        for edit in "y = y + 0", "y = y * np.float32(1 - any(case.pads) / 4)":
+            (here / "kernel.py").write_text(source.replace("y = y + 0", edit))
+            found.append(in_process(*run).status)
+        (here / "kernel.py").write_text(source)
+        return found
+
+    assert statuses() == [0, 1]
+    assert in_process(*run, "--update-baseline").status == 0
+    document = tomllib.loads((here / "known.toml").read_text())
+    assert (document["format"], document["known"][0]["reason"]) == (4, "by design")
     assert statuses() == [0, 1]
 
 

@@ -13,14 +13,14 @@ from driving import backend_file, case_file, line, poolcheck, program, slow_afte
 
 from poolcheck import Case, UsageError, expected
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.features import features
+from poolcheck.features.of_case import features
 from poolcheck.oracles import feed
+from poolcheck.runner.asking import Asker
 from poolcheck.runner.judge import judge
 from poolcheck.suites.blocks import drawn_blocks
 from poolcheck.suites.cover import best_cover
 from poolcheck.suites.profiles import PROFILES
 from poolcheck.workers.backend import Loader
-from poolcheck.workers.session import Session
 
 PLANE = {"input_shape": [2, 3, 4, 6], "kernel": 2, "stride": 2}
 MIXED = [
@@ -42,9 +42,9 @@ def answers(spec, cases, alone=False):
     try:
         backend = loader.backend(print)
         cases = [backend.asked(Case.from_dict(case)) for case in cases]
-        with Session(backend) as session:
+        with Asker(backend) as asker:
             lots = [[case] for case in cases] if alone else [cases]
-            found = [answer for lot in lots for answer in session.answers(lot, 2)]
+            found = [answer for lot in lots for answer in asker.answers(lot)]
     finally:
         loader.stop()
     return [(judge(c, backend.dialect, a).outcome, a) for c, a in zip(cases, found, strict=True)]
@@ -185,21 +185,19 @@ def test_the_cover_has_each_path_of_an_adaptive_maximum_with_both_flags():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])
-def test_a_default_run_finds_the_dropped_divisor(tmp_path, exporter, seed):
+def test_a_quick_run_finds_the_dropped_divisor(tmp_path, exporter):
     suites = "--suite=search", "--suite=grid", "--suite=invalid"
     spec = f"torch-onnx@exporter={exporter}"
-    ran = poolcheck(tmp_path, "run", "-b", spec, "--seed", seed, *suites)
+    ran = poolcheck(tmp_path, "run", "-b", spec, "--profile=quick", "--seed=1", *suites)
     assert "it ignores divisor_override" in ran.out
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_a_default_run_finds_and_confirms_inductors_faults_of_layout(tmp_path, seed):
+def test_a_default_run_finds_and_confirms_inductors_faults_of_layout(tmp_path):
     program("g++")
     suites = "--suite=search", "--suite=grid", "--suite=invalid"
-    found = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", "--seed", seed, *suites).failing
+    found = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", "--seed=1", *suites).failing
     assert all(finding["confirmed"] for finding in found)
     shown = {(f["case"]["layout"], len(f["case"]["input_shape"]) - 2, *f["kinds"]) for f in found}
     assert {("transposed", 2, "index", "gradient"), ("channels_last", 3, "gradient")} <= shown

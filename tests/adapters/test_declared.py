@@ -11,6 +11,7 @@ from poolcheck import UsageError
 from poolcheck.adapters.declared import declare
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import User
+from poolcheck.runner.gate.names import name_of
 
 
 def offer(**said):
@@ -79,4 +80,21 @@ def test_a_file_on_another_drive_has_a_name(tmp_path, monkeypatch):
 
     spec = parse_spec(backend_file(tmp_path, ""))
     monkeypatch.setattr(os.path, "relpath", relpath)
-    assert spec.name_from(tmp_path) == f"{tmp_path.resolve().as_posix()}/mine.py:pool"
+    assert name_of(spec, tmp_path) == f"{tmp_path.as_posix()}/mine.py:pool"
+
+
+@pytest.mark.parametrize("target", ["sub/rounds.py:pool", "sub.rounds:pool"])
+def test_a_dialect_file_is_found_beside_the_backend_alone(tmp_path, monkeypatch, target):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("sub").mkdir()
+    Path("sub/rounds.py").write_text("def pool(case, x): ...\npool.dialect = 'rules.toml'")
+    Path("sub/rules.toml").write_text("quantized_steps = 2")
+    Path("rules.toml").write_text("quantized_steps = 1")
+    adapter = parse_spec(target).adapter()
+    adapter.load(print)
+    assert (adapter.rules().name, adapter.rules().quantized_steps) == ("rules.toml", 2)
+
+    Path("sub/rules.toml").unlink()
+    with pytest.raises(UsageError, match=r"sub.rules\.toml"):
+        parse_spec(target).adapter().load(print)

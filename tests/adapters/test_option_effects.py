@@ -49,11 +49,13 @@ def test_every_option_of_every_backend_has_its_evidence():
         (backend, name)
         for backend, home in registry.BUILT_IN.items()
         for name in registry.adapter_class(home).options
+        if "ready_made" not in home  # These only pass their options on to a route.
     }
     effects = *EFFECTS, *SLOW_EFFECTS, *PADDLE2ONNX_EFFECTS, *LIBRARY_EFFECTS
     # These need other hardware. Their refusal here is tested below, and in test_devices.py.
     refused = {("ncnn", "fp16_arithmetic"), ("torch", "device"), ("paddle", "device")}
     counted = {("torch", "setup")}  # The report has its evidence: see test_aim.py.
+    counted.add(("onnx", "optimize"))  # So do the findings in tests/routes.
     assert declared == options_of(effect.spec for effect in effects) | refused | counted
 
 
@@ -112,6 +114,13 @@ def test_an_opset_that_onnxruntime_does_not_know_is_no_fault_of_the_pool(tmp_pat
     ran = replayed(tmp_path, "onnxruntime", MAX | {"graph": graph})
     assert ran.outcomes == ["unsupported"]
     assert f"does not know opset {opset} yet" in " ".join(ran.out.split())
+
+
+def test_no_other_opset_stands_in_for_the_one_that_was_asked_for(tmp_path):
+    """onnxruntime has a kernel for GlobalLpPool only up to opset 21."""
+    whole = {"op": "global_lp", "input_shape": [1, 1, 4], "p": 2}
+    assert replayed(tmp_path, "onnxruntime", whole, MAX).outcomes == ["unsupported", "pass"]
+    assert replayed(tmp_path, "onnxruntime@opset=21", whole).outcomes == ["pass"]
 
 
 @pytest.mark.slow

@@ -41,7 +41,8 @@ def test_plain_cases_pass(tmp_path, spec):
 @pytest.mark.slow
 @pytest.mark.parametrize("spec", [*SPECS, "torch", "paddle", "onnxruntime", "ncnn"])
 def test_a_quick_run_passes_ten_cases(tmp_path, spec):
-    assert poolcheck(tmp_path, "run", "-b", spec, "--profile", "quick").counts["pass"] >= 10
+    ran = poolcheck(tmp_path, "run", "-b", spec, "--profile=quick", "--suite=search", "--no-shrink")
+    assert ran.counts["pass"] >= 10
 
 
 def test_paddle_says_that_it_has_no_dilation(tmp_path):

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from poolcheck.cli.main import app
 from poolcheck.cli.outputs import Outputs
 from poolcheck.errors import UsageError
-from poolcheck.report_schema import read_report, report_json
+from poolcheck.findings.report_schema import read_report, report_json
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.ownership import check_replaceable
 from poolcheck.reports.pages import html_page, markdown_summary

@@ -1,8 +1,8 @@
 import pytest
-from driving import line
+from driving import ROOT, line
 
 from poolcheck import Case, Dialect, InvalidPool, UsageError, expected
-from poolcheck.dialect import BUILT_IN, dialect_of
+from poolcheck.dialects.dialect import BUILT_IN, dialect_of
 
 SURPLUS = Case.from_dict(line("avg", [1, 2, 3], 2, stride=2, pads=1, ceil_mode=True))
 
@@ -51,3 +51,9 @@ def test_torch_has_an_empty_answer_to_an_output_size_of_0():
     assert expected(case, "torch").values.shape == (1, 1, 0)
     with pytest.raises(InvalidPool):
         expected(case)
+
+
+def test_the_example_in_the_manual_holds():
+    page = (ROOT / "docs/dialects.md").read_text()
+    exec(page.partition("```python")[2].partition("```")[0], names := {})
+    assert expected(names["case"], "torch").values.tolist() == [[[1, 3]]]

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from poolcheck import Case, InvalidPool, UsageError, expected
 from poolcheck.adapters.registry import BUILT_IN
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.report_schema import parse_report, read_report, report_json
+from poolcheck.findings.report_schema import parse_report, read_report, report_json
 from poolcheck.reports.repro import write_reproductions
 from poolcheck.runner.gate.baseline import read_baseline
 from poolcheck.suites.files import read_cases
@@ -78,7 +78,7 @@ def test_a_damaged_baseline(tmp_path, data):
     (path := tmp_path / "known.toml").write_text(tomlkit.dumps(damaged(data, document)))
     try:
         assert all(
-            fault.kinds for part in read_baseline(path).gates.values() for fault in part.faults
+            fault.kinds for part in read_baseline(path).records.values() for fault in part.faults
         )
     except UsageError as error:
         assert "known.toml" in str(error)
@@ -120,12 +120,14 @@ def test_a_version_1_report_opens_whole():
 
 def test_a_version_1_baseline_opens_whole():
     stored = tomllib.loads((FORMATS / "baseline-1.toml").read_text())["known"]
-    (gate,) = read_baseline(FORMATS / "baseline-1.toml").gates.values()
-    assert len(gate.faults) == len(stored) > 1
-    for fault, entry in zip(gate.faults, stored, strict=True):
-        assert (fault.witness, fault.kinds) == (Case.from_dict(entry["witness"]), [entry["kind"]])
+    (record,) = read_baseline(FORMATS / "baseline-1.toml").records.values()
+    assert len(record.faults) == len(stored) > 1
+    for fault, entry in zip(record.faults, stored, strict=True):
+        assert (fault.witness, fault.kinds[0]) == (Case.from_dict(entry["witness"]), entry["kind"])
         assert all(getattr(fault, key) == entry[key] for key in ("id", "cause"))
-        assert fault.region[0].terms[0].split(" or ") == entry["ops"]
+        # An exact rule tells its cases apart by itself, so such an entry gets no region.
+        assert fault.rule == entry.get("rule", "")
+        assert fault.rule or fault.region[0].terms[0].split(" or ") == entry["ops"]
 
 
 @pytest.mark.parametrize("name", ["cases-1.jsonl", "vectors-1.jsonl"])

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 
 from poolcheck import UsageError
-from poolcheck.features import features
+from poolcheck.features.names import VALUE_NON_DEFAULTS, WORDS
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, holds
 from poolcheck.ops import OPS
-from poolcheck.region import Clause, holds
 from poolcheck.suites.strategies import cases
-from poolcheck.vocabulary import VALUE_NON_DEFAULTS, WORDS
 
 
 def test_terms_as_people_type_them():

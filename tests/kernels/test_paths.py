@@ -6,7 +6,7 @@ from itertools import cycle, product
 from hypothesis import given
 
 from poolcheck import Case, expected, kernels
-from poolcheck.config import Quantization
+from poolcheck.cases.fields import Quantization
 from poolcheck.kernels.steps.catalogue import specialisations
 from poolcheck.suites.strategies import cases
 

@@ -1,6 +1,7 @@
 import pytest
 
 LIBRARIES = {"openvino", "tensorflow", "litert", "jax", "mnn", "triton"}
+LIBRARIES |= {"tvm", "iree", "executorch", "opencv", "tract", "onnxoptimizer"}
 
 
 @pytest.hookimpl(tryfirst=True)

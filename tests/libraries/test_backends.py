@@ -148,8 +148,8 @@ def test_unrelated_refusals_stay_apart(tmp_path):
 def test_pools_compiled_side_by_side_answer_as_they_do_alone(backend):
     from poolcheck import Case
     from poolcheck.adapters.spec import parse_spec
+    from poolcheck.runner.asking import Asker
     from poolcheck.workers.backend import Loader
-    from poolcheck.workers.session import Session
 
     cases = [Case.from_dict(case) for case in PLAIN + WIDE + OPENVINO]
     adapter = parse_spec(backend).adapter()
@@ -157,8 +157,8 @@ def test_pools_compiled_side_by_side_answer_as_they_do_alone(backend):
     assert set(adapter.shortcuts(cases)) == set(cases)
     loader = Loader(parse_spec(backend), 10)
     try:
-        with Session(loader.backend(print)) as session:
-            assert session.answers(cases) == [session.answers([case])[0] for case in cases]
+        with Asker(loader.backend(print)) as asker:
+            assert asker.answers(cases) == [asker.answers([case])[0] for case in cases]
     finally:
         loader.stop()
 

@@ -4,8 +4,8 @@ import pytest
 from conventions import PAGE, renewed
 
 from poolcheck import Case
-from poolcheck.dialect import dialect_of
-from poolcheck.validity import validity
+from poolcheck.cases.validity import validity
+from poolcheck.dialects.dialect import dialect_of
 
 
 def test_the_table_says_what_the_dialect_files_say():

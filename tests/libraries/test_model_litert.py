@@ -1,6 +1,7 @@
 """`poolcheck model` on .tflite files."""
 
 import pytest
+from driving import backend_file
 from onnx_models import changes, model, outcomes, pools, saved, shapes
 
 from poolcheck.errors import UsageError
@@ -51,3 +52,23 @@ def test_same_in_place_of_a_pad_is_right_only_at_odd_sizes(tmp_path, chain):
 def test_what_a_pad_fills_with_counts(tmp_path, chain, value, is_changed):
     path = chain(1, 9, 9, 3).pad(1, value).pool("MAX", 3, 2).save(tmp_path / "net.tflite")
     assert bool(changes(path, saved(tmp_path, SOURCE))[0]) == is_changed
+
+
+def test_a_kernel_that_ignores_a_fused_activation_fails(tmp_path, chain):
+    path = chain(1, 2, 2, 1).pool("AVERAGE", 2, 2, activation="RELU6").save(tmp_path / "net.tflite")
+    source = """def pool(case, x):
+    return plain.forward(case.replace(clamp=None), x)
+pool.supports = {"clamp": [False, True]}"""
+    mine = backend_file(tmp_path, source)
+    ran = model(tmp_path, path, backends=[mine, "litert", "onnxruntime"])
+    assert pools(path)[0].case.clamp == (0, 6)
+    assert list(ran.report["nodes"][0]["outcomes"].values()) == ["fail", "pass", "pass"]
+
+
+def test_the_dynamic_sides_of_a_second_signature_are_not_taken_for_1(tmp_path, chain):
+    second = chain(1, 1, 1, 3).pool("MAX", 2, 2, "SAME")
+    second.tensors[0].shapeSignature = [1, -1, -1, 3]
+    path = chain(1, 8, 8, 3).pool("MAX", 2, 2).save(tmp_path / "net.tflite", second.graph())
+    first, other = shapes(path)
+    assert first == [1, 8, 8, 3] and "its sides are dynamic" in other
+    assert model(tmp_path, path, backends=["litert"]).status == 2

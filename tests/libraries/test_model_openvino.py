@@ -1,5 +1,7 @@
 """`poolcheck model` with OpenVINO as the target, and on its IR."""
 
+from importlib import import_module
+
 import pytest
 from onnx_models import changes, model, outcomes, pools, saved
 
@@ -50,3 +52,23 @@ def test_the_pools_of_an_ir_come_with_their_neighbours(tmp_path):
     first, last = pools(as_ir(saved(tmp_path, text)), "length=7")
     assert (first.padding, first.factor) == (((0, 3), "constant", -2), 2)
     assert (last.case.op, last.input_shape) == ("global_max", (1, 2, 9))
+
+
+def test_a_name_of_the_source_is_not_taken_for_the_batch(tmp_path):
+    source = saved(tmp_path, f"(float[1,2,4,n] x) => (float[] y) {{y = {CEIL}(x)}}", 19)
+    for against in ["--against", source], []:
+        ran = model(tmp_path, as_ir(source), *against, "--dim", "n=15..16", backends=["openvino"])
+        assert (ran.status, "n is axis 3 of 'x'" in ran.out) == (bool(against), True)
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_height_follows_the_layout_of_an_ir(tmp_path, is_stated):
+    ov, ops = library(), import_module("openvino.opset14")
+    x = ops.parameter([1, 17, 17, 8], ov.Type.f32, name="image")
+    if is_stated:
+        x.set_layout(ov.Layout("NHWC"))
+    # A Reshape hides what a Transpose would show.
+    first = ops.reshape(x, [1, 1, -1, 136], False) if is_stated else ops.transpose(x, [0, 3, 1, 2])
+    pool = ops.max_pool(first, [2, 1], [1, 1], [0, 0], [0, 0], [3, 1])
+    ov.save_model(ov.Model([pool.output(0)], [x]), path := tmp_path / "net.xml")
+    assert pools(path, "height=20")[0].input_shape[2] == 20

@@ -6,8 +6,8 @@ import pytest
 from driving import line
 
 from poolcheck import Case
-from poolcheck.dialect import PORTABLE
-from poolcheck.inputs import RANGES, cast
+from poolcheck.arrays.inputs import RANGES, cast
+from poolcheck.dialects.dialect import PORTABLE
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult

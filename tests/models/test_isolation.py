@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -14,11 +15,14 @@ GROWS = partial(exec, "import time; held = b'x' * 2**29; time.sleep(60)")
 
 @pytest.mark.parametrize("forks", [True, False])
 def test_a_call_is_held_to_its_limits_and_the_next_still_works(forks):
-    with Child(forks=forks) as child:
+    with closing(Child(forks=forks)) as child:
         with pytest.raises(OverLimit, match="more than 1 s"):
             child.call(BACKTRACKS, 1)
         with pytest.raises(ChildProcessError, match="crashes"):
             child.call(partial(os._exit, 9), 60)
         assert child.call(os.getppid, 60) == os.getpid()
-    with Child(forks=forks, most_memory=2**28) as child, pytest.raises(OverLimit, match="memory"):
+    with (
+        closing(Child(forks=forks, most_memory=2**28)) as child,
+        pytest.raises(OverLimit, match="memory"),
+    ):
         child.call(GROWS, 60)

@@ -5,11 +5,9 @@ import random
 import numpy as np
 import onnx
 import pytest
-from onnx_models import on_onnxruntime, parsed, pools, saved, shapes
+from onnx_models import on_onnxruntime, parsed, pools, read_model, saved, shapes
 
 from poolcheck.errors import UsageError
-from poolcheck.models.readers import read_model
-from poolcheck.models.readers.sizes import parse_dims, parse_shapes
 
 HALVE = "MaxPool<kernel_shape=[2], strides=[2]>"
 SQUARE = "MaxPool<kernel_shape=[2,2], strides=[2,2]>"
@@ -150,11 +148,11 @@ def test_a_malformed_node_does_not_stop_the_others(tmp_path, attributes, reason)
 )
 def test_a_bad_dimension_is_refused(tmp_path, dim, message):
     with pytest.raises(UsageError, match=message):
-        read_model(saved(tmp_path, SIMPLE), parse_dims([dim]))
+        read_model(saved(tmp_path, SIMPLE), dim)
 
 
 def test_a_sweep_may_go_in_steps(tmp_path):
-    found = read_model(saved(tmp_path, SIMPLE), parse_dims(["height=4..13:4"]))
+    found = read_model(saved(tmp_path, SIMPLE), "height=4..13:4")
     assert [size.sizes["height"] for size in found.sizes] == [4, 8, 12]
 
 
@@ -164,7 +162,7 @@ def test_two_axes_of_one_name_can_be_given_two_sizes(tmp_path, name):
     batch, _, height, width = network.graph.input[0].type.tensor_type.shape.dim
     batch.dim_value, height.dim_param, width.dim_param = -1, name, name
     onnx.save(network, path := tmp_path / "net.onnx")
-    (size,) = read_model(path, {}, shapes=parse_shapes(["x=1,3,48,192"])).sizes
+    (size,) = read_model(path, shapes=["x=1,3,48,192"]).sizes
     assert size.model.pools[0].input_shape == (1, 3, 48, 192)
     if name == "?":
         assert shapes(path, "height=48", "x:3=192") == [[1, 3, 48, 192]]
@@ -181,7 +179,7 @@ def test_two_axes_of_one_name_can_be_given_two_sizes(tmp_path, name):
 )
 def test_a_bad_shape_is_refused(tmp_path, shape, message):
     with pytest.raises(UsageError, match=message):
-        read_model(saved(tmp_path, SIMPLE), {}, shapes=parse_shapes([shape]))
+        read_model(saved(tmp_path, SIMPLE), shapes=[shape])
 
 
 def test_pads_beside_auto_pad_are_ignored_as_runtimes_do(tmp_path):
@@ -224,7 +222,7 @@ def test_the_pools_of_a_model_that_onnxruntime_has_optimised_are_read(tmp_path):
 def test_another_format_is_named(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UsageError, match=message):
-        read_model(tmp_path / name, {})
+        read_model(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["a.onnx", "a.pt2", "a.param"])
@@ -232,14 +230,14 @@ def test_another_format_is_named(tmp_path, name, content, message):
 def test_another_kind_of_file_is_refused(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UsageError, match=f"{name}: not a"):
-        read_model(tmp_path / name, {})
+        read_model(tmp_path / name)
 
 
 def test_a_function_that_calls_itself_is_refused(tmp_path):
     function = '<domain: "local", opset_import: ["local" : 1]> Again(v) => (w) {w = local.Again(v)}'
     path = saved(tmp_path, "(float[1] x) => (float[] y) {y = local.Again(x)}", functions=function)
-    with pytest.raises(UsageError, match="calls itself"):
-        read_model(path, {})
+    with pytest.raises(UsageError, match="Cyclic"):
+        read_model(path)
 
 
 @pytest.mark.parametrize("count", [25, pytest.param(600, marks=pytest.mark.slow)])

@@ -188,10 +188,10 @@ def test_a_pad_that_may_be_frozen_is_not_passed_against_a_static_source(tmp_path
     text = COMPUTED_PAD.replace("VALUE", "-9").replace("planes, over", "planes, one")
     path, static = saved(tmp_path, text), exported(tmp_path, same_padded, (1, 1, 5))
     (even,), odd = comparisons(path, static, "length=6..7")
-    assert (even.changed, "may have been computed" in even.doubt, odd) == ("", True, [])
+    assert (even.difference, "may have been computed" in even.doubt, odd) == ("", True, [])
     dynamic = exported(tmp_path, same_padded, (1, 1, 5), dynamic=[2])
     (even,), odd = comparisons(path, dynamic, "length=6..7")
-    assert ("a Pad of other widths" in even.changed, even.doubt, odd) == (True, "", [])
+    assert ("a Pad of other widths" in even.difference, even.doubt, odd) == (True, "", [])
 
 
 def test_a_size_that_a_dynamic_source_refuses_is_still_compared(tmp_path):

@@ -117,7 +117,7 @@ def test_a_sweep_says_at_which_sizes_the_backends_part(tmp_path):
     assert "<failure" in (tmp_path / "junit.xml").read_text()
     assert "ncnn differs at length=5, 7, 9: the divisor counts" in ran.out
     assert "to avoid it: turn count_include_pad off" in ran.out
-    assert [node["sizes"]["length"] for node in ran.report["whole"]] == [4, 5, 9]
+    assert [node["sizes"]["length"] for node in ran.report["whole"]] == list(range(4, 10))
 
 
 @pytest.mark.slow
@@ -202,8 +202,9 @@ def test_a_known_region_does_not_excuse_a_node_that_passed(tmp_path, monkeypatch
     assert in_process(*command).status == 0
     backend_file(tmp_path, source.replace("OTHER", "y * 0 - 7"))
     ran = in_process(*command)
-    assert (ran.status, [node["fails"] for node in ran.report["nodes"]]) == (1, [False, True])
-    assert "no record of this failure" in ran.out and "Gate passed" not in ran.out
+    (new,) = ran.new
+    assert (ran.status, "Gate passed" in ran.out) == (1, False)
+    assert "MaxPool_1" in ran.report["model"]["finding_nodes"][new["id"]]
 
 
 def test_a_name_stays_text(tmp_path):
@@ -230,9 +231,9 @@ def test_inline_weights_take_no_memory(tmp_path):
     network.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(2**24, "f4"), "weight"))
     onnx.save(network, tmp_path / "heavy.onnx")
     code = """import pathlib, resource
-from poolcheck.models.readers import read_model
+from poolcheck.models.reading import Request, read_model
 for name in "light.onnx", "heavy.onnx":
-    read_model(pathlib.Path(name), {})
+    read_model(Request(pathlib.Path(name)))
     print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
     light, heavy = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path).split()
     assert int(heavy) - int(light) < 2**14  # In kB: a quarter of the weights.

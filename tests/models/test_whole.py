@@ -2,12 +2,11 @@
 
 import zipfile
 
-import numpy as np
 import pytest
 from onnx_models import model, outcomes, saved
 
-from poolcheck.models.gap import gap
-from poolcheck.report import Node, Report
+from poolcheck.findings.model_report import Node
+from poolcheck.findings.report import Report
 from poolcheck.reports.nodes import node_lines
 from poolcheck.reports.pages import markdown_summary
 
@@ -44,7 +43,7 @@ def test_outputs_that_no_pool_explains_fail_and_say_so(tmp_path):
     path = saved(tmp_path, text.replace("LAST", "Sin"))
     ran = model(tmp_path, path, "--against", source, "--junit", "junit.xml")
     assert (ran.status, ran.report["nodes"][0]["changed"]) == (1, "")
-    assert "the outputs part by 0." in ran.out and "No pool explains it" in ran.out
+    assert "the outputs differ by" in ran.out and "No pool explains it" in ran.out
     assert "<failure" in (tmp_path / "junit.xml").read_text()
 
 
@@ -102,7 +101,7 @@ def test_the_rounding_of_8_bits_does_not_vouch_for_a_factor(tmp_path, weight, st
         a = {HALVE}(size)  NODES
     }}"""
     ran = against(tmp_path, text, "y = Mul(a, more)", "y = Conv(a, w)")
-    assert (ran.status, "rounding or this change" in ran.err) == (status, bool(status))
+    assert (ran.status, "the outputs cannot settle that" in ran.err) == (status, bool(status))
 
 
 @pytest.mark.slow
@@ -141,14 +140,6 @@ def test_a_paddle_model_is_read_and_compared(tmp_path):
     }"""
     ran = model(tmp_path, saved(tmp_path, text), "--dim", "height=6", "--against", "net.json")
     assert (ran.status, "Pad [0, 1, 0, 1] with -3" in ran.out) == (1, True)
-
-
-def test_outputs_are_matched_whatever_their_order_and_layout():
-    a, b = np.arange(24.0).reshape(1, 2, 3, 4), np.ones((1, 5))
-    assert gap({"a": a, "b": b}, {"p": b[0], "q": np.moveaxis(a, 1, -1)}, False).share == 0
-    assert "shape [1, 3, 4, 2]" in gap({"a": a}, {"a": np.moveaxis(a, 1, -1)}, True).shapes
-    assert gap({"a": a}, {"a": np.where(a == 3, np.nan, a)}, True).share == np.inf
-    assert gap({"a": a}, {"a": a + 2.3}, True).share == pytest.approx(0.1)
 
 
 def test_advice_is_given_once_and_the_summary_fits_on_github():

@@ -1,16 +1,18 @@
 """Kernels behind poolcheck.h, through the command line."""
 
-import ctypes
 import os
 import re
 import shutil
+import struct
 import subprocess
 
+import psutil
 import pytest
-from driving import DATA, case_file, line, poolcheck, slow_after
+from driving import COMMAND, DATA, case_file, line, poolcheck, slow_after, wait_until
 
 from poolcheck.adapters.native import abi
 
+CC = os.environ.get("CC", "cc")  # Run these tests with CC=clang CXX=clang++ too.
 SOURCE = DATA / "faulty_kernel.c"
 QUICK = "--profile=quick", "--suite=grid", "--suite=invalid", "--jobs=1"
 # By fault, the kind of its finding.
@@ -48,41 +50,38 @@ def line_of(comment):
 
 def build_library(folder, *options):
     (folder / "poolcheck.h").write_text(poolcheck(folder, "header").out)
-    command = ["cc", "-shared", "-fPIC", "-g", *options, "kernel.c", "-o", "libkernel.so"]
+    command = [CC, "-shared", "-fPIC", "-g", *options, "kernel.c", "-o", "libkernel.so"]
     subprocess.run(command, cwd=folder, check=True)
 
 
-def test_the_header_agrees_with_ctypes(tmp_path):
-    fields = [name for name, _ in abi.Pool._fields_]
+def test_the_header_agrees_with_what_is_sent(tmp_path):
     words = [word for names in abi.ENUMS.values() for word in names]
-    numbers = [f"offsetof(poolcheck_pool, {name})" for name in fields]
+    numbers = [f"offsetof(poolcheck_pool, {name})" for name in abi.FIELDS]
     numbers += ["sizeof(poolcheck_pool)", *(f"POOLCHECK_{word.upper()}" for word in words)]
     shown = "".join(f'printf("%d ", (int){number});' for number in numbers)
     (tmp_path / "a.c").write_text(
-        f'#include <stdio.h>\n#include "{abi.HEADER}"\nint main(void){{{shown}}}'
+        f'#include <stdio.h>\n#include "{abi.HEADER}"\nint main(void){{{shown}}}\n'
     )
-    subprocess.run(["cc", "-std=c99", "-pedantic", "-Werror", "a.c"], cwd=tmp_path, check=True)
+    subprocess.run([CC, "-std=c99", "-pedantic", "-Werror", "a.c"], cwd=tmp_path, check=True)
+    forms = list(abi.FIELDS.values())
+    offsets = [struct.calcsize("".join(forms[:n]) + f"0{form[-1]}") for n, form in enumerate(forms)]
     assert list(map(int, subprocess.check_output([tmp_path / "a.out"]).split())) == [
-        *(getattr(abi.Pool, name).offset for name in fields),
-        ctypes.sizeof(abi.Pool),
+        *offsets,
+        struct.calcsize("".join(forms)),
         *(number for names in abi.ENUMS.values() for number in range(len(names))),
     ]
 
 
 @pytest.mark.parametrize("fault", slow_after(1, FAULTS))
-def test_a_fault_is_one_finding_with_a_main_that_fails_until_it_is_mended(folder, fault):
+def test_a_fault_is_one_finding_with_a_main_that_fails_until_it_is_mended(folder, fault, reproduce):
     ran = poolcheck(folder, "run", "-b", "kernel.c", *QUICK, **flags(f"FAULT_{fault}", "PREPARES"))
     assert [finding["kind"] for finding in ran.failing] == [FAULTS[fault]]
     assert (ran.failing[0]["rule"] == "keeps-garbage") == (FAULTS[fault] == "value")
     assert poolcheck(folder, "repro", "report.json", "--out=bugs").status == 0
-    main = (folder / "bugs" / f"{ran.failing[0]['id']}.c").read_text()
-    command = re.search(r"^ \* (cc .*)", main, re.M)[1].replace("cc ", "cc -Wall -Werror ", 1)
-    for macro, fails in (f"FAULT_{fault}", True), ("MENDED", False):
-        env = os.environ | {"CFLAGS": f"-DPREPARES -D{macro}"}
-        done = subprocess.run(
-            command, shell=True, cwd=folder / "bugs", env=env, capture_output=True
-        )
-        assert (bool(done.returncode), b"error" in done.stderr) == (fails, False), done
+    for program in folder.glob("bugs/*-open-*.c"):  # An open point has a program too.
+        program.unlink()
+    assert reproduce()[0] not in (0, 2)
+    assert reproduce(CFLAGS="-DPREPARES") == [0]
 
 
 @pytest.mark.slow
@@ -148,7 +147,7 @@ def test_a_kernel_that_cannot_be_run_exits_2_and_leaves_nothing(folder, source, 
     (scratch := folder / "tmp").mkdir()
     ran = poolcheck(folder, "run", "-b", "kernel.c", env=os.environ | {"TMPDIR": str(scratch)})
     assert (ran.status, words in ran.err) == (2, True), ran.err
-    assert not list(scratch.rglob("libkernel.so"))
+    assert not list(scratch.glob("poolcheck-*"))
 
 
 @pytest.mark.slow
@@ -161,3 +160,49 @@ def test_a_baseline_finds_its_kernel_from_another_folder(folder):
     assert poolcheck(other, "run", "-b", "../kernel.c", *gate, **fault).status == 0
     both = flags("FAULT_index", "FAULT_gradient")
     assert poolcheck(other, "run", "-b", "../kernel.c", *gate, **both).status == 1
+
+
+def test_a_heap_overflow_is_found_and_its_main_builds_as_the_run_did(tmp_path, reproduce):
+    (tmp_path / "my include").mkdir()
+    (tmp_path / "my include/size.h").write_text("int size(void);\n")
+    (tmp_path / "size.c").write_text("int size(void) { return 24; }\n")
+    source = (DATA / "native/antics.c").read_text().replace("small = 24", "small = size()")
+    (tmp_path / "kernel.c").write_text(f"#include <size.h>\n{source}")
+    env = os.environ | {"CPPFLAGS": "-I 'my include'", "LDLIBS": "size.c"}
+    cases = case_file(tmp_path, line("max", [6, 1], 1, dtype="int32"))
+    ran = poolcheck(tmp_path, "replay", cases, "-b", "kernel.c", "--no-shrink", env=env)
+    assert "it writes past the end of a buffer of 24 bytes on its heap" in ran.out
+    poolcheck(tmp_path, "repro", "report.json", "--out=bugs")
+    assert reproduce() == [1]
+    assert reproduce(LDLIBS="-lm") == [2]
+    (tmp_path / "kernel.c").write_text(f"#include <size.h>\n{source.replace('[small]', '[0]')}")
+    assert reproduce() == [0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "kind"), [("gap", "crash"), ("dense", "value")])
+def test_a_kernel_that_names_sliced_is_held_to_its_strides(tmp_path, reproduce, fault, kind):
+    shutil.copy(DATA / "native/strided.c", tmp_path / "kernel.c")
+    case = {"op": "max", "input_shape": [2, 3, 3, 4], "kernel": 2, "gradient": True}
+    cases = case_file(tmp_path, case, case | {"layout": "sliced"})
+    ran = poolcheck(
+        tmp_path, "replay", cases, "-b", "kernel.c", "--no-shrink", **flags(f"FAULT_{fault}")
+    )
+    assert (ran.outcomes, ran.failing[0]["kind"]) == (["pass", "fail"], kind)
+    poolcheck(tmp_path, "repro", "report.json", "--out=bugs")
+    assert (reproduce(), reproduce(CFLAGS="-DMENDED")) == ([1], [0])
+
+
+@pytest.mark.slow
+def test_sigkill_leaves_no_build_folder_and_no_server(tmp_path):
+    def servers():
+        found = (each.info["cmdline"] or [""] for each in psutil.process_iter(["cmdline"]))
+        return [words for words in found if words[0].startswith(str(scratch))]
+
+    (scratch := tmp_path / "tmp").mkdir()
+    cases = case_file(tmp_path, line("max", [14, 1], 1, dtype="int32"))  # It sleeps.
+    command = [*COMMAND, "replay", cases, "-b", DATA / "native/antics.c", "--jobs=1"]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as run:
+        wait_until(servers)
+        run.kill()
+    wait_until(lambda: not servers() and not list(scratch.glob("poolcheck-*")))

@@ -10,6 +10,7 @@ import pytest
 from driving import ROOT, case_file, line, poolcheck, program, slow_after
 
 from poolcheck.adapters.spec import parse_spec
+from poolcheck.runner.gate.names import name_of
 
 CHILD = """\
 import json, os, subprocess, sys, time
@@ -55,6 +56,22 @@ def test_what_goes_wrong_in_a_call_is_a_finding_of_that_case(tmp_path, action, k
     assert words in ran.out
 
 
+@pytest.mark.parametrize(
+    ("ending", "words"), slow_after(1, [("os.abort", "SIGABRT"), ("os._exit, 23", "status 23")])
+)
+def test_a_command_that_dies_as_it_exits_fails(tmp_path, ending, words):
+    ran = replay(tmp_path, f"__import__('atexit').register({ending})", CASES[:1])
+    assert (ran.status, ran.failing[0]["kind"], words in ran.out) == (1, "crash", True)
+
+
+def test_a_dialect_file_is_found_beside_the_script(tmp_path):
+    (tmp_path / "rules.toml").write_text('name = "beside"\n')
+    (script := tmp_path / "child.py").write_text("""print('{"dialect": "rules.toml"}')""")
+    command = parse_spec("exec:" + shlex.join([sys.executable, "-S", str(script)])).adapter()
+    command.load(print)
+    assert command.rules().name == "beside"
+
+
 @pytest.mark.slow
 def test_a_hang_is_a_finding_and_leaves_no_grandchild(tmp_path):
     sleeper = "[sys.executable, '-c', 'import time; time.sleep(99)', __file__]"
@@ -94,7 +111,7 @@ def test_a_command_that_is_not_there(tmp_path):
 def test_a_command_may_hold_an_at_sign():
     spec = parse_spec("exec:ssh  pi@board './run pool'@dialect=torch")
     assert (spec.command, spec.option("dialect")) == (["ssh", "pi@board", "./run pool"], "torch")
-    assert parse_spec(spec.name_from(ROOT)).identity == spec.identity
+    assert parse_spec(name_of(spec, ROOT)).identity == spec.identity
 
 
 def test_the_javascript_example_has_one_fault_with_a_request_that_shows_it(tmp_path):

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from driving import line
 
-from poolcheck import Case, Result, expected, inputs
+from poolcheck import Case, Result, expected
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.config import Quantization
-from poolcheck.dialect import PORTABLE, dialect_of
+from poolcheck.arrays import inputs
+from poolcheck.cases.fields import Quantization
+from poolcheck.dialects.dialect import PORTABLE, dialect_of
 from poolcheck.oracles.differences import compare
 from poolcheck.oracles.reading import reference_for
+from poolcheck.runner.asking import Asker
 from poolcheck.runner.judge import judge
 from poolcheck.workers.backend import Loader
-from poolcheck.workers.session import Session
 
 BYTES = "int8", "uint8"  # Neither framework has int16 kernels.
 POWERS = (1, 2, 2, 3, 4, 7, 0.5, 1.5, 0.3, 1.01, 2.3, math.inf)
@@ -78,8 +79,8 @@ def judged(spec, cases):
     try:
         backend = loader.backend(print)
         cases = [case for case in cases if not backend.space.refusal(case)]
-        with Session(backend) as session:
-            answers = session.answers(cases)
+        with Asker(backend) as asker:
+            answers = asker.answers(cases)
     finally:
         loader.stop()
     outcomes = {"pass": [], "fail": [], "unspecified": [], "unsupported": []}
@@ -185,3 +186,40 @@ def test_an_average_that_drifts_is_unspecified_and_its_error_is_stated():
     assert (drift.outcome, f"{error:.2%}" in drift.detail) == ("unspecified", True)
     assert found(x.sum()) == []  # numpy sums in pairs.
     assert [each.outcome for each in found(x.sum() * 2)] == ["fail"]
+
+
+def running_means(x):
+    """In float32, in three of the forms that people write."""
+    means = np.zeros(3, np.float32)
+    for k, cell in enumerate(x, 1):
+        one, k = np.float32(1), np.float32(k)
+        first, second, third = means
+        means[0] = first + (cell - first) / k
+        means[1] = (second * (k - one) + cell) * (one / k)
+        means[2] = third * (one - one / k) + cell / k
+    return means
+
+
+@pytest.mark.parametrize("side", [5, 20, 64, 96, 256])
+def test_a_long_exact_sum_has_a_tight_bound_that_blames_no_right_kernel(side):
+    case = Case("global_avg", (1, 1, side, side), fill="mixed_4")
+    x, count = case.values().ravel(), np.float32(side * side)
+
+    def outcomes(mean):
+        return outcomes_of(case, values=np.full((1, 1, 1, 1), mean, np.float32))
+
+    rows = x.reshape(side, side).mean(1)
+    right = [*running_means(x), *running_means(x[::-1]), (x / count).cumsum()[-1], rows.mean()]
+    assert [outcomes(mean) for mean in right] == [[]] * len(right)
+    assert outcomes(x.sum() / (count + 1 if side < 100 else count * 0.999)) == ["fail"]
+
+
+def test_the_bound_stays_loose_where_a_prefix_sum_of_the_plane_would_round():
+    def bounds_with(first_cell):
+        x = (first_cell, *[0] * 200, 1)
+        reference = reference_for(Case("avg", (1, 1, 202), input=x, kernel=(200,)), PORTABLE)
+        return reference.bound[0, 0, -1], reference.loose_bound[0, 0, -1]
+
+    tight, loose = bounds_with(3)
+    assert tight < loose / 2
+    assert bounds_with(0.1) == bounds_with(2**25) == (loose, loose)

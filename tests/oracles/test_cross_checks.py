@@ -8,8 +8,9 @@ import numpy as np
 from hypothesis import assume, given
 from plain_pool import PlainPool
 
-from poolcheck import expected, inputs
-from poolcheck.dialect import PORTABLE
+from poolcheck import expected
+from poolcheck.arrays import inputs
+from poolcheck.dialects.dialect import PORTABLE
 from poolcheck.oracles import loops, windows
 from poolcheck.oracles.reading import reference_for
 from poolcheck.suites.strategies import cases

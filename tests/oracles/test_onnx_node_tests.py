@@ -8,7 +8,8 @@ import pytest
 
 from poolcheck import Case, UsageError, expected
 from poolcheck.adapters.onnx_graph import OPERATORS
-from poolcheck.dialect import dialect_of
+from poolcheck.cases.geometry import coordinates
+from poolcheck.dialects.dialect import dialect_of
 from poolcheck.oracles import feed
 
 OPS = {operator: op for op, operator in OPERATORS.items()}
@@ -43,7 +44,7 @@ def agrees_with(test):
         by_column = any(
             a.name == "storage_order" and a.i for a in test.model.graph.node[0].attribute
         )
-        cells = np.unravel_index(result.indices, x.shape[2:])
+        cells = coordinates(result.indices, x.shape[2:])
         numbered = np.ravel_multi_index(cells, x.shape[2:], order="F" if by_column else "C")
         assert np.array_equal(numbered, outputs[1])
     # Some of ONNX's answers are written out to four decimals.

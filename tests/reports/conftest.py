@@ -8,8 +8,8 @@ from rich.console import Console
 
 from poolcheck import Case, __version__, oracles
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.report import BackendReport, Finding, Report
-from poolcheck.report_schema import parse_report, report_json
+from poolcheck.findings.report import BackendReport, Finding, Report
+from poolcheck.findings.report_schema import parse_report, report_json
 from poolcheck.reports.terminal import print_report
 from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult

@@ -9,11 +9,12 @@ import pytest
 from driving import DATA, backend_file, line, mutant, poolcheck
 from rich.console import Console
 
-from poolcheck import Case, notation
-from poolcheck.dialect import BUILT_IN, PORTABLE, dialect_of
-from poolcheck.region import Clause
-from poolcheck.report import KINDS
-from poolcheck.report_schema import read_report
+from poolcheck import Case
+from poolcheck.dialects.dialect import BUILT_IN, PORTABLE, dialect_of
+from poolcheck.features.region import Clause
+from poolcheck.findings import notation
+from poolcheck.findings.report import KINDS
+from poolcheck.findings.report_schema import read_report
 from poolcheck.reports import bug_words, upstream
 from poolcheck.reports.broken_rules import broken_rule
 from poolcheck.reports.explain import print_explanation
@@ -146,10 +147,11 @@ def test_an_explanation_shows_the_working(case, heading, row):
 def test_a_bug_report_has_what_a_maintainer_needs(judged, tmp_path):
     pytest.importorskip("onnxruntime")
     case = line("max", [1, 2, 3], 2, dilation=3, pads=2)
-    report = judged("onnxruntime", case, triggers=["dilation"], others={"paddle": "[2 3 1 2]"})
+    needs = ["dilation", "pad of a whole kernel"]
+    report = judged("onnxruntime", case, triggers=needs, others={"paddle": "[2 3 1 2]"})
     (script,) = write_reproductions(report, tmp_path)
     title, body = script.with_suffix(".md").read_text().split("\n", 1)
-    assert title == "# onnxruntime: MaxPool raises Fail on a valid input with dilation"
+    assert title.startswith("# onnxruntime: MaxPool raises Fail on a valid input with dilation")
     assert "**Source.** ONNX allows any pad" in body
     assert "| paddle  | \\[2 3 1 2\\] |" in body
     assert "**Reported before.** <https://github.com/microsoft/onnxruntime/issues/801>" in body

@@ -11,8 +11,9 @@ import right_kernels
 from driving import HOSTILE, ROOT, case_file, line, mutant, poolcheck, program
 from onnx import numpy_helper
 
-from poolcheck import Case, Result, UsageError, expected, inputs, suites
-from poolcheck.dialect import PORTABLE, Dialect, dialect_of
+from poolcheck import Case, Result, UsageError, expected, suites
+from poolcheck.arrays import inputs
+from poolcheck.dialects.dialect import PORTABLE, Dialect, dialect_of
 from poolcheck.oracles import feed
 from poolcheck.oracles.differences import compare
 from poolcheck.oracles.reading import reference_for

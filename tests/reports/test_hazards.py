@@ -5,7 +5,7 @@ import pytest
 from driving import line
 
 from poolcheck import Case
-from poolcheck.dialect import PORTABLE, RULES, Dialect
+from poolcheck.dialects.dialect import PORTABLE, RULES, Dialect
 from poolcheck.runner.hazards import PROBES, Probed, hazards, is_grave
 from poolcheck.runner.judge import judge
 from poolcheck.runner.triage.evidence import in_brief

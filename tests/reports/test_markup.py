@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from poolcheck import Case
-from poolcheck.dialect import PORTABLE
-from poolcheck.report import Hazard, ResultRow
+from poolcheck.dialects.dialect import PORTABLE
+from poolcheck.findings.report import Hazard, ResultRow
 from poolcheck.reports.explain import Shown, print_explanation
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.pages import html_page, markdown_summary

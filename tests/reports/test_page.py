@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 from driving import COMMAND, HOSTILE, backend_file, case_file, line, poolcheck, program
+from onnx_models import model, saved
 from playwright.sync_api import expect, sync_playwright
 
 from poolcheck import Case
-from poolcheck.report import Picture
+from poolcheck.features.names import EDGE_CLASSES
+from poolcheck.findings.report import Picture
 from poolcheck.reports.pages import html_page
-from poolcheck.vocabulary import EDGE_CLASSES
 
 WIDE, NARROW = {"width": 1280, "height": 800}, {"width": 375, "height": 667}
 KERNEL = """
@@ -271,3 +272,77 @@ def test_the_page_lists_all_that_was_not_tested(visit, mixed):
     listed = visit(mixed).locator(".not-tested").first
     for text in "max 2D and 3D", "max_unpool", "quantized max", "bfloat16", "asymmetric pads":
         expect(listed).to_contain_text(text)
+
+
+@pytest.fixture(scope="module")
+def typed(folder, made_up):
+    """typed.html: findings whose regions name types, or features that no real layer has."""
+    report = made_up(
+        {"region": [["max", "padding"]]},
+        {
+            "region": [["avg", "integers"]],
+            "case": Case("avg", (1, 1, 2), kernel=(2,), dtype="int8"),
+        },
+        {"region": [["max", "NaN"], ["max", "dilation past 4294967295", "not integers"]]},
+        {"region": [["max", "empty window"]], "outcome": "unspecified", "severity": ""},
+    )
+    report.backends[0].dtypes = {"float32": 1, "float16": 1, "int8": 1, "int64": 0}
+    (folder / "typed.html").write_text(html_page(report), encoding="utf-8")
+    return "typed"
+
+
+def test_findings_are_filtered_by_type_and_by_what_ordinary_layers_meet(visit, typed):
+    page = visit(typed)
+    for name, due in ("float16", ["id-0", "id-2", "id-3"]), ("int8", ["id-0", "id-1", "id-3"]):
+        page.select_option("[name=type]", name)
+        assert ids_shown(page) == due
+    page.click("text=clear")
+    page.fill("[name=text]", "float32")
+    assert ids_shown(page) == ["id-0", "id-2", "id-3"]
+    page.click("text=clear")
+    page.check("[name=ordinary]")
+    page.reload()
+    assert ids_shown(page) == ["id-0", "id-1"]
+    page.uncheck("[name=ordinary]")
+    assert len(ids_shown(page)) == 4
+
+
+def test_the_counter_counts_as_the_banner_does_and_the_key_is_at_hand(visit, typed):
+    page = visit(typed)
+    expect(page.locator("header")).to_contain_text("3 failing findings")
+    expect(page.locator("#shown")).to_have_text("3 new, 1 unspecified")
+    page.check("[name=ordinary]")
+    expect(page.locator("#shown")).to_have_text("2 of 3 new, 0 of 1 unspecified")
+    expect(page.locator("#key dt", has_text="unspecified")).to_be_in_viewport()
+    page.set_viewport_size(NARROW)
+    page.click("nav >> text=Key")
+    expect(page.locator("#key dt", has_text="unspecified")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+def test_a_size_with_a_changed_node_has_no_plain_pass(visit, ported, size):
+    page = visit(ported, size)
+    expect(page.locator("#answer")).to_contain_text("net.onnx against source.onnx")
+    expect(page.locator("#answer dd").last).to_contain_text("unsafe length=9")
+    expect(page.locator("#answer dd").last).to_be_in_viewport()
+    columns = page.locator(".grid thead th").all_inner_texts()
+    cells = {n: page.locator(f".grid tbody tr > :nth-child({columns.index(n) + 1})") for n in "89"}
+    assert cells["8"].all_inner_texts() == ["safe", "pass", "pass", "pass"]
+    assert cells["9"].all_inner_texts() == ["unsafe", "same", "changed", "changed"]
+    expect(page.locator(".pass")).to_have_count(0)
+    expect(page.locator(".finding .why")).to_contain_text("MaxPool_1 at length=9")
+    assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
+
+
+@pytest.fixture(scope="module")
+def ported(folder):
+    """ported.html: an export whose second pool has lost its ceil mode."""
+    text = """(float[1,1,length] x) => (float[] y) {
+        a = MaxPool<kernel_shape=[3], pads=[1,1]>(x)
+        y = MaxPool<kernel_shape=[2], strides=[2], ceil_mode=CEIL>(a)
+    }"""
+    saved(folder, text.replace("CEIL", "1"), name="source.onnx")
+    saved(folder, text.replace("CEIL", "0"))
+    options = "--against=source.onnx", "--dim=length=8..9", "--html=ported.html"
+    assert model(folder, "net.onnx", *options).status == 1
+    return "ported"

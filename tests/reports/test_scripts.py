@@ -3,6 +3,7 @@
 import ast
 import runpy
 import warnings
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -11,9 +12,10 @@ from driving import ROOT, backend_file, case_file, line, poolcheck, program, run
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poolcheck import Case, inputs
+from poolcheck import Case
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.dialect import PORTABLE
+from poolcheck.arrays import inputs
+from poolcheck.dialects.dialect import PORTABLE
 from poolcheck.reports import tidy
 from poolcheck.reports.repro import write_reproductions
 from poolcheck.reports.script import reproduction
@@ -116,16 +118,26 @@ def test_a_large_input_that_has_no_formula_lies_beside_its_script(judged, tmp_pa
 
 @pytest.mark.parametrize("cells", [5, 40, 300, 5000])
 @pytest.mark.parametrize("spec", ["torch", "kernels"])
-def test_a_script_makes_the_very_input(spec, cells):
+def test_a_script_makes_the_very_input(spec, cells, tmp_path):
     feeder = Feeder(parse_spec(spec).adapter(), PORTABLE)
     for dtype in inputs.DTYPES:
         for fill in inputs.INTEGER_FILLS if dtype in inputs.INTEGER_DTYPES else inputs.FILLS:
             case = Case("global_max", (1, 1, cells), dtype, fill=fill).written_out()
+            source = "\n".join(feeder.lines(case))
+            # Mixed planes have no formula, so a large input of them lies beside the script.
+            assert not feeder.filed or fill in inputs.MIXED_FILLS
+            np.savez(tmp_path / "a.npz", **feeder.filed)
+            feeder.filed.clear()
+            names = {
+                "np": np,
+                "ml_dtypes": ml_dtypes,
+                "Path": Path,
+                "__file__": tmp_path / "a.py",
+            }
             with warnings.catch_warnings(action="error"):
-                exec("\n".join(feeder.lines(case)), names := {"np": np, "ml_dtypes": ml_dtypes})
+                exec(source, names)
             made, due = map(inputs.widened, (names["x"], case.values()))
             np.testing.assert_array_equal(made, due, f"{dtype} {fill}")
-    assert not feeder.filed
 
 
 ARGUMENTS = st.recursive(

@@ -4,7 +4,7 @@ import pytest
 from junitparser import JUnitXml
 
 from poolcheck import Case
-from poolcheck.report import Node
+from poolcheck.findings.model_report import Node
 from poolcheck.reports.junit import junit_xml
 from poolcheck.reports.pages import html_page, markdown_summary
 from poolcheck.reports.verdict import closing_line, verdict
@@ -109,10 +109,9 @@ def test_against_a_baseline_only_the_verdict_and_what_is_new_are_printed(made_up
         assert rest in full and rest not in brief
 
 
-@pytest.mark.parametrize("gating", ["not gated", "partial"])
-def test_a_gate_that_is_not_whole_says_so_everywhere(made_up, printed, gating):
+def test_a_gate_that_is_not_whole_says_so_everywhere(made_up, printed):
     report = made_up(baseline="known.toml")
-    report.backends[0].gating = gating
+    report.backends[0].gating = gating = "partial"
     assert gating in printed(report)[0] and gating in printed(report)[-1]
     assert all(gating in text for text in in_every_format(report, printed))
 

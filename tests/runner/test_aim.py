@@ -4,7 +4,7 @@ import pytest
 from driving import ROOT, backend_file, case_file, in_process, line, mutant, poolcheck
 
 from poolcheck import UsageError
-from poolcheck.space import Space
+from poolcheck.cases.space import Space
 
 RIGHT = f"{ROOT}/benchmarks/right_kernels.py"
 SPY = """

@@ -118,7 +118,7 @@ def test_two_files_of_one_name_that_are_updated_at_once_lose_nothing(folder):
         for name in ("cpu", "gpu")
     ]
     assert [process.wait() for process in running] == [0, 0]
-    owners = {*read_baseline(folder / "known.toml").gates}
+    owners = {*read_baseline(folder / "known.toml").records}
     assert owners == {"mine.py:pool", "cpu/mine.py:pool", "gpu/mine.py:pool"}
 
 
@@ -132,22 +132,22 @@ def test_an_update_is_refused_if_the_same_part_has_changed_meanwhile(folder):
 def test_a_baseline_moves_with_its_project(folder, tmp_path_factory):
     backend_file(folder, KERNEL.format(""))
     moved = shutil.copytree(folder, tmp_path_factory.mktemp("checkout") / "project")
-    gate = read_baseline(moved / "known.toml").gate_for(parse_spec(f"{moved}/mine.py:pool"))
-    assert (len(gate.faults), gate.has_pins) == (1, True)
+    gate = read_baseline(moved / "known.toml").record_for(parse_spec(f"{moved}/mine.py:pool"))
+    assert (len(gate.faults), gate.is_locked) == (1, True)
     other = parse_spec(f"{folder}/mine.py:pool")
-    assert not read_baseline(moved / "known.toml").gate_for(other).is_recorded
+    assert not read_baseline(moved / "known.toml").record_for(other).is_locked
 
 
 def test_a_baseline_as_people_save_it(folder):
     path, baseline = folder / "known.toml", RECORDED["known.toml"]
-    clean = read_baseline(path).gates
+    clean = read_baseline(path).records
     typed = (
         baseline.replace("kinds = ", "Kinds = ").replace('"avg"', '"AVG"').replace("\n", "\r\n\r\n")
     )
     path.write_bytes(typed.replace("[[known]]", "[[Known]]").encode("utf-8-sig"))
-    assert read_baseline(path).gates == clean
+    assert read_baseline(path).records == clean
     assert gate(folder, "", "--update-baseline").status == 0
-    assert (read_baseline(path).gates, b"# Ask first.\r\n" in path.read_bytes()) == (clean, True)
+    assert (read_baseline(path).records, b"# Ask first.\r\n" in path.read_bytes()) == (clean, True)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_a_baseline_as_people_save_it(folder):
         ("[[known]]", "[[known]", "line"),
         ("[[known]]", "<<<<<<< HEAD\n[[known]]", "merge conflict"),
         ("mine.py:pool", "onnxruntim", "Did you mean 'onnxruntime'"),
-        ("format = 3", "Format = 4", "version 4 is newer"),
+        ("format = 4", "Format = 5", "version 5 is newer"),
         ('0": "', '0": "a 1:?! ', "damaged"),
     ],
 )

@@ -1,5 +1,7 @@
 """Faults that need earlier calls."""
 
+import json
+
 import pytest
 from driving import backend_file, in_process, poolcheck, run_script, slow_after
 
@@ -34,6 +36,16 @@ def test_it_is_a_finding_with_the_fewest_calls_before_it(here, statement, kind, 
     (finding,) = ran.failing
     assert (ran.status, finding["kind"], ran.counts["fail"] > 0) == (1, kind, True)
     assert len(finding["earlier"]) == 1 and calls in (None, finding["repeats"])
+
+
+def test_a_replay_fails_if_its_earlier_calls_hang(here):
+    backend_file(here, KERNEL.format(STALE_PLAN))
+    assert in_process(*RUN).status == 1
+    saved = (here / "report.json").rename(here / "saved.json")
+    (earlier,) = json.loads(saved.read_text())["findings"][0]["earlier"]
+    hangs = f"if list(case.kernel) == {earlier['kernel']}: time.sleep(999)"
+    backend_file(here, KERNEL.format(hangs))
+    assert in_process("replay", saved, "--timeout=1", "--no-shrink").status == 1
 
 
 def test_a_cached_answer_is_recorded_replayed_and_reproduced(here):

@@ -1,29 +1,26 @@
-"""The gate's decision on one case, and the pins that it rests on."""
+"""The gate's decision on one case."""
 
-import numpy as np
 import pytest
 from driving import judged, line
-from hypothesis import given
-from hypothesis import strategies as st
-from plain_pool import PlainPool
 
 from poolcheck import Case
-from poolcheck.oracles import bounds
-from poolcheck.region import Clause
-from poolcheck.runner.gate.decision import Fault, decide, pins
-from poolcheck.suites.strategies import cases
+from poolcheck.features.region import Clause
+from poolcheck.runner.gate import pins
+from poolcheck.runner.gate.decision import Fault, Unpinned, decide
 from poolcheck.workers.wire import Answer
 
 PADDED = line("avg", [1, 2, 4], 3, pads=1)
 UNPADDED = line("avg", [1, 2, 4], 3)
+# WRONG is what counting the pads gives.
 RIGHT, WRONG, OTHERWISE = [1.5, 7 / 3, 3], [1, 7 / 3, 2], [1, 7 / 3, 0]
 REFUSAL = Answer("rejected", "KeyError", "call")
 CRASH, UNSUPPORTED = Answer("crash", "killed"), Answer("unsupported", "no")
+HUNTED = Unpinned.HUNTED
+NEEDING_A_RULE = Unpinned.NEWLY_OFFERED, Unpinned.NEW_PATH, pins.UNSUPPORTED, pins.ANY_UNSPECIFIED
 
 
-def known(*kinds, **fields):
-    region = (Clause(("avg", "padding")),)
-    return [Fault("pads", "pads", region, Case.from_dict(PADDED), [*kinds], **fields)]
+def known(*kinds, region=("avg", "padding"), **fields):
+    return [Fault("pads", "pads", (Clause(region),), Case.from_dict(PADDED), [*kinds], **fields)]
 
 
 def pin(case, answer):
@@ -33,9 +30,13 @@ def pin(case, answer):
 @pytest.mark.parametrize(
     ("pinned", "now", "is_new", "change"),
     [
-        (None, WRONG, False, ""),
-        (pins.ANY_OPEN, WRONG, False, ""),
-        (pins.UNSUPPORTED, WRONG, False, ""),
+        (HUNTED, WRONG, False, ""),
+        (HUNTED, REFUSAL, True, "was never recorded"),
+        (Unpinned.OF_A_MODEL, WRONG, True, "was never recorded"),
+        (Unpinned.NEWLY_OFFERED, WRONG, True, "was not offered"),
+        (Unpinned.NEW_PATH, WRONG, True, "takes a new path"),
+        (pins.ANY_UNSPECIFIED, WRONG, True, "was unspecified"),
+        (pins.UNSUPPORTED, WRONG, True, "was not offered"),
         (pin(PADDED, WRONG), WRONG, False, ""),
         (pin(PADDED, WRONG), OTHERWISE, True, "was wrong in another way"),
         (pin(PADDED, WRONG), WRONG[:2], True, "was wrong in another way"),
@@ -49,25 +50,46 @@ def pin(case, answer):
         (pins.RIGHT, WRONG, True, "was right"),
         (pins.RIGHT, CRASH, True, "was right"),
         (pins.RIGHT, UNSUPPORTED, True, "was supported"),
-        (pins.ANY_OPEN, UNSUPPORTED, True, "was supported"),
+        (pins.ANY_UNSPECIFIED, UNSUPPORTED, True, "was supported"),
         (pin(PADDED, WRONG), UNSUPPORTED, True, "was supported"),
         (pins.UNSUPPORTED, UNSUPPORTED, False, ""),
-        (None, UNSUPPORTED, False, ""),
+        (HUNTED, UNSUPPORTED, False, ""),
     ],
 )
 def test_a_case_inside_a_region(pinned, now, is_new, change):
     assert decide(judged(PADDED, now), pinned, known("value", "crash"))[:2] == (is_new, change)
 
 
-@pytest.mark.parametrize("pinned", [None, pins.RIGHT, pins.ANY_OPEN, pin(UNPADDED, [0])])
-def test_outside_every_region_no_pin_excuses_a_failure(pinned):
-    assert decide(judged(UNPADDED, [0]), pinned, known("value")).is_new
+@pytest.mark.parametrize("pinned", [*NEEDING_A_RULE, HUNTED])
+def test_a_rule_excuses_its_very_answer_wherever_the_region_lies(pinned):
+    faults = known("value", region=("max",), rule="counts-pads")
+    assert not decide(judged(PADDED, WRONG), pinned, faults).is_new
+    assert decide(judged(PADDED, OTHERWISE), pinned, faults).is_new
+
+
+@pytest.mark.parametrize("pinned", [pins.RIGHT, Unpinned.OF_A_MODEL, pin(PADDED, OTHERWISE)])
+def test_no_rule_excuses_a_case_that_got_worse(pinned):
+    assert decide(judged(PADDED, WRONG), pinned, known("value", rule="counts-pads")).is_new
+
+
+def test_a_pinned_wrong_answer_needs_an_entry_but_no_region():
+    result, pinned = judged(UNPADDED, [0]), pin(UNPADDED, [0])
+    assert not decide(result, pinned, known("value")).is_new
+    assert decide(result, pinned, known("crash")).is_new
+    assert decide(result, pinned, []).is_new
+
+
+def test_in_a_hunt_a_region_needs_every_kind_of_the_failure():
+    both = judged(PADDED | {"gradient": True}, WRONG, gradient=[0, 0, 0])
+    assert decide(both, HUNTED, known("value")).is_new
+    assert not decide(both, HUNTED, known("value", "gradient")).is_new
+    assert decide(judged(UNPADDED, [0]), HUNTED, known("value")).is_new
 
 
 @pytest.mark.parametrize("kind", ["value", "crash", "timeout"])
 @pytest.mark.parametrize("status", ["crash", "timeout"])
 def test_a_crash_or_a_hang_needs_a_fault_of_its_kind(kind, status):
-    assert decide(judged(PADDED, Answer(status)), None, known(kind)).is_new == (kind != status)
+    assert decide(judged(PADDED, Answer(status)), HUNTED, known(kind)).is_new == (kind != status)
 
 
 def test_a_flaky_entry_excuses_its_own_kinds_in_its_own_region():
@@ -86,42 +108,7 @@ def test_a_changed_open_answer_is_told_and_fails_nothing():
     assert decide(judged(case, [1]), pins.RIGHT, [])[:2] == (False, "was right")
 
 
-@given(
-    cases(ops=["avg", "adaptive_avg"], dtypes=["float32", "float64"]), st.randoms(), st.booleans()
-)
-def test_a_pin_holds_when_the_last_bit_differs_and_moves_when_a_cell_does(case, chance, cropped):
-    case = case.replace(input=None, fill="fractions", gradient=False)
-    with np.errstate(all="ignore"):
-        wrong = PlainPool().forward(case, case.array()) * case.values().dtype.type(1.5)
-    wrong = wrong[..., : wrong.shape[-1] - cropped]
-    first = judged(case, wrong)
-    usable = np.flatnonzero(np.isfinite(wrong) & (wrong != 0))
-    if first.judgement.outcome != "fail" or not usable.size:
-        return
-    ends = np.reshape([chance.choice((-9, 9)) for _ in range(wrong.size)], wrong.shape)
-    nudged = np.where(wrong == 0, wrong, np.nextafter(wrong, (wrong * ends).astype(wrong.dtype)))
-    assert pins.matches(pins.pin_of(first), judged(case, nudged))
-    if wrong.size < 50:
-        changed = wrong.copy()
-        changed.flat[chance.choice(usable)] *= 3
-        assert not pins.matches(pins.pin_of(first), judged(case, changed))
-
-
-@given(st.dictionaries(st.integers(0, 40), st.sampled_from(["-", "x", "?*", "9f3e01~-2.50"])))
-def test_pins_survive_their_encoding(pinned):
-    assert pins.decoded(pins.encoded(pinned)) == pinned
-
-
-@pytest.mark.parametrize("p", [1.5, 3, 4])
-def test_a_pin_holds_where_the_oracles_own_power_rounds_otherwise(monkeypatch, p):
-    case, wrong = line("lp", [4, 1, 3, 2, 7], 2, p=p, dtype="float64"), [9, 9, 9, 9]
-    pinned, interval = pin(case, wrong), bounds.lp_interval
-
-    def wider(*arguments):
-        low, high, error = interval(*arguments)
-        return np.nextafter(low, 0), np.nextafter(high, np.inf), error
-
-    monkeypatch.setattr(bounds, "lp_interval", wider)
-    assert pin(case, wrong) != pinned
-    assert pins.matches(pinned, judged(case, wrong))
-    assert not pins.matches(pinned, judged(case, [9, 9, 9, 90]))
+def test_a_wait_that_was_cut_short_gets_no_pin_and_mends_nothing():
+    stopped = judged(PADDED, Answer("gave up", "no answer in 0.5 s"))
+    assert pins.pin_of(stopped) == pins.NO_PIN
+    assert decide(stopped, pins.CRASH, known("crash"))[:2] == (False, "")

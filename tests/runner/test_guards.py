@@ -61,3 +61,14 @@ def test_a_backend_may_print_in_any_locale(here, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     spec = backend_file(here, KERNEL.format("np.empty", "print('\\u2713')"))
     assert in_process("replay", case_file(here, *CASES), "-b", spec).status == 0
+
+
+@pytest.mark.parametrize("size", [24, 5000])
+@pytest.mark.parametrize("then", ["libc.free(block)", "pass"])
+def test_a_write_past_a_block_of_malloc_is_found(here, size, then):
+    start = "libc = ctypes.CDLL(None); libc.malloc.restype = ctypes.POINTER(ctypes.c_char)"
+    access = f"{start}; block = libc.malloc({size}); block[{size}] = 1; {then}"
+    spec = backend_file(here, KERNEL.format("np.empty", access))
+    ran = in_process("replay", case_file(here, *CASES), "-b", spec, "--no-shrink")
+    assert ran.outcomes == ["pass", "fail", "pass"]
+    assert f"writes past the end of a buffer of {size} bytes" in ran.failing[0]["detail"]

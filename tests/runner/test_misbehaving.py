@@ -16,7 +16,7 @@ def on_avg(folder, statement):
 @pytest.mark.parametrize(
     ("statement", "kind"),
     slow_after(
-        4,
+        3,
         [
             ("os.abort()", "crash"),
             ("os._exit(0)", "crash"),

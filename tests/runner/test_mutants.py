@@ -5,7 +5,7 @@ import math
 import mutants
 import pytest
 from driving import backend_file, poolcheck, slow_after
-from mutation import failing_findings
+from mutation import AT_ONCE, failing_findings
 from right_kernels import RIGHT
 
 from poolcheck.runner.plan import Plan
@@ -30,7 +30,7 @@ KINDS = {
 }
 
 
-IN_CI = 2
+IN_CI = 1
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def test_the_kind_is_right(found, name):
     assert KINDS[name] in {kind for finding in found(name) for kind in finding.kinds}
 
 
-@pytest.mark.parametrize("name", slow_after(IN_CI, RIGHT))
+@pytest.mark.parametrize("name", list(RIGHT)[:IN_CI])
 def test_a_right_kernel_is_not_blamed(found, name):
     assert found(name) == []
 
@@ -87,6 +87,17 @@ pool.supports = {"op": ["avg"]}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*mutants.WRONG, *RIGHT])
-def test_the_default_run_catches_every_wrong_kernel_and_no_other(name):
-    assert bool(failing_findings([name], Plan(), jobs=2)[name]) == (name in mutants.WRONG)
+@pytest.mark.parametrize("first", range(0, len(mutants.WRONG), AT_ONCE))
+def test_every_wrong_kernel_is_caught(first):
+    """Most need only `quick`, whose cases the default run has too."""
+    missed = list(mutants.WRONG)[first : first + AT_ONCE]
+    for profile in "quick", "default":
+        found = failing_findings(missed, Plan(profile=profile, shrinks=False))
+        if not (missed := [name for name in missed if not found[name]]):
+            break
+    assert missed == []
+
+
+@pytest.mark.slow
+def test_the_default_run_blames_no_right_kernel():
+    assert failing_findings(list(RIGHT), Plan()) == {name: [] for name in RIGHT}

@@ -7,13 +7,14 @@ import pytest
 from driving import judged, line
 
 from poolcheck import Dialect
-from poolcheck.dialect import RULES
+from poolcheck.dialects.dialect import RULES
 from poolcheck.workers.wire import Answer
 
 INF, NAN, LOWEST = math.inf, math.nan, float(np.finfo("f4").min)
 CEIL = {"stride": 2, "ceil_mode": True}
 COUNTED = {"count_include_pad": True}
 QUANTIZED = {"dtype": "int8", "quantization": {"scale": 1, "zero_point": 0}, "unbatched": True}
+ONE_WINDOW = {"output_size": 1, "random_u": 0.5}
 REFUSED = Answer("rejected", "Error: no")
 
 
@@ -63,6 +64,13 @@ LISTS = {
         [gradient([0], [NAN, NAN]), gradient([0], [0.5, 0.5])],
         [gradient([0], [9, 0])],
     ),
+    "last_fractional_window": (
+        {"op": "fractional_max", "input_shape": [1, 1, 1, 3], "input": [1, 2, 3], "kernel": 1}
+        | ONE_WINDOW,
+        [[[1]]],
+        [[[2]]],
+    ),
+    "fractional_3d_no_spare": (cube("fractional_max", 1, **ONE_WINDOW), [REFUSED], [[[[0]]]]),
     "pad_above_half": (line("max", [7], 3, pads=2), [REFUSED], [[7]]),
     "pad_of_whole_kernel": (line("max", [7], 1, stride=2, pads=[0, 1]), [REFUSED], [[0]]),
     "uncounted_wide_pad": (line("avg", [7], 1, stride=2, pads=[0, 1]), [REFUSED], [[0]]),
@@ -117,6 +125,7 @@ def test_every_open_rule_is_listed():
 def test_an_open_rule_allows_its_list_and_no_more(rule):
     case, allowed, others = LISTS[rule]
     strict = Dialect(max_over_nan="nan", empty_max="lowest", negative_p="refused")
+    strict = strict.changed(last_fractional_window="at_end")
     assert outcome(case, allowed[0], strict) == "fail"
     base = {"nan_gradient": strict, "same_ceil_size": "ncnn"}.get(rule, "portable")
     dialect = Dialect(extends=base, **{rule: "open"})

@@ -21,7 +21,7 @@ from edited_kernel import (
 import poolcheck
 from poolcheck.adapters.spec import parse_spec
 from poolcheck.adapters.user import load_object
-from poolcheck.runner.gate.baseline import Baseline, Gate
+from poolcheck.runner.gate.baseline import Baseline, Record
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -41,14 +41,11 @@ def test_an_instance_has_the_name_that_it_has_on_the_command_line():
         poolcheck.assert_conforms(load_object(spec), baseline="known.toml")
 
 
-def test_a_renamed_file_is_an_error_and_a_new_backend_is_not_gated():
+def test_a_renamed_file_has_no_record_until_it_is_renamed_in_the_baseline():
     record()
     other = kernel(NO_AVG, name="other.py")
     ran = in_process("run", "-b", other, BASELINE)
-    assert (ran.status, "not gated" in ran.out.splitlines()[0]) == (0, True)
-    Path("k.py").unlink()
-    ran = in_process("run", "-b", other, BASELINE)
-    assert (ran.status, "replace k.py:pool by other.py:pool" in ran.err) == (2, True)
+    assert (ran.status, "no record of other.py:pool. It has records of k.py" in ran.err) == (2, 1)
     for path in map(Path, ("known.toml", "known.lock")):
         path.write_text(path.read_text().replace("k.py:pool", "other.py:pool"))
     assert in_process("run", "-b", other, BASELINE).status == 1
@@ -82,11 +79,12 @@ def test_a_narrowed_update_accepts_nothing_outside_what_was_asked_for():
 
 
 def test_two_commands_are_two_backends():
-    baseline = Baseline(Path("known.toml"), gates={"exec:python3 a/k.py": Gate()})
+    baseline = Baseline(Path("known.toml"), records={"exec:python3 a/k.py": Record()})
     own, other = (parse_spec(f"exec:python3 {d}/k.py", must_exist=False) for d in "ab")
     assert (baseline.names_of(own), baseline.names_of(other)) == (["exec:python3 a/k.py"], [])
 
 
+@pytest.mark.slow
 def test_an_update_pins_every_hang_of_a_task(here):
     cases = case_file(here, line("max", [1, 2], 2), line("avg", [1, 2], 2), line("max", [1], 1))
     options = ["--suite", cases, "--timeout=0.5"]
@@ -117,12 +115,14 @@ def test_a_second_kind_of_cpu_adds_its_answers_to_the_pins():
     assert [gate(body).status for body in (PADS_WITH_ZERO, on_the_second, ALSO_RELU)] == [0, 0, 1]
 
 
+@pytest.mark.slow
 def test_a_cpu_without_the_fault_passes_strict():
     record(PADS_WITH_ZERO)
     record(options=["--keep-answers"])
     assert [gate(body, options=["--strict"]).status for body in (PADS_WITH_ZERO, "")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_cpu_that_lacks_a_case_excuses_no_other_answer_to_it():
     lacking = "if case.op == 'max': raise NotImplementedError"
     record(PADS_WITH_ZERO)
@@ -151,11 +151,11 @@ def test_a_slow_first_call_after_a_hang_is_not_pinned_as_one(here):
     assert gate(compiles, hangs, wrong, options=options).status == 1
 
 
-def test_a_known_hang_may_show_on_cases_that_were_unsupported(here):
+def test_a_known_hang_does_not_excuse_one_on_a_case_that_was_unsupported(here):
     cases = [{"op": "max", "input_shape": [batch, 1, 4], "kernel": 1} for batch in (1, 2, 3)]
     options = ["--suite", case_file(here, *cases), "--timeout=0.3"]
     record("if len(x) > 1: raise NotImplementedError", "time.sleep(60)", options=options)
-    assert gate("time.sleep(60)", options=options).status == 0
+    assert gate("time.sleep(60)", options=options).status == 1
 
 
 def test_compare_keeps_the_old_sides_pins_where_the_baseline_has_none(here):

@@ -9,8 +9,9 @@ from driving import judged, line
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolcheck import Case, expected, inputs
-from poolcheck.dialect import PORTABLE, Dialect, dialect_of
+from poolcheck import Case, expected
+from poolcheck.arrays import inputs
+from poolcheck.dialects.dialect import PORTABLE, Dialect, dialect_of
 from poolcheck.ops import OPS
 from poolcheck.oracles.reading import reading_of
 from poolcheck.oracles.rules import RULES
@@ -33,6 +34,12 @@ def block(shape, values, kernel, **fields):
 def adaptive(values, size):
     shape = [1, 1, len(values)]
     return {"op": "adaptive_avg", "input_shape": shape, "input": values, "output_size": size}
+
+
+def fractional(sides, size, u):
+    """Each cell holds its own index, so the output shows where the windows lie."""
+    fields = {"op": "fractional_max", "output_size": [1, size], "random_u": u}
+    return block([1, 1, *sides], list(range(math.prod(sides))), 1) | fields
 
 
 def int8(*parameters):
@@ -58,6 +65,7 @@ FAULTS = {
     "same-lower-depth": fault(
         block([1, 1, 2, 1, 2], [1, 2, 3, 4], [2, 1, 2], **LOWER), [[[3, 4]], [[3, 4]]]
     ),
+    "same-lower-rounds-down": fault(line("max", [1, 2, 3, 4, 5], 4, stride=2, **LOWER), [3, 5]),
     "same-lower-floored": fault(line("max", [1, 2, 3, 4, 5], 2, stride=2, **LOWER), [3, 5]),
     "ignores-auto-pad": fault(line("max", [1, 2, 3], 2, **UPPER), [2, 3]),
     "ignores-dilation": fault(line("max", [1, 2, 3], 2, dilation=2), [2, 3]),
@@ -140,12 +148,23 @@ FAULTS = {
     "lp-skips-nan": fault(line("lp", [1, NAN, 3], 3, p=1), [6]),
     "lp-no-root": fault(line("lp", [3, 4], 2, p=2, **GRADIENT), [25], gradient=[6, 8]),
     "unpool-adds": fault(line("max_unpool", [0, 0.1, 0, 0], 3, pads=[1, 0]), [0, 0.3, 0, 0]),
+    "unpool-gradient-to-all": fault(line("max_unpool", [1, 5, 2], 2, **GRADIENT), gradient=[2, 2]),
+    "lone-window-first": fault(fractional((1, 3), 1, 0.5), [0], "torch"),
+    "lone-window-last": fault(fractional((1, 3), 1, 0.5), [2], "paddle"),
+    "samples-reversed": fault(fractional((1, 6), 3, [0.5, 0.7]), [0, 2, 5]),
+    "first-sample-everywhere": fault(fractional((1, 6), 3, [0.5, 0.7]), [0, 2, 5]),
+    "ignores-sample": fault(fractional((1, 6), 3, 0.7), [0, 2, 5]),
+    "sample-shifts-windows": fault(fractional((1, 6), 3, 0.7), [1, 4, 5]),
+    "whole-fractional-step": fault(fractional((1, 6), 3, 0.7), [0, 2, 5]),
     "through-float32": fault(line("avg", [0.1], 1, dtype="float64"), [np.float32(0.1)]),
     "narrow-accumulator": fault(line("avg", [2048] + [1] * 7, 8, dtype="float16"), [256]),
     "wraps-int64": fault(line("max", [2**32 + 5], 1, dtype="int64"), [5]),
     "truncates-bfloat16": fault(line("avg", [128, 129, 129, 129], 4, dtype="bfloat16"), [128]),
     "nan-to-minus-infinity": fault(line("avg", [NAN, 1], 2), [-INF]),
     "clamps-to-finite": fault(line("max", [INF], 1), [HIGHEST]),
+    "merges-pad": fault(line("max", [0, -1], 2, neighbours={"pad": [1, 0]}), [-1]),
+    "merges-pad-uncounted": fault(line("avg", [0, 4], 2, neighbours={"pad": [1, 0]}), [4]),
+    "loses-activation": fault(line("max", [-1, 9], 1, neighbours={"clip": [0, 6]}), [-1, 9]),
     "ignores-clamp": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [-1, 9]),
     "ignores-clamp-min": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [-1, 6]),
     "ignores-clamp-max": fault(line("max", [-1, 9], 1, clamp=[0, 6]), [0, 9]),
@@ -243,8 +262,8 @@ def test_any_rules_together_stay_inside_the_arrays(case, names):
         with np.errstate(all="ignore"):
             reference = reading.reference()
             assert reference.shape[:2] == case.input_shape[:2]
-            if case.dtype in inputs.FLOAT_DTYPES and case.definition.has_gradient:
-                assert reference.backward.gradient.shape == case.input_shape
+            if case.dtype in inputs.FLOAT_DTYPES:
+                assert reference.backward.gradient.shape == reference.gradient_shape
 
 
 def test_a_sum_that_overflows_is_not_called_a_truncation():

@@ -3,8 +3,8 @@
 import pytest
 from driving import backend_file, case_file, in_process, judged, line
 
-from poolcheck.features import features
-from poolcheck.region import Clause, holds
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause, holds
 from poolcheck.runner.diagnosis import Diagnosis
 from poolcheck.runner.triage import regions
 from poolcheck.suites import cases

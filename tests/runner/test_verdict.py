@@ -19,7 +19,7 @@ from edited_kernel import (
 
 import poolcheck
 from poolcheck.runner import answers
-from poolcheck.suites.profiles import PROFILES
+from poolcheck.suites.profiles import PROFILES, Profile
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -103,10 +103,10 @@ def test_a_large_answer_to_a_small_case_is_judged_as_it_is(here):
     assert in_process("replay", cases, "-b", "k.py:pool").outcomes == ["pass"]
 
 
-@pytest.mark.parametrize("stall", ["os.kill(os.getpid(), signal.SIGKILL)", "time.sleep(60)"])
+@pytest.mark.parametrize("stall", ["os.kill(os.getpid(), signal.SIGKILL)", "sum(range(10**11))"])
 def test_a_stall_that_does_not_recur_is_noted_and_never_recorded(stall):
     once = f"if len(calls) == 30 and not os.path.exists('once'): open('once', 'w'); {stall}"
-    ran = record(once, options=["--timeout=2"])
+    ran = record(once, options=["--timeout=0.5"])
     assert (entries(), ran.counts["fail"]) == ([], 0)
     assert any("machine" in note for note in ran.report["backends"][0]["notes"])
 
@@ -179,7 +179,7 @@ def test_only_a_person_can_excuse_a_pinned_case():
     entry = 'id = "race"\nbackend = "k.py:pool"\nflaky = true\nregion = ["max"]\n'
     entry += 'kinds = ["value", "nondeterministic"]\n'
     entry += 'witness = {op = "max", input_shape = [1, 1, 1], kernel = 1}\n'
-    Path("known.toml").write_text(f"format = 3\n[[known]]\n{entry}")
+    Path("known.toml").write_text(f"format = 4\npinned = true\n[[known]]\n{entry}")
     ran = gate(racy)
     assert (ran.status, "excused" in ran.out.splitlines()[0]) == (0, True)
     assert gate(racy.replace("'max'", "'avg'")).status == 1
@@ -196,7 +196,7 @@ def test_pinned_cases_that_cannot_run_give_no_verdict(monkeypatch):
     record(at_7 := "if x.shape[2] == 7: os.abort()")
     text = Path("known.toml").read_text().replace("[[known]]", "[[known]]\nflaky = true")
     Path("known.toml").write_text(text)
-    monkeypatch.setattr(answers, "MOST_SECONDS", 0.1)
+    monkeypatch.setattr(answers, "OTHER_DEATH_BUDGET", 0.1)
     assert gate(at_7).status == 0
     ran = gate("if x.size and x.shape[2] > 3 and case.output_shape: os.abort()")
     assert (ran.status, "pinned cases did not run" in ran.err) == (2, True)
@@ -204,7 +204,7 @@ def test_pinned_cases_that_cannot_run_give_no_verdict(monkeypatch):
 
 def test_pinned_crashes_may_be_sampled_and_the_run_says_so(monkeypatch):
     record(at_7 := "if x.shape[2] == 7: os.abort()")
-    monkeypatch.setattr(answers, "SAMPLE_SECONDS", 0.03)
+    monkeypatch.setattr(answers, "PINNED_DEATH_BUDGET", 0.03)
     ran = gate(at_7)
     assert (ran.status, ran.report["fixed"]) == (0, [])
     assert any("known to crash" in note for note in ran.report["backends"][0]["notes"])
@@ -225,7 +225,9 @@ def test_a_new_op_is_gated_at_once():
     assert gate("if case.op == 'avg': return good(case, x) + 1").status == 1
 
 
-def test_a_huge_case_that_was_right_may_not_be_refused(here):
-    suite = ["--suite", case_file(here, {"op": "max", "input_shape": [1, 1, 40000], "kernel": 1})]
-    record(options=suite)
-    assert gate("if x.size > 32767: raise ValueError('too long')", options=suite).status == 1
+def test_a_huge_case_that_was_right_may_not_be_refused(monkeypatch):
+    monkeypatch.setitem(PROFILES, "quick", Profile(1, 0, 0, 8, 1, 0))
+    record()
+    refuses = "if case.stride[0] > 32767: raise ValueError('too long')"
+    assert in_process("run", "-b", kernel(refuses), "--profile=quick").status == 0
+    assert gate(refuses).status == 1

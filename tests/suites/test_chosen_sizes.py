@@ -2,9 +2,10 @@
 
 import pytest
 
-from poolcheck import Case, geometry, suites
-from poolcheck.features import features
-from poolcheck.space import Space
+from poolcheck import Case, suites
+from poolcheck.cases import geometry
+from poolcheck.cases.space import Space
+from poolcheck.features.of_case import features
 from poolcheck.suites import blocks
 
 TFLITE = Space.of(

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from poolcheck import Case, suites
-from poolcheck.features import features
-from poolcheck.region import Clause
-from poolcheck.space import Space
+from poolcheck.cases.space import Space
+from poolcheck.features.of_case import features
+from poolcheck.features.region import Clause
 from poolcheck.suites import blocks
 
 POOLS = {"op": ["max", "avg"], "rank": [2]}

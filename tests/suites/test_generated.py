@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 
 from poolcheck import suites
-from poolcheck.features import features
+from poolcheck.cases.space import Space
+from poolcheck.cases.validity import invalidity
+from poolcheck.features.names import EDGE_CLASSES
+from poolcheck.features.of_case import features
 from poolcheck.ops import DEFAULT_OPS
-from poolcheck.space import Space
 from poolcheck.suites import strategies
-from poolcheck.validity import invalidity
-from poolcheck.vocabulary import EDGE_CLASSES
 
 
 @pytest.fixture(scope="module")

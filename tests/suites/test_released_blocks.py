@@ -1,4 +1,4 @@
-"""Baselines pin blocks by digest. Release 0.2.0 wrote those in tests/data/formats."""
+"""Baselines pin blocks by digest. These were written by the release that first had each part."""
 
 import hashlib
 import json
@@ -6,11 +6,12 @@ import json
 import pytest
 from driving import DATA
 
-from poolcheck.inputs import DTYPES
-from poolcheck.space import Space
+from poolcheck.arrays.inputs import DTYPES
+from poolcheck.cases.space import Space
 from poolcheck.suites.blocks import Block
 
-RECORDED = list(map(json.loads, (DATA / "formats/blocks-0.2.0.jsonl").read_text().splitlines()))
+FILES = DATA / "formats/blocks-0.2.0.jsonl", DATA / "tuned/blocks-0.4.0.jsonl"
+RECORDED = [json.loads(line) for file in FILES for line in file.read_text().splitlines()]
 
 
 def digest(part, space):
@@ -19,7 +20,9 @@ def digest(part, space):
     return hashlib.sha256(digests.encode()).hexdigest()[:16]
 
 
-@pytest.mark.parametrize("recorded", RECORDED, ids=["every op", "litert", "int8"])
+@pytest.mark.parametrize(
+    "recorded", RECORDED, ids=["every op", "litert", "int8", "floats", "tflite"]
+)
 def test_a_released_block_has_the_same_cases(recorded):
     space = Space.of(recorded["supports"], recorded["lacks"])
     assert {part: digest(part, space) for part in recorded["digests"]} == recorded["digests"]

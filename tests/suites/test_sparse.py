@@ -4,8 +4,11 @@ import pytest
 from driving import ROOT, case_file, poolcheck, run_script
 
 from poolcheck import Case, UsageError, expected
-from poolcheck.space import Space
+from poolcheck.adapters.spec import parse_spec
+from poolcheck.cases.space import Space
+from poolcheck.runner.asking import Asker
 from poolcheck.suites.sparse import past_int32
+from poolcheck.workers.backend import Loader
 
 SMALL = {"op": "max", "input_shape": [1, 1, 7], "fill": "sparse", "kernel": 2, "stride": 5}
 
@@ -41,9 +44,13 @@ def test_an_offset_in_an_int32_fails_and_one_in_an_int64_passes(tmp_path):
 @pytest.mark.parametrize("rank", [2, 3])
 def test_a_kernel_that_copies_its_input_is_not_blamed(tmp_path, rank):
     (tmp_path / "k.py").write_text("def pool(case, x):\n    return (x + 0)[..., ::2]\n")
-    cases = stored(tmp_path, dtype=["float32"], rank=[rank])
-    ran = poolcheck(tmp_path, "replay", cases, "-b", "k.py:pool")
-    assert ran.outcomes == ["unspecified"]
+    (case,) = past_int32(Space.of({"dtype": ["float32"], "rank": [rank]}))
+    loader = Loader(parse_spec(f"{tmp_path}/k.py:pool"), 10)
+    try:
+        with Asker(loader.backend(print)) as asker:  # As a case of our own suite, `large`.
+            assert [each.status for each in asker.answers([case], is_excusable=True)] == ["gave up"]
+    finally:
+        loader.stop()
 
 
 def test_a_wrong_answer_has_a_page_and_a_script(tmp_path):

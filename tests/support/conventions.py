@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from poolcheck.dialect import BUILT_IN, PORTABLE, RULES, dialect_of
+from poolcheck.dialects.dialect import BUILT_IN, PORTABLE, RULES, dialect_of
 
 PAGE = Path(__file__).parents[2] / "docs/dialects.md"
 START, END = "<!-- conventions -->", "<!-- /conventions -->"

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from poolcheck import Case, UsageError
 from poolcheck.cli.main import app
-from poolcheck.dialect import dialect_of
+from poolcheck.dialects.dialect import dialect_of
 from poolcheck.runner.judge import judge
 from poolcheck.runner.result import CaseResult
 from poolcheck.workers.wire import Answer, pack

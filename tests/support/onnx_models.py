@@ -7,9 +7,12 @@ import numpy as np
 import onnx
 from driving import poolcheck
 
-from poolcheck.models.against import Comparer
-from poolcheck.models.readers import read_model
-from poolcheck.models.readers.sizes import parse_dims
+from poolcheck.models import against, reading
+from poolcheck.models.readers.sizes import parse_dims, parse_shapes
+
+
+def read_model(path, *dims, source=None, shapes=()):
+    return reading.read_model(reading.Request(path, source, parse_dims(dims), parse_shapes(shapes)))
 
 
 def parsed(text, opset=17, functions=""):
@@ -27,7 +30,7 @@ def saved(folder, text, opset=17, functions="", name="net.onnx"):
 
 def pools(path, *dims):
     """Those of a model at one size."""
-    (size,) = read_model(path, parse_dims(dims)).sizes
+    (size,) = read_model(path, *dims).sizes
     return size.model.pools
 
 
@@ -56,14 +59,14 @@ def outcomes(ran, spec="onnxruntime", key="nodes"):
 
 def comparisons(path, source, *dims):
     """At each size, those of the pools that depart or cannot be compared, before any run."""
-    found = read_model(path, parse_dims(dims), source)
-    comparer = Comparer(found)
+    found = read_model(path, *dims, source=source)
     return [
-        [each for each in comparer.at(size) if each.changed or each.doubt] for size in found.sizes
+        [each for each in against.comparisons(found, size) if each.difference or each.doubt]
+        for size in found.sizes
     ]
 
 
 def changes(path, source, *dims):
     return [
-        [each.changed or each.doubt for each in own] for own in comparisons(path, source, *dims)
+        [each.difference or each.doubt for each in own] for own in comparisons(path, source, *dims)
     ]

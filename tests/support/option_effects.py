@@ -22,6 +22,7 @@ FINE = {"op": "max", "input_shape": [1, 1, 1, 2], "input": [1, 1.001], "kernel":
 
 LARGE = MAX | {"input_shape": [1, 8, 32, 32]}
 
+BACKEND = "onnx@run=onnxruntime:backend"
 ORT_THREADS = "session.get_session_options().intra_op_num_threads"
 THREAD_COUNT = "import psutil\nbefore = psutil.Process().num_threads()\ndel interpreter"
 MORE_THREADS = "before - psutil.Process().num_threads() == 2"
@@ -63,6 +64,8 @@ EFFECTS = [
     Effect("onnxruntime@provider=CPUExecutionProvider", MAX, "session.get_providers()", "['CPU"),
     Effect("onnx-reference@opset=13", MAX, "evaluator.opsets", "13"),
     Effect("onnx-reference@storage_order=1", INDICES | {"stride": 2}, "indices.item()", "2"),
+    Effect(f"{BACKEND},opset=13", MAX, f"{OPSET}, prepare(model).run([x])[0].shape", "13, (1, 8"),
+    Effect(f"{BACKEND},storage_order=1", INDICES, "indices.item()", "2"),
     Effect("onnxruntime@threads=2", MAX, ORT_THREADS, "2"),
     Effect("onnxruntime", LARGE, ORT_THREADS, "3"),
     Effect("ncnn@threads=2", MAX, "net.opt.num_threads", "2"),
@@ -109,6 +112,8 @@ LIBRARY_EFFECTS = [
     # OpenVINO ignores the attribute, which is a fault, so the evidence is the model that it reads.
     Effect("openvino@source=onnx,storage_order=1", INDICES, STORAGE_ORDER, "[1]"),
     Effect("openvino@rounding=ceil", SURPLUS, "y.shape", "(1, 1, 2)"),
+    Effect("openvino@shapes=dynamic", MAX, "compiled.input().partial_shape", "[1,8,?,?]"),
+    Effect("openvino@source=onnx,shapes=dynamic", MAX, "model.is_dynamic()", "True"),
     Effect("openvino@indices=i32", INDICES, "indices.dtype", "int32"),
     Effect("openvino@device=cpu", MAX, "compiled.get_property('EXECUTION_DEVICES')", "CPU"),
     Effect("tensorflow@onednn=on", MAX, "''", ONEDNN),

@@ -1,6 +1,7 @@
 """A 1D max and average pool with switches for its faults, which a test can also call itself."""
 
 import ctypes
+import json
 import os
 
 import numpy as np
@@ -20,6 +21,8 @@ SUPPORTS = {
     "fill": ["distinct", "positive", "negative", "fractions"],
 }
 PLACES = {
+    "everywhere": lambda case: True,
+    "float64": lambda case: case.dtype == "float64",
     "length 7": lambda case: case.input_shape[2] == 7,
     "kernel 3": lambda case: case.kernel == (3,),
     "stride 2": lambda case: case.stride == (2,),
@@ -27,7 +30,7 @@ PLACES = {
     "batch 1": lambda case: case.input_shape[0] == 1,
     "transposed": lambda case: case.layout == "transposed",
 }
-EFFECTS = "adds 1", "adds 2", "refuses", "aborts", "writes astray", "is stale"
+EFFECTS = "adds 1", "adds 2", "refuses", "aborts", "writes astray", "is stale", "is at least 0"
 
 
 class Dies(Exception):
@@ -45,6 +48,10 @@ class Kernel:
     def forward(self, case, x):
         if case != self.case:
             self.case, self.case_before = case, self.case
+        if self.for_real and (log := os.environ.get("CALLS")):
+            with open(log, "a") as file:  # noqa: PTH123
+                pair = [each and each.to_dict() for each in (self.case_before, case)]
+                print(json.dumps(pair), file=file)
         y = poolcheck.empty(case.output_shape, x.dtype)
         if not x.size:
             return y
@@ -61,6 +68,8 @@ class Kernel:
     def spoil(self, effect, y):
         if effect.startswith("adds"):
             y += 1000 * int(effect[-1])
+        elif effect == "is at least 0":  # In a maximum, a known rule gives this answer.
+            np.maximum(y, 0, out=y)
         elif effect == "refuses":
             raise ValueError("no")
         elif effect == "is stale":
@@ -77,6 +86,6 @@ def write(path, **settings):
     here = os.path.dirname(__file__)  # noqa: PTH120
     path.write_text(
         f"import sys\nsys.dont_write_bytecode = True\nsys.path.append({here!r})\n"
-        f"from small_kernel import Kernel\npool = Kernel(**{settings!r})\n"
+        f"from small_kernel import Kernel\npool = alias = Kernel(**{settings!r})\n"
     )
     return f"{path.name}:pool"
