@@ -6,22 +6,19 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from poolcheck import notation
 from poolcheck.adapters.indices import as_own
 from poolcheck.adapters.spec import parse_spec
-from poolcheck.case import Case
-from poolcheck.features import features
+from poolcheck.cases.case import Case
+from poolcheck.cases.validity import invalidity
+from poolcheck.findings import notation
+from poolcheck.findings.report import SEVERITIES, Finding
 from poolcheck.oracles import expected
-from poolcheck.oracles.rules import RULES
-from poolcheck.report import SEVERITIES, Finding
 from poolcheck.reports.templating import markdown_text
-from poolcheck.reports.upstream import upstream_link
+from poolcheck.reports.upstream import upstream_links
 from poolcheck.reports.verdict import SEVERITY_MEANS
 from poolcheck.runner.gate.baseline import read_entries
 from poolcheck.runner.gate.decision import Fault
-from poolcheck.runner.result import MEMORY_KINDS
-from poolcheck.validity import invalidity
-from poolcheck.vocabulary import SPECIAL_VALUES
+from poolcheck.runner.triage.findings import severity_of_entry
 
 DOCS = Path(__file__).resolve().parent
 _OPENING = """\
@@ -44,8 +41,8 @@ poolcheck run -b onnxruntime --json report.json; poolcheck repro report.json --o
 _HEADINGS = {
     "memory": "Crashes and stray memory access",
     "wrong": "Wrong answers on ordinary input",
-    "edge": "Wrong answers at the edges",
     "refusal": "Valid cases refused",
+    "edge": "Wrong answers at the edges",
     "lax": "Invalid cases accepted",
 }
 
@@ -68,25 +65,15 @@ class Known(NamedTuple):
 
     @property
     def severity(self) -> str:
-        kinds = set(self.fault.kinds)
-        strays = self.fault.rule and RULES[self.fault.rule].strays
-        if strays or kinds & {*MEMORY_KINDS}:
-            return "memory"
-        present = features(self.fault.witness)
-        if "invalid" in present and "accepts-invalid" in kinds:
-            return "lax"
-        if kinds <= {"rejects-valid", "unsupported", "accepts-invalid"}:
-            return "lax" if kinds == {"accepts-invalid"} else "refusal"
-        at_edge = present & {*SPECIAL_VALUES, "empty window", "empty axis"}
-        return "edge" if at_edge else "wrong"
+        return severity_of_entry(self.fault)
 
 
 def page(baselines: Iterable[Path]) -> str:
     paths = sorted(baselines, key=lambda path: (path.stem != "pinned", path.name))
     faults: dict[tuple[str, str], Known] = {}
     for path in paths:
-        for backend, gate in read_entries(path).gates.items():
-            for fault in (each for each in gate.faults if each.name not in _SHOWS_THROUGH):
+        for backend, record in read_entries(path).records.items():
+            for fault in (each for each in record.faults if each.name not in _SHOWS_THROUGH):
                 key = backend.partition("@")[0], fault.name
                 faults.setdefault(key, Known([], fault)).backends.append(backend)
     known = faults.values()
@@ -118,12 +105,12 @@ def _row(known: Known) -> list[str]:
     found = (
         Finding("", backend, "fail", kind, fault.witness, rule=fault.rule) for kind in fault.kinds
     )
-    link = fault.link or next(filter(None, map(upstream_link, found)), "")
+    links = [fault.link, *(link for finding in found for link in upstream_links(finding))]
     sentences = [
         text[0].upper() + text[1:].rstrip(".") for text in (fault.cause, fault.reason) if text
     ]
     words = " ".join(f"{markdown_text(sentence)}." for sentence in sentences)
-    if link:
+    for link in dict.fromkeys(filter(None, links)):
         words += f" [Upstream]({link})"
     witness = f"{notation.op_and_rank(fault.witness)}: `{notation.call(fault.witness)}`"
     return [
