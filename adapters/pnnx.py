@@ -188,6 +188,9 @@ class Pnnx(Adapter):
         exec(compiled(self.conversion([branch.case for branch in branches])), names)
         if not self.to_ncnn:
             names["converted"](*names["examples"])  # One branch that raises would fail them all.
+        elif complaint := re.search(r"^unsupported.*", names["log"], re.M):
+            # This complaint names no layer, so only halving the batch can tell whose it is.
+            raise NotImplementedError(complaint[0])
         return names
 
 
@@ -203,15 +206,12 @@ def _own_part(names: Mapping[str, Any], inputs: range, outputs: range) -> dict[s
     renamed |= {f"out{own}": f"out{n}" for n, own in enumerate(outputs)}
     blobs, layers, said = set(renamed), list[str](), []
     for line in reversed(names["param"].splitlines()[2:]):
-        kind, name, reads, writes, *rest = line.split()
+        _, name, reads, writes, *rest = line.split()
         named = rest[: int(reads) + int(writes)]
         if blobs.intersection(named[int(reads) :]):
             blobs.update(named)
             layers.insert(0, line)
             said += re.findall(rf"^ignore \S+ {re.escape(name)} .*", names["log"], re.M)
-            # This complaint names no layer, but leaves its layer without parameters.
-            if kind != "Input" and rest == named:
-                said += re.findall(r"^unsupported.*", names["log"], re.M)
     usage = [
         line
         for line in names["usage"].splitlines()

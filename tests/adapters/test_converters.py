@@ -77,6 +77,12 @@ def test_a_batch_answers_as_the_programs_do(spec):
     assert [(o, a.parts) for o, a in together] == [(o, a.parts) for o, a in alone]
 
 
+def test_pnnx_refusing_one_pool_of_a_batch_is_not_put_on_another():
+    cube = {"input_shape": [1, 1, 2, 2, 2], "kernel": 2}
+    cases = [cube | {"op": "lp", "p": 1}, cube | {"op": "avg", "divisor_override": 3}]
+    assert [outcome for outcome, _ in answers("pnnx", cases)] == ["pass", "unsupported"]
+
+
 def test_pnnx_pads_same_upper_wrongly_from_onnx():
     [(outcome, answer)] = answers("pnnx@source=onnx", [SAME_UPPER])
     assert (outcome, answer.result.values.tolist()) == ("fail", [[[2, 4]]])
