@@ -61,7 +61,7 @@ def rulings(evidence: Evidence, without_source: bool) -> dict[Comparison, Ruling
     # Once one pool is changed, all behind it get other values, which is no change of theirs.
     first = min(map(_order_of_blame, changed))
     for pair, ruling in found.items():
-        if pair.is_certain or _order_of_blame(pair) <= first:
+        if pair.is_certain or _order_of_blame(pair) <= first or pair in evidence.runs.unreached:
             continue
         if not pair.difference and not pair.doubt and ruling.result != "same":
             found[pair] = Ruling("same", how=_WRITTEN)
@@ -87,8 +87,8 @@ def _ruling(pair: Comparison, evidence: Evidence, without_source: bool) -> Rulin
         return Ruling("same", how=_BOTH)
     # A 9x9 maximum may be written as a 5x5 one of a 5x5 one, so that the second reads other values.
     is_rewritten = gap and gap.agrees and gap.reads_other_values and evidence.bits > 8
-    # If `can_be_cleared_by` is empty, the written comparison is final. The exception is a certain
-    # difference which the run shows to be an equivalent rewrite.
+    # If no run can clear a difference, the written comparison is final. The exception is a pair of
+    # pools that read different inputs and still give the same output, as in that rewrite.
     is_settled_as_written = not pair.can_be_cleared_by and not (pair.is_certain and is_rewritten)
     if suspicion and is_settled_as_written:
         result: Literal["changed", "unproven"] = "changed" if pair.is_certain else "unproven"

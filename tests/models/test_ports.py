@@ -39,6 +39,19 @@ def test_a_pool_that_no_run_reaches_is_not_cleared():
     assert (ran.status, verdicts(ran), "no run reached it" in ran.err) == (2, ["unchecked"], True)
 
 
+def test_a_pool_that_no_run_reaches_is_not_cleared_by_a_change_before_it():
+    text = f"""(float[1,1,16] x, int64 sr) => (float[] y) <int64 rate = {{16000}}> {{
+        c = Equal(sr, rate)  p = NODES(x)
+        y = If(c) <then_branch = a () => (float[] t) {{ t = {AVERAGE}(p) }},
+                   else_branch = b () => (float[] t) {{ t = Relu(p) }}>
+    }}"""
+    ran = against(text, MAXIMUM, AVERAGE)
+    assert (ran.status, [node["status"] for node in ran.report["nodes"]]) == (
+        1,
+        ["checked", "skipped"],
+    )
+
+
 @pytest.mark.parametrize(
     ("nodes", "status"), [(SWAPPED, 1), pytest.param(RIGHT, 0, marks=pytest.mark.slow)]
 )
