@@ -135,6 +135,7 @@ class Examined(NamedTuple):
     witness: CaseResult
     rule: str
     clauses: list[Clause]
+    partners: list[str]  # Further rules, which show only together with that one.
 
 
 def examined(
@@ -161,9 +162,10 @@ def examined(
     witness = trials.alone(path[-1].case)
     witness = witness if is_alike(witness) else start
     resized = list(filter(is_alike, nearby))
+    partners: list[str] = []
     if not rule:
         passing = [each for each in nearby if each.outcome == "pass"]
-        rule = _rule_of(witness, resized or path[-4:], passing, causes)
+        rule, partners = _rule_of(witness, resized or path[-4:], passing, causes)
     others = neighbours.other_options(witness.case.written_out(), variants)
     changed = list(filter(is_alike, _tried(trials, others, start)))
     if rule:
@@ -173,7 +175,8 @@ def examined(
         )
     features = [[each.features for each in own] for own in (resized, changed)]
     stored = CaseResult.of(witness.case.written_out(), witness.dialect, witness.answer)
-    return Examined(witness, rule, region_around(stored.features & witness.features, *features))
+    clauses = region_around(stored.features & witness.features, *features)
+    return Examined(witness, rule, clauses, partners)
 
 
 def _tried(trials: Trials, cases: Iterable[Case], like: CaseResult) -> list[CaseResult]:
@@ -186,28 +189,30 @@ def _tried(trials: Trials, cases: Iterable[Case], like: CaseResult) -> list[Case
 
 def _rule_of(
     witness: CaseResult, failing: list[CaseResult], passing: list[CaseResult], causes: Causes
-) -> str:
-    """On one tiny case many rules agree by chance, so it must reproduce the neighbours too."""
+) -> tuple[str, list[str]]:
+    """The rule that reproduces the witness, or "", and that rule's partners.
+
+    On one tiny case many rules agree by chance, so it must reproduce the failing neighbours too.
+    """
     if is_too_large(witness):
-        return ""
+        return "", []
     if any(map(_diagnosis(witness).leaves_no_window, causes.rules_at(witness))):
-        return ""  # Any answer may come of that known fault, so it is no evidence for another.
+        return "", []  # Any answer may come of that known fault, so it is no evidence for another.
     alone = _diagnosis(witness).rules()
     candidates = alone or [rule for rule in RULES if _adds_to_the_found(rule, witness, causes)]
     left = {
         rule: [each for each in failing if not causes.reproduces(rule, each)] for rule in candidates
     }
-    fitting = [rule for rule in candidates if not left[rule]]
-    # Two mistakes may lie on the same cases, and only the smallest case shows the first alone.
-    for rule in () if fitting else alone:
-        if partners := _partners(rule, left[rule]):
-            fitting.append(rule)
-            causes.partners.update(partners)
+    fitting: dict[str, list[str]] = {rule: [] for rule in candidates if not left[rule]}
+    if not fitting:
+        # Two mistakes may lie on the same cases, and only the smallest case shows the first alone.
+        fitting = {rule: found for rule in alone if (found := _partners(rule, left[rule]))}
 
     def doubt(rule: str) -> tuple[bool, int]:
         return RULES[rule].is_loose, sum(_diagnosis(each).refutes((rule,)) for each in passing)
 
-    return min(fitting, key=doubt, default="")
+    best = min(fitting, key=doubt, default="")
+    return best, fitting.get(best, [])
 
 
 def _partners(rule: str, results: list[CaseResult]) -> list[str]:

@@ -96,7 +96,10 @@ def _in_words(failure: CaseResult) -> str:
     kind, symptom, detail = failure.difference[:3]
     if kind == "rejects-valid":
         who = "the backward pass" if failure.answer.stage == "backward" else "it"
-        return f"{who} raises {abridged(failure.answer.message, 110)}"
+        message = abridged(failure.answer.message, 110)
+        # A C kernel or a command has no exception, only a status or its own words.
+        is_exception = re.match(r"\w+(:|$)", message)
+        return f"{who} raises {message}" if is_exception else f"{who} refuses the case ({message})"
     if kind == "accepts-invalid" and STRAY_GRADIENT in detail:
         return detail
     if kind == "accepts-invalid":

@@ -142,6 +142,7 @@ class Triage:
             self._add_order_dependent(failure, trials)
             return
         found = examined(trials, start, causes, self.variants)
+        causes.partners.update(found.partners)
         group = self._group_for(found.witness, found.rule)
         clauses = list(found.clauses)
         if not holds(tuple(clauses), seen.features):
