@@ -78,13 +78,13 @@ def module_program(case: Case, api: str) -> Program:
     """It makes `module`, and its inputs `examples`, and has torch run it once."""
     call, unpools = torch_call(case, api), case.definition.inverts
     given = ["t", "where"] if unpools else ["t"]
-    pooled = call.on(*given, *["output_size=$output_size"] * unpools)
+    pooled = call.on(*given, "output_size=$output_size") if unpools else call.on(*given)
     values, pad = dict(call.values), ""
     if border := _border(case):
         sides = zip(border.pads[: case.rank], border.pads[case.rank :], strict=True)
         values |= {"border": [n for pair in [*sides][::-1] for n in pair], "filler": border.value}
         pad = f"        t = F.pad(t, $border, {border.mode!r}, $filler)"
-    steps = ["self." * call.is_layer + pooled, *_later_steps(case, values)]
+    steps = [f"self.{pooled}" if call.is_layer else pooled, *_later_steps(case, values)]
     describe = lines(
         "class Pool(torch.nn.Module):",
         call.is_layer and "    def __init__(self):",
@@ -109,7 +109,7 @@ def _later_steps(case: Case, values: dict[str, Any]) -> Iterator[str]:
         values.update(
             zip(("next_kernel", "next_stride", "next_pads"), map(list, sizes), strict=True)
         )
-        uncounted = ", count_include_pad=False" * (around.next_op == "avg")
+        uncounted = ", count_include_pad=False" if around.next_op == "avg" else ""
         function = f"F.{around.next_op}_pool{case.rank}d"
         yield f"{function}(t, $next_kernel, $next_stride, $next_pads{uncounted})"
     if around.clip == RELU:

@@ -38,7 +38,8 @@ BY_BITS = {
     16: _Precision(0.03, 0.01, 0.03, 2**-10),
     8: _Precision(0.25, 0.1, 0.25, 2**-8),
 }
-NUDGES = 4  # A gap within this many times what a nudge does is the model's own unsteadiness.
+# A gap within this many times what a nudge does is the model's own unsteadiness.
+NUDGE_MARGIN = 4
 MOST_EXCUSED = 0.5  # By `typical_gap`. Past this, an unsteady network would excuse any change.
 # An 8-bit softmax over a thousand classes holds few of them above 0, so its step is allowed too.
 _SOFTMAX_STEP = 1 / 255
@@ -49,7 +50,8 @@ class Agreement(NamedTuple):
 
     result: Literal["differs", "unproven", "same"]
     words: str
-    share: float = math.inf  # By `gap_by_cell`, if the outputs are ones in which a change shows.
+    # By `gap_by_cell`. It is infinite if the outputs are such that a change would not show in them.
+    share: float = math.inf
     is_tight: bool = False  # Whether the gap is no more than a nudge makes, or float32 leaves.
     silent: frozenset[str] = frozenset()  # The outputs that hold nothing to compare.
 
@@ -120,23 +122,25 @@ class Comparer:
         if not forms:
             return Agreement("unproven", f"the shape of {name!r} changes with any rounding")
         got = min(forms, key=lambda form: gap.largest_gap(want, form))
-        share = gap.largest_gap(want, got)
-        words = _in_words(share, name)
+        largest = gap.largest_gap(want, got)
+        words = _in_words(largest, name)
         agreement = partial(Agreement, share=gap.gap_by_cell(want, got, self.precision.cell_floor))
         if self.tolerance is not None:
-            return agreement("same" if share <= self.tolerance else "differs", words, is_tight=True)
+            return agreement(
+                "same" if largest <= self.tolerance else "differs", words, is_tight=True
+            )
         if gap.largest_gap(want, got, gap.NEGLIGIBLE) <= BY_BITS[32].at_output:
             return agreement("same", words, is_tight=True)
         # One label that a nudge flips must not excuse all the others, so both measures count.
         is_tight = all(
-            measure(want, got) <= NUDGES * self._noise(sample, name, ours, measure) < math.inf
+            measure(want, got) <= NUDGE_MARGIN * self._noise(sample, name, ours, measure) < math.inf
             for measure in (gap.largest_gap, gap.typical_gap)
         )
         ports = self.right.file.outputs.get(name), self.other.file.outputs.get(ours)
         step = max((port.span.step for port in ports if port and port.span), default=0)
         ignored = min(step, _SOFTMAX_STEP) + gap.NEGLIGIBLE
         if gap.largest_gap(want, got, ignored) <= self.precision.at_output:
-            within = ", which is within a step of it" if share > self.precision.at_output else ""
+            within = ", which is within a step of it" if largest > self.precision.at_output else ""
             return agreement("same", words + within, is_tight=is_tight)
         if is_tight:
             result: Literal["same", "unproven"] = (

@@ -159,7 +159,8 @@ def _nodes_of(finding: Finding, judged: Sequence[_Judged]) -> list[str]:
             is_open = each.opinion.outcome == finding.outcome == "unspecified"
             if is_open or set(each.opinion.kinds) & set(finding.kinds):
                 alike.append(each.pool.name)
-                inside += [each.pool.name] * holds(region, features(witness))
+                if holds(region, features(witness)):
+                    inside.append(each.pool.name)
     return list(dict.fromkeys(inside or alike))
 
 
@@ -173,8 +174,9 @@ def _counted(
     for case, row in cases:
         matrix[notation.op_and_rank(case)][row.outcome] += 1
     types = Counter(case.dtype for case, row in cases if row.outcome != "unsupported")
-    notes = [_FEWER] * is_thinned
-    notes += [f"It gets each pool, but not the whole model: {only_pools}"] if only_pools else []
+    notes = [_FEWER] if is_thinned else []
+    if only_pools:
+        notes.append(f"It gets each pool, but not the whole model: {only_pools}")
     return replace(
         backend,
         counts={name: sum(counts[name] for counts in matrix.values()) for name in OUTCOMES},
@@ -215,5 +217,5 @@ def why_no_verdict(rows: Sequence[Node], named: Sequence[str], allow_skipped: bo
     if not gaps or allow_skipped:
         return ""
     others = len({name for name, _ in gaps}) - 1
-    more = f" So with {others} more." if others else ""
+    more = f" The same goes for {others} more." if others else ""
     return f"could not check {gaps[0][1].rstrip('.')}.{more} --allow-skipped accepts that"

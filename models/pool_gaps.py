@@ -14,7 +14,7 @@ import numpy as np
 
 from poolcheck.dialects.dialect import dialect_of
 from poolcheck.models import gap
-from poolcheck.models.agreement import BY_BITS, MOST_EXCUSED, NUDGES, Comparer
+from poolcheck.models.agreement import BY_BITS, MOST_EXCUSED, NUDGE_MARGIN, Comparer
 from poolcheck.models.engines import Ran
 from poolcheck.models.functions import Function
 from poolcheck.models.readers.pools import PoolNode
@@ -80,7 +80,7 @@ def _on_sample(comparer: Comparer, sample: int, ours: PoolNode, theirs: PoolNode
         pool = theirs if side.is_source else ours
         before, after = _tapped(plain, pool), _tapped(nudged, pool)
         if before is not None and after is not None and before.shape == after.shape:
-            allowed = max(allowed, min(NUDGES * gap.typical_gap(before, after), MOST_EXCUSED))
+            allowed = max(allowed, min(NUDGE_MARGIN * gap.typical_gap(before, after), MOST_EXCUSED))
 
     has_moved_relu = _lacks_a_relu(ours, own_x, x) or _lacks_a_relu(theirs, x, own_x)
     return PoolGap(

@@ -12,9 +12,9 @@ from poolcheck.findings.model_report import (
     VERDICTS,
     SizeVerdict,
 )
-from poolcheck.findings.notation import clipped, listed
+from poolcheck.findings.notation import clipped, first_few, listed, printable
 from poolcheck.findings.report import Report
-from poolcheck.reports.model_sizes import SizeNames, escaped
+from poolcheck.reports.model_sizes import SizeNames
 
 VERDICT_MEANS = {
     SAFE: "Each pool and the whole model were run on the target, and agree",
@@ -39,13 +39,13 @@ def title(report: Report) -> str:
     assert model
     against = f" against {model.source}" if model.source else ""
     tolerance = "" if model.tolerance is None else f", with a tolerance of {model.tolerance:g}"
-    return escaped(f"{model.file}{against}, on {listed(model.inputs or ['noise'])}{tolerance}")
+    return printable(f"{model.file}{against}, on {listed(model.inputs or ['noise'])}{tolerance}")
 
 
 def dimensions(report: Report) -> str:
     """Which axis each `--dim` was taken for."""
     found = report.model.dimensions if report.model else ()
-    return escaped("; ".join(f"{each.name} is {each.place}" for each in found))
+    return printable("; ".join(f"{each.name} is {each.place}" for each in found))
 
 
 def answers(report: Report) -> list[Answer]:
@@ -60,11 +60,11 @@ def answers(report: Report) -> list[Answer]:
     found = []
     for (target, verdict), own in groups.items():
         reasons = list(dict.fromkeys(filter(None, (each.why for each in own))))
-        why = "; ".join(reasons[:_MOST_REASONS] + ["..."] * (len(reasons) > _MOST_REASONS))
+        why = first_few(reasons, _MOST_REASONS, "; ")
         if own:
             sizes = names.listed([each.sizes for each in own]) or _only_shape(report)
             found.append(
-                Answer(escaped(target), verdict, escaped(sizes), clipped(escaped(why), 300))
+                Answer(printable(target), verdict, printable(sizes), clipped(printable(why), 300))
             )
     return found
 

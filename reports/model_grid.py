@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from poolcheck.findings.model_report import POOLS_AGREE, SAFE, Node
+from poolcheck.findings.notation import printable
 from poolcheck.findings.report import Report
 from poolcheck.reports import nodes
 from poolcheck.reports.model_answer import VERDICT_MEANS
-from poolcheck.reports.model_sizes import SizeNames, escaped
+from poolcheck.reports.model_sizes import SizeNames
 
 _MOST_COLUMNS = 40  # With more sizes, those that look alike share a column.
 # A node that passes, at a size at which something else does not. Green there would mislead.
@@ -74,10 +75,10 @@ def size_grid(report: Report) -> SizeGrid:
     corner = titles[0].rpartition("=")[0] if len(names.swept) == 1 else ""
     by_row = list(map(list, zip(*(cells for _, cells in groups.values()), strict=True)))
     return SizeGrid(
-        escaped(corner),
-        [escaped(title.removeprefix(f"{corner}=")) or "its own size" for title in titles],
-        dict(zip(map(escaped, targets), by_row, strict=False)),
-        dict(zip(map(escaped, rows), by_row[len(targets) :], strict=True)),
+        printable(corner),
+        [printable(title.removeprefix(f"{corner}=")) or "its own size" for title in titles],
+        dict(zip(map(printable, targets), by_row, strict=False)),
+        dict(zip(map(printable, rows), by_row[len(targets) :], strict=True)),
     )
 
 
@@ -87,7 +88,7 @@ def _cell(found: list[Node], is_clear: bool) -> Cell:
         return Cell("")
     word = nodes.word(found).lower()
     said = (f"{head}: {text}" for node in found for head, text in nodes.said_of(node))
-    return Cell(SAME if word == "pass" and not is_clear else word, escaped("; ".join(said))[:300])
+    return Cell(SAME if word == "pass" and not is_clear else word, printable("; ".join(said))[:300])
 
 
 def changes(report: Report) -> list[Change]:
@@ -102,11 +103,11 @@ def changes(report: Report) -> list[Change]:
             culprit = "the export" if first.changed else ", ".join(wrong)
             headline = first.changed or first.details[wrong[0]]
             name, op_type, *said = map(
-                escaped, (first.name, first.op_type, culprit, headline, where)
+                printable, (first.name, first.op_type, culprit, headline, where)
             )
             found.append(
                 Change(
-                    name, op_type, said[0], said[1], said[2], [*map(escaped, lines)], len(failing)
+                    name, op_type, said[0], said[1], said[2], [*map(printable, lines)], len(failing)
                 )
             )
     return found

@@ -5,15 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from poolcheck.findings.notation import first_few
 from poolcheck.findings.report import Report
 
 _MOST_GROUPS = 8
 _MOST_SPANS = 16
-
-
-def escaped(text: str) -> str:
-    """A model's names may hold anything, line breaks and escape sequences among it."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def span(low: int, high: int) -> str:
@@ -47,7 +43,7 @@ class SizeNames:
             texts = [*map(str, first), *([_spans(before)] if before else []), spans]
             named = zip(keys, texts, strict=True)
             parts.append(" ".join(f"{self.typed.get(key, key)}={text}" for key, text in named))
-        return "; ".join(parts[:_MOST_GROUPS] + ["..."] * (len(parts) > _MOST_GROUPS))
+        return first_few(parts, _MOST_GROUPS, "; ")
 
     def where(self, sizes: Sequence[Mapping[str, int]]) -> str:
         """The end of a sentence. It is empty if there is only one size."""
@@ -64,5 +60,4 @@ def _spans(sizes: Sequence[int]) -> str:
     present = set(sizes)
     starts = [size for size in sizes if size - 1 not in present]
     ends = [size for size in sizes if size + 1 not in present]
-    spans = list(map(span, starts, ends))
-    return ", ".join(spans[:_MOST_SPANS] + ["..."] * (len(spans) > _MOST_SPANS))
+    return first_few(list(map(span, starts, ends)), _MOST_SPANS, ", ")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from poolcheck.findings.model_report import SAFE, Node
-from poolcheck.findings.notation import clipped, counted
+from poolcheck.findings.notation import clipped, counted, printable
 from poolcheck.findings.report import Report
-from poolcheck.reports.model_sizes import SizeNames, escaped, span
+from poolcheck.reports.model_sizes import SizeNames, span
 
 WORD_MEANS = {  # The worst first.
     "FAIL": "A backend computes something else, and breaks its own dialect too",
@@ -57,7 +57,7 @@ def node_lines(report: Report) -> list[str]:
         advised.update(said)
         first = "  ".join([*map(str.ljust, row, widths), _compared(group, names)]).rstrip()
         blocks.append(
-            [clipped(escaped(line), _WIDEST) for line in (first, *(f"    {r}" for r in said))]
+            [clipped(printable(line), _WIDEST) for line in (first, *(f"    {r}" for r in said))]
         )
     return _within_limit(blocks, [_WORST_FIRST.index(row[0]) for row in rows])
 

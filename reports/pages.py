@@ -41,11 +41,10 @@ class Row(NamedTuple):
         """What has changed since the baseline."""
         finding = self.finding
         change = "wrong in another way" if finding.is_moved else finding.change
-        return list(
-            filter(
-                None, [change, "partly fixed" * (bool(finding.mended) and self.status == "known")]
-            )
-        )
+        tags: list[str] = [change] if change else []
+        if finding.mended and self.status == "known":
+            tags.append("partly fixed")
+        return tags
 
 
 def markdown_summary(report: Report) -> str:

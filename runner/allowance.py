@@ -59,7 +59,8 @@ def excuse_for(question: Question, backend: Backend) -> Excuse:
         return Excuse.NONE
     if not backend.states_limit:
         return Excuse.ANY
-    # A stated `limit` promises an answer, but not that of a naive loop.
+    # A backend that states a `limit` may not refuse the case. But it may run out of time or
+    # memory where a naive loop would, as on a window of a billion taps.
     return Excuse.EXHAUSTION if _defeats_loops(question.case) else Excuse.NONE
 
 
@@ -68,8 +69,8 @@ def allowance(
 ) -> Allowance:
     """What each answer of one request may take. Only cases that are alike share a request.
 
-    `slowest_answer` is the longest that this backend has been seen to take, in seconds, and `held`
-    the memory that its worker has already.
+    `slowest_answer` is the longest that an answer of this task has taken, in seconds, and `held`
+    the memory that the worker has already.
     """
     first = questions[0]
     is_excused = excuse_for(first, backend) is not Excuse.NONE

@@ -68,9 +68,9 @@ class TaskAnswers:
                 yield from self._from_one_worker(waiting)
 
     def _stretches(self) -> Iterator[range]:
-        """A new worker starts after each pinned crash, whether or not that still happens.
+        """A new worker starts after each pinned death, whether or not that still happens.
 
-        Mending the crash then leaves the later cases with the same calls before them.
+        Mending a crash then leaves the later cases with the same calls before them.
         """
         start = 0
         for end in *sorted(self.pinned_deaths), len(self.questions) - 1:

@@ -79,7 +79,7 @@ class Asker:
         waiting = Allowance(self.backend.timeout, math.inf)
         with self.doubting(after_seconds=self.backend.timeout * BRIEF_SHARE):
             fact = self.session.retire(waiting)
-        if fact is not None and _may_be_the_machines(fact):
+        if fact is not None and _may_be_caused_by_load(fact):
             with self.doubting():
                 fact = self._replay(self._history) or self.session.retire(waiting)
             self.stalls += fact is None
@@ -117,7 +117,7 @@ class Asker:
             yield request
 
     def _with_death_placed(self, request: Sequence[Question]) -> Iterator[Answer]:
-        """Any pool of a converter's shared model may have killed it, so halves are tried."""
+        """A converter compiles a batch as one model, so halving finds the case that kills it."""
         is_shared = self.backend.batch > 1 and len(request) > 1
         for number, fact in enumerate(self._retried(request)):
             answer = self._meaning(request[number], fact)
@@ -141,7 +141,7 @@ class Asker:
         first = request[0]
         is_brief = first.is_brief or excuse_for(first, self.backend) is not Excuse.NONE
         for number, fact in enumerate(self._facts(request)):
-            if not _may_be_the_machines(fact) or (is_brief and isinstance(fact, Silent)):
+            if not _may_be_caused_by_load(fact) or (is_brief and isinstance(fact, Silent)):
                 yield fact
                 continue
             with self.doubting():
@@ -209,7 +209,7 @@ def _timeout(silent: Silent) -> Answer:
     return Answer("timeout", f"no answer in {silent.seconds:.3g} s; {advice}")
 
 
-def _may_be_the_machines(fact: Answer | Silent) -> bool:
+def _may_be_caused_by_load(fact: Answer | Silent) -> bool:
     """Whether a paused or overloaded machine could have caused it."""
     if isinstance(fact, Silent):
         return not fact.was_asleep

@@ -117,7 +117,7 @@ def on_the_baseline(run: BackendRun) -> Iterator[str]:
             "The baseline has no pinned cases (recorded answers) for it, which is weaker: a new "
             f"fault can hide among the cases of a known one. {_UPDATE}"
         )
-    elif lock.tasks and not lock.conditions:
+    elif lock.tasks and lock.is_of_old_format:
         yield (
             "Its record is of an earlier format, which is weaker: it has coarser pins, and lacks "
             f"the random cases. {_UPDATE}"

@@ -136,7 +136,7 @@ class BackendRun:
         tasks: list[Task] = []
         for kind, future in explorations.items():
             guidance, schedule = self.jobs.result(future), self.schedule
-            self.why_unguided = guidance.obstacle
+            self.why_unguided = self.why_unguided or guidance.obstacle
             wanted = [case for case in guidance.cases if case.variant in schedule.variants]
             tasks += schedule.listing(kind, GUIDED, schedule.unscheduled(wanted))
         return tasks

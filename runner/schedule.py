@@ -61,8 +61,8 @@ class Schedule:
             return True
         if plan.has_larger_profile or (suite not in lock.suites and not plan.runs_every_pin):
             return True
-        if suite == "search":  # Formats before 4 did not store it.
-            return plan.has_other_seed or not lock.conditions
+        if suite == "search":  # Formats before 4 did not store its cases, so we draw them.
+            return plan.has_other_seed or lock.is_of_old_format
         return suite == GUIDED and suite in lock.suites and plan.has_other_seed
 
     def witnesses(self) -> Iterator[tuple[Fault, Task]]:

@@ -29,8 +29,9 @@ from poolcheck.workers.calling import EVERY_PLACEMENT, checksum_of
 from poolcheck.workers.process import Stopped
 from poolcheck.workers.wire import DEATHS, Answer
 
-_CALLED_TWICE = 8  # One drawn case in 8 is, to show an answer that changes.
-# Only a full wait proves a hang. Where each must be proved, a task may spend a minute on that.
+_CALLED_TWICE = 8  # One drawn case in eight is called twice, to show an answer that varies.
+# Only a full wait proves a hang. In a gate, the first hang is proof enough. An update, a replay or
+# a run with a flaky hang must prove each one, and a task may then spend so many seconds on that.
 _PATIENCE = 60
 
 
@@ -236,7 +237,7 @@ class Sweep:
 
     def _keep_its_faults(self, item: _Planned, tally: Tally) -> None:
         """A fault does not count as fixed while a case that it made wrong may still be wrong."""
-        if item.pin_text != pins.RIGHT and pins.is_wrong(item.pin_text):
+        if pins.is_wrong(item.pin_text):
             tally.untried.update(fault.id for fault in holding(self.faults, item.features))
 
     def _recorded(

@@ -72,7 +72,7 @@ class Backend:
 
     @property
     def states_limit(self) -> bool:
-        """Then it may not refuse a huge argument within that."""
+        """Whether the backend declares a largest argument, and so must accept any up to that."""
         return self.space.limit is not None and not self.adapter.takes_int64
 
     def asked(self, case: Case) -> Case:

@@ -90,7 +90,7 @@ class Process:
             send(self._requests, message)
 
     def wait(
-        self, allowance: Allowance, is_stopped: Callable[[], bool] = bool
+        self, allowance: Allowance, is_stopped: Callable[[], bool] = lambda: False
     ) -> Message | Exited | Silent | Overgrown:
         """What happens next. It raises `Stopped` as soon as `is_stopped` returns true."""
         watch = Stopwatch(allowance.seconds)

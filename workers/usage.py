@@ -55,7 +55,10 @@ class Family:
 
 
 class Stopwatch:
-    """Counts the time of one wait. It counts looks, so no time passes while we are paused too."""
+    """Counts the time of one wait.
+
+    Each look at the worker adds a fixed time, so a pause of the whole run does not count.
+    """
 
     def __init__(self, limit: float) -> None:
         self.limit, self.seconds, self.cpu_seconds = limit, 0.0, 0.0

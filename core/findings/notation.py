@@ -84,6 +84,10 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def first_few(parts: Sequence[str], most: int, separator: str) -> str:
+    return separator.join([*parts[:most], "..."] if len(parts) > most else parts)
+
+
 def op_and_rank(case: Case) -> str:
     return f"{case.variant} {case.rank}D"
 

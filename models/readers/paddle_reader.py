@@ -108,7 +108,7 @@ class PaddleReader(Reader):
         last = _layout(op) == "last" or settings.get("data_format", "").endswith("C")
         operation = partial(Operation, kind, reads, writes, channels_last=last)
         if kind == "pad3d" and reads[1] in values:
-            pads, channels = values[reads[1]].tolist()[::-1], [0] * last
+            pads, channels = values[reads[1]].tolist()[::-1], [0] if last else []
             mode, value = _PAD_MODES[settings["mode"]], settings["pad_value"]
             return operation("pad", Pad(pads[1::2] + channels, pads[::2] + channels, mode, value))
         if kind == "pad" and (value := _constant(given[1])) is not None:

@@ -82,7 +82,7 @@ class Baseline:
         return [
             name
             for name, record in self.records.items()
-            if is_name_of(name, spec, self.path.parent, is_old=not record.lock.conditions)
+            if is_name_of(name, spec, self.path.parent, is_old=record.lock.is_of_old_format)
         ]
 
     def record_for(self, spec: Spec) -> Record:

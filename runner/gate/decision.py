@@ -63,7 +63,8 @@ class Unpinned(Enum):
     HUNTED = auto()
     NEWLY_OFFERED = auto()
     NEW_PATH = auto()
-    OF_A_MODEL = auto()  # A known fault at another size breaks the model anew, so none excuses it.
+    # No entry excuses such a case: a known fault at a new size is a new failure of that model.
+    OF_A_MODEL = auto()
 
 
 class Decision(NamedTuple):

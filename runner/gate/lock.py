@@ -43,6 +43,10 @@ class Lock:
     cases: dict[str, str] = field(default_factory=dict)
 
     @property
+    def is_of_old_format(self) -> bool:
+        return self.conditions is None
+
+    @property
     def suites(self) -> list[str]:
         return list(dict.fromkeys(task.suite for task in self.tasks))
 

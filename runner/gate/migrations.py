@@ -1,4 +1,4 @@
-"""Baselines of formats 1 to 3, converted as they are read. Nothing else knows those formats."""
+"""Baselines of formats 1 to 3, converted as they are read. `old_pins.py` matches their pins."""
 
 from __future__ import annotations
 
@@ -148,7 +148,8 @@ def _converted(pin: str) -> str:
     return pins.NO_PIN if pin == "*" else _REFUSALS.get(pin, pin)
 
 
-# A refusal was pinned with its type. One of another type than these still matches by that.
+# A refusal was pinned by a hash that included its error's type. For these types the pin becomes
+# "r". Any other keeps its hash, which still matches an error of the same type.
 _ERRORS = (*dir(builtins), "Fail", "InvalidArgument", "InvalidGraph", "RuntimeException")
 _REFUSALS = {
     old_pins.hashed([stage, error, "rejects-valid"]): pins.REFUSAL

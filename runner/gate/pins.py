@@ -19,7 +19,8 @@ from poolcheck.runner.result import WRONG_ANSWER, CaseResult
 RIGHT = ""  # It is the commonest pin, so it takes no room in the lock file.
 UNSUPPORTED, NO_PIN = "-", "!"
 CRASH, HANG, REFUSAL, OVERFLOW = "x", "t", "r", "o"
-UNSPECIFIED, ANY_UNSPECIFIED = "?", "?*"  # The first starts the pin of such an answer.
+# "?" comes before the fingerprint of an unspecified answer, and "?*" matches any such answer.
+UNSPECIFIED, ANY_UNSPECIFIED = "?", "?*"
 # These are all that there is to pin: an error's type and words change between releases, and what
 # is returned for an invalid pool has no right value to be measured from.
 _BY_KIND = {

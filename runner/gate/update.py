@@ -44,7 +44,8 @@ class Revision:
     kept: list[Fault] = field(default_factory=list)  # The known faults that are still there.
     # By id, the number of newly failing cases that each of those now stands for.
     widened: dict[str, int] = field(default_factory=dict)
-    merged: dict[str, str] = field(default_factory=dict)  # By id, the entry that takes its words.
+    # By the id of each merged entry, the entry that inherits its reason and link.
+    merged: dict[str, str] = field(default_factory=dict)
     fixed: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # What has moved among the pins, in words.
 
@@ -57,7 +58,7 @@ class Revision:
 
 
 def check_updatable(path: Path) -> None:
-    """Before the run, so that none is lost."""
+    """Both files are checked before the run, so that its results are not lost."""
     for each in path, lock_path(path):
         check_writable(each)
     with _held(path, _WAIT_TO_START):
@@ -107,7 +108,10 @@ def _held(path: Path, seconds: float) -> Iterator[None]:
 
 
 class _File:
-    """The comments at its top, and its entries. A comment above an entry ends the one before it."""
+    """The comments at its top, and its entries.
+
+    tomlkit stores a comment above an entry as the last item of the entry before.
+    """
 
     def __init__(self, text: str) -> None:
         self.top, self.entries = tomlkit.document(), list[Table]()

@@ -19,7 +19,8 @@ class Target(NamedTuple):
     runner: str = ""
 
     def spec(self, file, *options):
-        options = [*options, *[f"runner={self.runner}"] * bool(self.runner)]
+        if self.runner:
+            options = [*options, f"runner={self.runner}"]
         return f"{file}@{','.join(options)}".removesuffix("@")
 
     def environment(self, flags=""):
