@@ -161,7 +161,7 @@ class _File:
 
     def _widen(self, entry: Table, fault: Fault) -> None:
         for key in [key for key in entry if key.strip().lower() in OUTDATED_KEYS]:
-            self._keep_comments(entry.item(key), self.entries.index(entry))
+            self._keep_comments(entry.value.item(key), self.entries.index(entry))
             del entry[key]
         fields = _fields(fault, "")
         for key in "kinds", "region":
