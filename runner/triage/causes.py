@@ -161,6 +161,7 @@ def examined(
         path += shrunk(trials, plainer[0], is_alike)
     witness = trials.alone(path[-1].case)
     witness = witness if is_alike(witness) else start
+    nearby += _tried(trials, neighbours.other_padding_modes(witness.case.written_out()), start)
     resized = list(filter(is_alike, nearby))
     partners: list[str] = []
     if not rule:

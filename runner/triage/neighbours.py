@@ -37,6 +37,24 @@ def other_geometries(case: Case) -> list[Case]:
     ]
 
 
+def other_padding_modes(case: Case) -> list[Case]:
+    """The very same windows, asked for by another `auto_pad`.
+
+    A kernel may offer only SAME and VALID, so that shrinking cannot take the mode away. If the
+    other mode fails too, the fault needs neither.
+    """
+    if case.auto_pad == "NOTSET" or not geometry.has_axes(case):
+        return []
+    others = (case.replace(auto_pad=mode) for mode in ("VALID", "SAME_UPPER", "SAME_LOWER"))
+    return [
+        other
+        for other in others
+        if other != case
+        and geometry.has_axes(other)
+        and geometry.axes(other) == geometry.axes(case)
+    ]
+
+
 def _along(case: Case, axis: int, non_defaults: Features) -> Iterator[Case]:
     """The case with other small numbers on one axis."""
     along = _sliding_along if case.is_sliding else _any_along

@@ -30,7 +30,7 @@ def plainness(case: Case, present: Features) -> tuple[float, ...]:
     finite = [abs(value) for value in case.input or () if math.isfinite(value)]
     return (
         len(present & NON_DEFAULTS),
-        case.cells,
+        math.prod(max(side, 1) for side in case.input_shape),  # An empty input can shrink too.
         sum(map(abs, numbers)) + options,
         len(case.input or ()) - len(finite),
         sum(map(math.log1p, sorted(finite))),

@@ -54,6 +54,8 @@ def test_what_goes_wrong_in_a_call_is_a_finding_of_that_case(tmp_path, action, k
     ran = replay(tmp_path, action)
     assert (ran.outcomes, ran.failing[0]["kind"]) == (["fail", "pass"], kind)
     assert words in ran.out
+    if kind == "rejects-valid":
+        assert ran.failing[0]["cause"].endswith("it refuses the case (not today)")
 
 
 @pytest.mark.parametrize(

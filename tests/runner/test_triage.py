@@ -39,6 +39,23 @@ def pool(case, x):
     assert {clause[-1] for clause in clauses} == {"empty batch", "empty axis"}
 
 
+@pytest.mark.parametrize(
+    ("condition", "needs"),
+    [("not len(x)", ["empty batch"]), ("case.auto_pad == 'VALID'", ["VALID"])],
+)
+def test_a_padding_mode_is_a_trigger_only_if_the_other_one_passes(here, condition, needs):
+    source = f"""
+def pool(case, x):
+    assert not ({condition})
+    return plain.forward(case, x)
+pool.supports = {{"auto_pad": ["SAME_UPPER", "VALID"], "pads": [0], "return_indices": [False]}}
+"""
+    backend_file(here, source)
+    (finding,) = in_process(*RUN).failing
+    assert finding["triggers"] == needs
+    assert max(finding["case"]["input_shape"]) == 1
+
+
 def test_a_huge_case_is_reported_as_it_is(here):
     spec = backend_file(here, "def pool(case, x):\n    return x[..., :-2000] + 1")
     huge = {"op": "max", "input_shape": [1, 1, 5000], "kernel": 2001}
