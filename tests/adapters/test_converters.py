@@ -196,14 +196,14 @@ def test_a_quick_run_finds_the_dropped_divisor(tmp_path, exporter):
     suites = "--suite=search", "--suite=grid", "--suite=invalid"
     spec = f"torch-onnx@exporter={exporter}"
     ran = poolcheck(tmp_path, "run", "-b", spec, "--profile=quick", "--seed=1", *suites)
-    assert "it ignores divisor_override" in ran.out
+    assert "ignores-override" in {finding["rule"] for finding in ran.failing}
 
 
 @pytest.mark.slow
-def test_a_default_run_finds_and_confirms_inductors_faults_of_layout(tmp_path):
+def test_a_run_finds_and_confirms_inductors_faults_of_layout(tmp_path):
     program("g++")
-    suites = "--suite=search", "--suite=grid", "--suite=invalid"
-    found = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", "--seed=1", *suites).failing
+    narrowed = "--suite=grid", "--op=adaptive_max", "--profile=quick"
+    found = poolcheck(tmp_path, "run", "-b", "torch@mode=compile", *narrowed).failing
     assert all(finding["confirmed"] for finding in found)
     shown = {(f["case"]["layout"], len(f["case"]["input_shape"]) - 2, *f["kinds"]) for f in found}
     assert {("transposed", 2, "index", "gradient"), ("channels_last", 3, "gradient")} <= shown

@@ -25,17 +25,20 @@ DRAWN = "--suite=search", "--suite=grid", "--suite=invalid"
 
 @pytest.mark.parametrize(("name", "backend"), KNOWN)
 def test_each_known_fault_shows_with_the_framework_alone(tmp_path, name, backend):
-    for entry in KNOWN[name, backend]:
-        ran = poolcheck(tmp_path, "replay", case_file(tmp_path, entry["witness"]), "-b", backend)
-        assert ran.outcomes == ["fail"], entry["id"]
-        poolcheck(tmp_path, "repro", "report.json", "--out", entry["id"])
-        script = tmp_path / entry["id"] / f"{ran.failing[0]['id']}.py"
+    entries, baseline = KNOWN[name, backend], ROOT / f"baselines/{name}.toml"
+    witnesses = case_file(tmp_path, *(entry["witness"] for entry in entries))
+    ran = poolcheck(tmp_path, "replay", witnesses, "-b", backend, "--baseline", baseline)
+    assert ran.outcomes == ["fail"] * len(entries)
+    poolcheck(tmp_path, "repro", "report.json", "--out", "bugs")
+    for entry in entries:
+        script = tmp_path / f"bugs/{entry['id']}.py"
         assert "poolcheck" not in script.read_text()
         done = run_script(script)
         assert done.returncode, entry["id"]
         assert not re.search("NameError|SyntaxError|ImportError", done.stderr), done.stderr
 
 
+@pytest.mark.baselines
 @pytest.mark.parametrize(("name", "backend"), KNOWN)
 def test_the_baseline_is_green_on_another_seed(tmp_path, name, backend):
     baseline = ROOT / f"baselines/{name}.toml"
