@@ -1,6 +1,7 @@
 """The known divergences of the real frameworks, and the scripts that reproduce them."""
 
 import json
+from itertools import dropwhile
 
 import pytest
 from driving import DATA, ROOT, case_file, line, poolcheck, run_script
@@ -31,7 +32,8 @@ def test_each_divergence_gets_its_outcome_and_its_script_fails(tmp_path, backend
         script = tmp_path / f"bugs/{finding['id']}.py"
         # pnnx's script holds three programs: torch, the converter and ncnn.
         is_long = backend == "pnnx" or "mmap" in script.read_text()  # It fences its input.
-        assert len(script.read_text().splitlines()) <= (60 if is_long else 40)
+        under_title = dropwhile(lambda row: row.startswith("#"), script.read_text().splitlines())
+        assert len(list(under_title)) <= (59 if is_long else 39)
         assert "poolcheck" not in script.read_text()
         done = run_script(script)
         if finding["kind"] == "crash":
@@ -60,7 +62,7 @@ def test_a_porting_hazard_fails_under_the_torch_dialect(tmp_path, name, kind, ru
 def test_a_negative_size_from_paddle_is_reported_in_paddles_words(tmp_path):
     case = {"op": "max", "input_shape": [0, 2, 1], "kernel": 3, "auto_pad": "SAME_UPPER"}
     cases = case_file(tmp_path, case | {"return_indices": True, "gradient": True})
-    ran = poolcheck(tmp_path, "replay", cases, "-b", "paddle")
+    ran = poolcheck(tmp_path, "replay", cases, "-b", "paddle", "--no-shrink")
     assert [f["detail"] for f in ran.failing] == ["ValueError: negative dimensions are not allowed"]
 
 

@@ -30,12 +30,15 @@ def test_each_known_fault_shows_with_the_framework_alone(tmp_path, name, backend
     ran = poolcheck(tmp_path, "replay", witnesses, "-b", backend, "--baseline", baseline)
     assert ran.outcomes == ["fail"] * len(entries)
     poolcheck(tmp_path, "repro", "report.json", "--out", "bugs")
+    details = {finding["id"]: finding["detail"] for finding in ran.failing}
     for entry in entries:
         script = tmp_path / f"bugs/{entry['id']}.py"
         assert "poolcheck" not in script.read_text()
         done = run_script(script)
         assert done.returncode, entry["id"]
-        assert not re.search("NameError|SyntaxError|ImportError", done.stderr), done.stderr
+        # A slip in our script gives such an error, but so may the Python that a converter writes.
+        slips = set(re.findall("NameError|SyntaxError|ImportError", done.stderr))
+        assert all(slip in details[entry["id"]] for slip in slips), done.stderr
 
 
 @pytest.mark.baselines

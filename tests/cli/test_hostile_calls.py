@@ -35,14 +35,14 @@ def test_each_hostile_call_gets_its_outcome(tmp_path, backend):
 @pytest.mark.parametrize(
     ("body", "limit", "want"),
     [
-        ("raise ValueError('too wide')", None, ["unspecified", "unspecified"]),
+        ("raise ValueError('too wide')", None, ["fail", "fail"]),
         ("raise ValueError('too wide')", 2**31 - 1, ["fail", "fail"]),
         ("raise ValueError('too wide')", 32767, ["unsupported", "unsupported"]),
         ("return x[..., :1] * 0", None, ["fail", "fail"]),
-        ("return plain.forward(case, x)", 2**31 - 1, ["pass", "unspecified"]),
+        ("return plain.forward(case, x)", 2**31 - 1, ["pass", "fail"]),
     ],
 )
-def test_a_huge_argument_may_be_refused_unless_a_limit_is_stated(tmp_path, body, limit, want):
+def test_a_huge_argument_of_the_users_own_is_no_excuse(tmp_path, body, limit, want):
     spec = backend_file(tmp_path, f"def pool(case, x):\n    {body}\npool.limit = {limit}\n")
     assert outcomes(tmp_path, spec, [WIDE_STRIDE, ALL_PADDING]) == want
 
