@@ -24,6 +24,7 @@ _LIGHT_WORK = 12_000
 # The last is there for smaller errors, such as a reciprocal that is cut short.
 _EXACT_TAPS = (4096, 9216, 65_536)
 _LONG_TAPS, _LONG_CHANNELS = 257 * 257, 4
+_TAPS_THAT_STALL_FLOAT16 = 96 * 96
 _NEARLY_ZEROS = MIXED_FILLS[PATTERNS.index("nearly all zeros")]
 
 
@@ -60,7 +61,18 @@ def long_window_block(space: Space, variant: Variant, index: int) -> list[Case]:
         return []
     case = _plain(ranks[0], _one_window(ranks[0], _LONG_TAPS))
     case = case.replace(input_shape=(1, _LONG_CHANNELS, *case.input_shape[2:]))
-    return [case] if draws.is_drawable(ranks[0], case) else []
+    cases = [case] if draws.is_drawable(ranks[0], case) else []
+    return cases if index else [*cases, *_long_sums_of_powers(space, variant)]
+
+
+def _long_sums_of_powers(space: Space, variant: Variant) -> Iterator[Case]:
+    """A float16 sum of squares near 1 stops growing at 4096, and a wider one does not overflow."""
+    ranks = sizes.tuned_first(choices_in(space & Space.of({"dtype": ["float16"]}), variant))
+    if ranks and ranks[0].op.family == "lp":
+        case = _plain(ranks[0], _one_window(ranks[0], _TAPS_THAT_STALL_FLOAT16))
+        case = case.replace(p=2, fill="fractions")
+        if draws.is_drawable(ranks[0], case):
+            yield case
 
 
 def _one_window(choices: Choices, taps: int) -> Case:

@@ -17,13 +17,14 @@ from poolcheck.features.region import Clause, holds
 from poolcheck.features.widths import HUGE
 from poolcheck.findings.report import Change
 from poolcheck.ops import Variant
+from poolcheck.oracles.rules import RULES
 from poolcheck.runner.asking import Asker
 from poolcheck.runner.gate.baseline import Record
 from poolcheck.runner.plan import Plan
 from poolcheck.runner.result import MEMORY_KINDS, WRONG_ANSWER, CaseResult
 from poolcheck.runner.tally import Decided, Sample
 from poolcheck.runner.triage.catalogue import known_faults
-from poolcheck.runner.triage.causes import Causes, examined, family_of, is_too_large
+from poolcheck.runner.triage.causes import Causes, examined, family_of, follows, is_too_large
 from poolcheck.runner.triage.groups import Group, severity
 from poolcheck.runner.triage.regions import clause_around
 from poolcheck.runner.triage.sequences import shortest_sequence
@@ -149,7 +150,8 @@ class Triage:
             witness = found.witness.features
             clauses.append(clause_around([seen.features, witness]))
         group.region += [clause for clause in clauses if clause not in group.region]
-        if not found.rule or start.signature != seen.signature:
+        # Where the group's own rule does not give this failure, it is claimed by its signature.
+        if not found.rule or found.rule != group.rule or start.signature != seen.signature:
             for signature in seen.signature, start.signature:
                 own = group.claims.setdefault(signature, [])
                 own += [clause for clause in clauses if clause not in own]
@@ -159,7 +161,13 @@ class Triage:
     def _group_for(self, witness: CaseResult, rule: str) -> Group:
         if rule:
             key = family_of(rule, witness)
-            return self.groups.setdefault(key, Group(key, witness, rule))
+            group = self.groups.setdefault(key, Group(key, witness, rule))
+            # A float32 witness cannot tell its own type's lowest value from float32's. If a later
+            # witness shows the main form of the rule, and that explains both, it is the cause.
+            is_main_form = group.rule and RULES[group.rule].one_with == rule
+            if is_main_form and not group.known and follows(group.witness, rule):
+                group.rule = rule
+            return group
         for group in self.groups.values():
             if holds(tuple(group.region), witness.features) and _is_another_form(witness, group):
                 return group

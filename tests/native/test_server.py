@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from driving import DATA, slow_after
+from driving import DATA, program, slow_after
 
 from poolcheck import Case, Unsupported, UsageError, expected
 from poolcheck.adapters.base import Crashed
@@ -177,6 +177,7 @@ def test_only_the_end_of_a_sparse_input_is_sent(target):
 
 @pytest.mark.parametrize("target", slow_after(1, ["gcc", "clang", "aarch64"]), indirect=True)
 def test_an_overflow_of_a_block_from_new_is_found(target, tmp_path):
+    program(target.variables["CXX"])
     shutil.copy(ANTICS, tmp_path / "kernel.cpp")
     with loaded(target, tmp_path / "kernel.cpp", flags="-std=c++17") as library:
         answer(library, antic("behaves"))
