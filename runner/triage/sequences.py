@@ -37,11 +37,12 @@ def _shortened(failure: Decided, trials: Trials) -> CallSequence | None:
         result = trials.after(cases, case)
         return result if result.signature == failure.result.signature else None
 
-    if earlier and (shown := after([case] * len(earlier))):  # Only their number matters.
-        few, many = 0, len(earlier)
-        # When memory runs out is a matter of timing, so that count keeps a margin.
-        if shown.answer.status == "out of memory":
-            return CallSequence(shown, [case], 2 * many)
+    # When memory runs out is a matter of timing, so a leak gets twice as many calls as it took.
+    is_leak = failure.result.answer.status == "out of memory"
+    few, many = 0, 2 * len(earlier) if is_leak else len(earlier)
+    if earlier and (shown := after([case] * many)):  # Only their number matters.
+        if is_leak:
+            return CallSequence(shown, [case], many)
         while many - few > 1 and not trials.is_spent:
             if again := after([case] * (middle := (few + many) // 2)):
                 many, shown = middle, again
