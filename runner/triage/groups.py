@@ -80,8 +80,11 @@ class Group:
 def edges_of(case: Case) -> Features:
     """Its features that no ordinary layer has."""
     edges = _EDGE & features(case)
-    if case.cells > inputs.WRITTEN_OUT_CELLS and case.fill not in ("extremes", "constant"):
-        edges -= {"extreme values"}  # So many cells reach the ends of a narrow type by counting.
+    # An 8-bit network uses its whole range: after a ReLU, every 0 is stored as the lowest value.
+    # And a large input reaches the ends of any narrow type by counting.
+    counts = case.cells > inputs.WRITTEN_OUT_CELLS and case.fill not in ("extremes", "constant")
+    if counts or case.dtype in ("int8", "uint8"):
+        edges -= {"extreme values"}
     return edges
 
 
